@@ -1,0 +1,1 @@
+sandlock_layer(base USES Threads::Threads)

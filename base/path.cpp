@@ -1,0 +1,137 @@
+#include "base/path.hpp"
+
+#include <dirent.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+#include "base/text.hpp"
+
+namespace sandlock {
+namespace {
+
+// Opens a folder for emptying, whatever mode it was left with.
+Fd open_for_removal(int parent, const std::string& name) {
+  const Fd handle = open_at(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+  if (!handle) return {};
+  chmod(fd_link(handle.get()).c_str(), S_IRWXU);
+  return open_at(handle.get(), ".", O_RDONLY | O_DIRECTORY);
+}
+
+bool remove_leaf(int folder, const char* name) {
+  return unlinkat(folder, name, AT_REMOVEDIR) == 0 || errno == ENOENT ||
+         (errno == ENOTDIR && unlinkat(folder, name, 0) == 0);
+}
+
+}  // namespace
+
+std::optional<std::string> real_path(const std::string& path) {
+  std::array<char, PATH_MAX> buffer;
+  if (realpath(path.c_str(), buffer.data()) == nullptr) return std::nullopt;
+  return buffer.data();
+}
+
+std::optional<std::string> read_link(const std::string& path, int folder) {
+  std::array<char, PATH_MAX> buffer;
+  const ssize_t size = readlinkat(folder, path.c_str(), buffer.data(), buffer.size());
+  if (size < 0) return std::nullopt;
+  return std::string(buffer.data(), size);
+}
+
+std::string join_path(std::string_view folder, std::string_view path) {
+  if (path.starts_with('/')) return std::string(path);
+  return cat(folder, folder.ends_with('/') ? "" : "/", path);
+}
+
+std::string absolute_path(std::string_view path) {
+  if (path.starts_with('/')) return std::string(path);
+  const auto here = real_path(".");
+  if (!here) fail("find the current folder");
+  return path == "." ? *here : join_path(*here, path);
+}
+
+std::string parent_path(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, slash == 0 ? 1 : slash));
+}
+
+bool is_within(std::string_view path, std::string_view folder) {
+  return path.starts_with(folder) &&
+         (path.size() == folder.size() || folder == "/" || path[folder.size()] == '/');
+}
+
+bool for_each_entry(int folder, const std::function<void(const char*, unsigned char)>& visit) {
+  alignas(dirent64) std::array<char, 8192> buffer;
+  for (;;) {
+    const ssize_t size = getdents64(folder, buffer.data(), buffer.size());
+    if (size <= 0) return size == 0;
+    for (ssize_t at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") visit(entry->d_name, entry->d_type);
+      at += entry->d_reclen;
+    }
+  }
+}
+
+bool make_folders(const std::string& path, mode_t mode) {
+  const auto make = [&] { return mkdir(path.c_str(), mode) == 0 || errno == EEXIST; };
+  if (make()) return true;
+  const std::string parent = parent_path(path);
+  return errno == ENOENT && parent != path && make_folders(parent, mode) && make();
+}
+
+bool remove_tree(const std::string& path, int folder) {
+  if (remove_leaf(folder, path.c_str())) return true;
+  const Fd top = open_for_removal(folder, path);
+  if (!top) return false;
+  // Full sub-folders are moved up to the top, so that depth costs no descriptors or stack.
+  std::vector<std::string> pending;
+  for_each_entry(top.get(), [&](const char* name, unsigned char) {
+    if (!remove_leaf(top.get(), name)) pending.emplace_back(name);
+  });
+  for (size_t serial = 0; !pending.empty();) {
+    const std::string current = std::move(pending.back());
+    pending.pop_back();
+    const Fd inner = open_for_removal(top.get(), current);
+    if (!inner) continue;
+    for_each_entry(inner.get(), [&](const char* name, unsigned char) {
+      if (remove_leaf(inner.get(), name) || !open_for_removal(inner.get(), name)) return;
+      std::string lifted;
+      do {
+        lifted = cat(".removing-", serial++);
+      } while (faccessat(top.get(), lifted.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0);
+      if (renameat(inner.get(), name, top.get(), lifted.c_str()) == 0) pending.push_back(lifted);
+    });
+    remove_leaf(top.get(), current.c_str());
+  }
+  return remove_leaf(folder, path.c_str());
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set any
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<std::string> account_home() {
+  // getpwuid would load NSS modules, which a static program cannot do safely.
+  const std::string accounts = read_file("/etc/passwd").value_or("");
+  for (const std::string_view line : split(accounts, '\n')) {
+    const auto fields = split(line, ':');
+    if (fields.size() >= 6 && to_number<uid_t>(fields[2]) == geteuid()) {
+      return std::string(fields[5]);
+    }
+  }
+  return environment("HOME");
+}
+
+}  // namespace sandlock

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace sandlock {
+
+/// Why a command ended. The first cause stands: a timeout stays a timeout after the kill.
+enum class ExitReason : std::uint8_t {
+  Exited,
+  Signaled,
+  Killed,  ///< by request, or because its sandbox ended
+  Timeout,
+  Memory,
+  Processes,
+  SetupFailed,  ///< it never ran
+};
+
+/// Something that the sandbox refused.
+struct Denial {
+  std::string operation;
+  std::string target;
+  std::string program;
+  std::uint64_t count = 0;
+  std::vector<std::string> allow;  ///< the arguments that would permit it; empty if none would
+
+  bool operator==(const Denial&) const = default;
+};
+
+/// One difference between a copy-on-write workspace and its folder.
+struct Change {
+  char kind = 'M';   ///< 'A', 'M' or 'D'
+  std::string path;  ///< relative to the folder
+
+  bool operator==(const Change&) const = default;
+};
+
+/// How a command ended.
+struct Outcome {
+  ExitReason reason = ExitReason::SetupFailed;
+  int exit_code = -1;  ///< -1 unless the reason is Exited
+  int signal = -1;     ///< the signal that ended it, or -1
+  int status = 125;    ///< what `sandlock run` exits with
+  std::string error;   ///< what went wrong on sandlock's side, if anything did
+  std::chrono::milliseconds wall{};
+  std::chrono::milliseconds cpu{};
+  std::uint64_t peak_memory_bytes = 0;
+  std::vector<Denial> denials;
+  std::vector<Change> changes;
+};
+
+}  // namespace sandlock

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sandlock {
+
+/// What becomes of the writes to a copy-on-write `workdir`.
+enum class BranchAction : std::uint8_t { Commit, Abort, Keep };
+
+/// What a sandbox may do. Each member is one option of sandlock(1), which gives the syntax.
+struct Policy {
+  // Files
+  std::vector<std::string> fs_readable;
+  std::vector<std::string> fs_writable;
+  std::vector<std::string> fs_denied;     ///< paths or globs
+  std::vector<std::string> fs_protected;  ///< paths or globs
+  bool no_defaults = false;
+
+  // Workspace and view
+  std::optional<std::string> workdir;
+  std::optional<BranchAction> on_exit;   ///< Commit if unset
+  std::optional<BranchAction> on_error;  ///< Abort if unset
+  std::optional<std::string> fs_storage;
+  bool isolate = false;
+  std::optional<std::string> chroot;
+  std::vector<std::string> fs_mount;  ///< "VIRTUAL:HOST[:ro]"
+  std::optional<std::uint64_t> uid;
+  std::optional<std::uint64_t> gid;
+
+  // Network
+  std::vector<std::string> net_allow;
+  std::vector<std::string> net_deny;
+  std::vector<std::string> net_allow_bind;
+  std::vector<std::string> net_deny_bind;
+  bool net_local = false;
+  std::vector<std::string> unix_allow;
+
+  // Limits
+  std::optional<std::uint64_t> max_memory;  ///< bytes
+  std::optional<std::uint64_t> max_processes;
+  std::optional<std::uint64_t> max_open_files;
+  std::optional<std::uint64_t> max_file_size;  ///< bytes
+  std::vector<std::uint64_t> cpu_cores;
+  bool no_coredump = false;
+
+  // Process
+  std::vector<std::string> env;  ///< "K=V", or "K" to pass the caller's value through
+  bool clean_env = false;
+  std::optional<std::string> cwd;
+  std::optional<std::chrono::milliseconds> grace;  ///< from SIGTERM to SIGKILL; 2 s if unset
+
+  // Kernel
+  std::vector<std::string> extra_deny_syscalls;
+  std::vector<std::string> extra_allow_syscalls;
+  std::vector<std::string> allow_degraded;
+  std::vector<std::string> disable;
+  bool explain = false;
+
+  bool operator==(const Policy&) const = default;
+};
+
+}  // namespace sandlock

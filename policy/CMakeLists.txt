@@ -1,0 +1,1 @@
+sandlock_layer(policy USES sandlock_base)

@@ -1,0 +1,90 @@
+#include "policy/checks.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <vector>
+
+#include "base/text.hpp"
+#include "policy/net_rules.hpp"
+#include "policy/units.hpp"
+#include "sandlock/error.hpp"
+
+namespace sandlock {
+namespace {
+
+void check_choice(std::string_view word, std::string_view what,
+                  const std::vector<std::string>& known) {
+  if (std::ranges::find(known, word) != known.end()) return;
+  throw PolicyError(
+      cat(quote(word), " is not ", what, " (", join(known, ", "), ')', suggestion(word, known)));
+}
+
+void check_range(std::string_view text, std::uint64_t least, std::uint64_t most) {
+  const auto number = to_number<std::uint64_t>(trim(text));
+  if (number && *number >= least && *number <= most) return;
+  throw PolicyError(cat(quote(text), " is not a whole number from ", least, " to ", most));
+}
+
+}  // namespace
+
+void check_protection(std::string_view name) {
+  check_choice(name, "a protection", {kProtectionNames.begin(), kProtectionNames.end()});
+}
+
+void check_syscall_group(std::string_view name) {
+  check_choice(name, "a group that can be allowed", {"sysv_ipc", "ptrace"});
+}
+
+void check_variable(std::string_view assignment) {
+  if (assignment.empty() || assignment.starts_with('=')) {
+    throw PolicyError("a variable needs a name; write K=V or K");
+  }
+  if (assignment.find('\0') != std::string_view::npos) {
+    throw PolicyError("a variable holds a NUL byte");
+  }
+}
+
+void check_identity(std::string_view number) {
+  check_range(number, 0, UINT_MAX - 1);
+}
+
+void check_count(std::string_view number) {
+  check_range(number, 1, INT_MAX);
+}
+
+void check_above_zero(std::string_view size) {
+  if (parse_size(size) == 0) throw PolicyError("the size must be above zero");
+}
+
+void check_net_allow(std::string_view rule) {
+  parse_net_rule(rule);
+}
+
+void check_net_deny(std::string_view rule) {
+  if (!parse_net_rule(rule).name.empty()) {
+    throw PolicyError(quote(rule) + " is a name, which a program can bypass; give an IP or a CIDR");
+  }
+}
+
+void check_ports(std::string_view ports) {
+  parse_ports(ports);
+}
+
+void check_sandbox_name(std::string_view name) {
+  constexpr size_t kLongest = 64;
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_-.";
+  if (name.empty() || name.size() > kLongest || name.starts_with('-') || name.starts_with('.') ||
+      lower(name).find_first_not_of(kLetters) != std::string::npos) {
+    throw PolicyError(cat(quote(name), " cannot name a sandbox; use up to ", kLongest,
+                          " letters, digits, '_', '-' and '.', not starting with the last two"));
+  }
+}
+
+void check_argv(std::span<const std::string> argv) {
+  if (argv.empty() || argv.front().empty()) throw PolicyError("no program was given to run");
+  for (const std::string& argument : argv) {
+    if (argument.find('\0') != std::string::npos) throw PolicyError("an argument holds a NUL byte");
+  }
+}
+
+}  // namespace sandlock

@@ -1,0 +1,30 @@
+// Checks of single values. Each throws PolicyError.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace sandlock {
+
+// What --allow-degraded and --disable take.
+inline constexpr std::array<std::string_view, 6> kProtectionNames{
+    "fs-refer",     "fs-truncate",  "net-tcp",
+    "fs-ioctl-dev", "signal-scope", "abstract-unix-socket-scope"};
+
+void check_protection(std::string_view name);
+void check_syscall_group(std::string_view name);
+void check_variable(std::string_view assignment);
+void check_identity(std::string_view number);
+void check_count(std::string_view number);
+void check_above_zero(std::string_view size);
+void check_net_allow(std::string_view rule);
+void check_net_deny(std::string_view rule);
+void check_ports(std::string_view ports);
+
+// A name is safe as a file name, a host name and a word in a shell.
+void check_sandbox_name(std::string_view name);
+void check_argv(std::span<const std::string> argv);
+
+}  // namespace sandlock

@@ -1,0 +1,217 @@
+#include "policy/options.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "policy/checks.hpp"
+#include "policy/units.hpp"
+#include "sandlock/error.hpp"
+
+namespace sandlock {
+namespace {
+
+using enum ValueKind;
+using P = Policy;
+using Texts = std::vector<std::string>;
+using Numbers = std::vector<std::uint64_t>;
+
+constexpr auto kOptions = std::to_array<Option>({
+    {"fs_readable", "-r,--fs-read", "filesystem.read", &P::fs_readable, Path, "PATH", "Files",
+     "Let it read and execute a file or folder"},
+    {"fs_writable", "-w,--fs-write", "filesystem.write", &P::fs_writable, Path, "PATH", "Files",
+     "Let it read, execute and change a file or folder"},
+    {"fs_denied", "--fs-deny", "filesystem.deny", &P::fs_denied, Pattern, "GLOB", "Files",
+     "Hide a path inside a grant"},
+    {"fs_protected", "--fs-protect", "filesystem.protect", &P::fs_protected, Pattern, "GLOB",
+     "Files", "Keep a path inside a grant unchangeable"},
+    {"no_defaults", "--no-defaults", "filesystem.no_defaults", &P::no_defaults, Switch, "", "Files",
+     "Drop the default grants and the private TMPDIR"},
+
+    {"workdir", "--workdir", "config.workdir", &P::workdir, Path, "DIR", "Workspace and view",
+     "Make a folder writable and copy-on-write"},
+    {"on_exit", "--on-exit", "filesystem.on_exit", &P::on_exit, Action, "ACTION",
+     "Workspace and view", "After success: commit (default), abort or keep"},
+    {"on_error", "--on-error", "filesystem.on_error", &P::on_error, Action, "ACTION",
+     "Workspace and view", "After failure: commit, abort (default) or keep"},
+    {"fs_storage", "--fs-storage", "config.fs_storage", &P::fs_storage, Path, "DIR",
+     "Workspace and view", "Where the copy-on-write layer lives"},
+    {"isolate", "--isolate", "filesystem.isolate", &P::isolate, Switch, "", "Workspace and view",
+     "A private /tmp, /dev/shm, /dev/pts, process list, IPC and hostname"},
+    {"chroot", "--chroot", "filesystem.chroot", &P::chroot, Path, "DIR", "Workspace and view",
+     "Use a folder as the root"},
+    {"fs_mount", "--fs-mount", "filesystem.mount", &P::fs_mount, Mount, "VIRTUAL:HOST[:ro]",
+     "Workspace and view", "Show a host path at another place"},
+    {"uid", "", "program.uid", &P::uid, Number, "UID", "Workspace and view",
+     "The user id seen inside", check_identity},
+    {"gid", "", "program.gid", &P::gid, Number, "GID", "Workspace and view",
+     "The group id seen inside", check_identity},
+
+    {"net_allow", "--net-allow", "network.allow", &P::net_allow, Text, "SPEC", "Network",
+     "Let it reach [tcp://|udp://]HOST[:PORTS]", check_net_allow},
+    {"net_deny", "--net-deny", "network.deny", &P::net_deny, Text, "SPEC", "Network",
+     "Close an address or CIDR; alone, all else is open", check_net_deny},
+    {"net_allow_bind", "--net-allow-bind", "network.allow_bind", &P::net_allow_bind, Text, "PORTS",
+     "Network", "Let it listen on 8080,9000-9005 or '*'", check_ports},
+    {"net_deny_bind", "--net-deny-bind", "network.deny_bind", &P::net_deny_bind, Text, "PORTS",
+     "Network", "Close ports to listening; alone, all others are open", check_ports},
+    {"net_local", "--net-local", "network.local", &P::net_local, Switch, "", "Network",
+     "Let it listen on loopback and reach its own listeners"},
+    {"unix_allow", "--unix-allow", "network.unix_allow", &P::unix_allow, Path, "PATH", "Network",
+     "Let it reach an outside Unix socket"},
+
+    {"max_memory", "-m,--max-memory", "limits.memory", &P::max_memory, Size, "SIZE", "Limits",
+     "Memory in use by the whole tree", check_above_zero},
+    {"max_processes", "-P,--max-processes", "limits.processes", &P::max_processes, Number, "N",
+     "Limits", "Live processes in the whole tree", check_count},
+    {"max_open_files", "--max-open-files", "limits.open_files", &P::max_open_files, Number, "N",
+     "Limits", "Descriptors in each process", check_count},
+    {"max_file_size", "--max-file-size", "limits.file_size", &P::max_file_size, Size, "SIZE",
+     "Limits", "The size of any file that it writes"},
+    {"cpu_cores", "--cpu-cores", "limits.cpu_cores", &P::cpu_cores, Number, "LIST", "Limits",
+     "Run only on these cores, as in 0,2-3"},
+    {"no_coredump", "--no-coredump", "program.no_coredump", &P::no_coredump, Switch, "", "Limits",
+     "Write no core dumps"},
+
+    {"env", "--env", "program.env", &P::env, Variable, "K[=V]", "Process",
+     "Set a variable, or pass the caller's through", check_variable},
+    {"clean_env", "--clean-env", "program.clean_env", &P::clean_env, Switch, "", "Process",
+     "Start from a minimal environment"},
+    {"cwd", "--cwd", "program.cwd", &P::cwd, Path, "DIR", "Process", "Start in this folder"},
+    {"grace", "--grace", "program.grace", &P::grace, Duration, "DURATION", "Process",
+     "Time from SIGTERM to SIGKILL (default 2s)"},
+
+    {"extra_deny_syscalls", "--extra-deny-syscall", "syscalls.extra_deny", &P::extra_deny_syscalls,
+     Text, "NAME|GROUP", "Kernel", "Refuse a system call or a group"},
+    {"extra_allow_syscalls", "--extra-allow-syscall", "syscalls.extra_allow",
+     &P::extra_allow_syscalls, Text, "GROUP", "Kernel", "Permit sysv_ipc or ptrace",
+     check_syscall_group},
+    {"allow_degraded", "--allow-degraded", "config.allow_degraded", &P::allow_degraded, Text,
+     "NAME", "Kernel", "Run even if this host lacks the protection", check_protection},
+    {"disable", "--disable", "config.disable", &P::disable, Text, "NAME", "Kernel",
+     "Switch a protection off", check_protection},
+    {"explain", "--explain", "config.explain", &P::explain, Switch, "", "Kernel",
+     "Record file denials too, and say which flags would permit them"},
+});
+
+constexpr std::array<std::string_view, 3> kActions{"commit", "abort", "keep"};
+constexpr std::uint64_t kMostCores = 1024;
+
+std::uint64_t parse_number(std::string_view text) {
+  if (const auto number = to_number<std::uint64_t>(trim(text))) return *number;
+  throw PolicyError(cat(quote(text), " is not a whole number of zero or more"));
+}
+
+void store(bool& value, std::string_view text, ValueKind /*kind*/) {
+  if (text != "true" && text != "false") throw PolicyError("the value must be true or false");
+  value = text == "true";
+}
+void store(Texts& values, std::string_view text, ValueKind /*kind*/) {
+  values.emplace_back(text);
+}
+void store(Numbers& values, std::string_view text, ValueKind /*kind*/) {
+  for (const std::string_view range : split(text, ',')) {
+    const auto ends = split(range, '-');
+    const std::uint64_t first = parse_number(ends.front());
+    const std::uint64_t last = parse_number(ends.back());
+    if (ends.size() > 2 || first > last || last >= kMostCores) {
+      throw PolicyError(cat(quote(range), " is not a core or range below ", kMostCores));
+    }
+    for (std::uint64_t core = first; core <= last; ++core) {
+      if (std::ranges::find(values, core) == values.end()) values.push_back(core);
+    }
+  }
+}
+void store(std::optional<std::string>& value, std::string_view text, ValueKind /*kind*/) {
+  value = text;
+}
+void store(std::optional<std::uint64_t>& value, std::string_view text, ValueKind kind) {
+  value = kind == Size ? parse_size(text) : parse_number(text);
+}
+void store(std::optional<BranchAction>& value, std::string_view text, ValueKind /*kind*/) {
+  const auto* found = std::ranges::find(kActions, lower(text));
+  if (found == kActions.end()) throw PolicyError(quote(text) + " is not commit, abort or keep");
+  value = static_cast<BranchAction>(found - kActions.begin());
+}
+void store(std::optional<std::chrono::milliseconds>& value, std::string_view text,
+           ValueKind /*kind*/) {
+  value = parse_duration(text);
+}
+
+std::string show(const std::string& value, ValueKind /*kind*/) {
+  return value;
+}
+std::string show(std::uint64_t value, ValueKind kind) {
+  return kind == Size ? format_size(value) : cat(value);
+}
+std::string show(BranchAction value, ValueKind /*kind*/) {
+  return std::string(kActions.at(static_cast<size_t>(value)));
+}
+std::string show(std::chrono::milliseconds value, ValueKind /*kind*/) {
+  return format_duration(value);
+}
+
+Texts show_all(bool value, ValueKind /*kind*/) {
+  return value ? Texts{"true"} : Texts{};
+}
+template <class Value>
+Texts show_all(const std::optional<Value>& value, ValueKind kind) {
+  return value ? Texts{show(*value, kind)} : Texts{};
+}
+template <class Value>
+Texts show_all(const std::vector<Value>& values, ValueKind kind) {
+  Texts texts;
+  for (const Value& value : values) texts.push_back(show(value, kind));
+  return texts;
+}
+
+}  // namespace
+
+bool Option::is_list() const {
+  return std::holds_alternative<Texts P::*>(member) || std::holds_alternative<Numbers P::*>(member);
+}
+
+std::string_view Option::label() const {
+  return flags.empty() ? name : flags.substr(flags.find("--"));
+}
+
+void Option::set(Policy& policy, std::string_view text) const {
+  if (text.empty()) throw PolicyError("the value is empty");
+  if (text.find('\0') != std::string_view::npos) throw PolicyError("the value holds a NUL byte");
+  if (check != nullptr) check(text);
+  std::visit([&](auto field) { store(policy.*field, text, kind); }, member);
+}
+
+Texts Option::get(const Policy& policy) const {
+  return std::visit([&](auto field) { return show_all(policy.*field, kind); }, member);
+}
+
+std::span<const Option> policy_options() {
+  return kOptions;
+}
+
+const Option* find_option(std::string_view name) {
+  const auto* found = std::ranges::find(kOptions, name, &Option::name);
+  return found == kOptions.end() ? nullptr : found;
+}
+
+void merge_policy(Policy& base, const Policy& over) {
+  for (const Option& option : kOptions) {
+    try {
+      for (const std::string& value : option.get(over)) option.set(base, value);
+    } catch (const PolicyError& error) {
+      throw PolicyError(cat(option.label(), ": ", error.what()));
+    }
+  }
+}
+
+void validate_policy(const Policy& policy) {
+  Policy copy;
+  merge_policy(copy, policy);
+  if (!policy.workdir && (policy.on_exit == BranchAction::Keep ||
+                          policy.on_error == BranchAction::Keep || policy.fs_storage)) {
+    throw PolicyError("'keep' and --fs-storage act on a workspace; add --workdir DIR");
+  }
+}
+
+}  // namespace sandlock

@@ -1,0 +1,83 @@
+#include "protocol/frame.hpp"
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace sandlock::protocol {
+namespace {
+
+constexpr size_t kHeaderBytes = sizeof(std::uint32_t);
+constexpr int kMaxDepth = 16;
+
+void check_length(size_t length) {
+  if (length > kMaxFrameBytes) {
+    throw SandboxError(cat("a frame of ", length, " bytes is over the limit of ", kMaxFrameBytes));
+  }
+}
+
+Json parse_body(std::string_view text) {
+  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
+    if (depth > kMaxDepth) throw SandboxError("a frame is nested too deeply");
+    return true;
+  };
+  Json body = Json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  if (!body.is_object()) throw SandboxError("a frame is not a JSON object");
+  if (body["v"] != kVersion) {
+    throw SandboxError(cat("a frame is not of protocol version ", kVersion,
+                           "; use one release of sandlock on both sides"));
+  }
+  if (!body["type"].is_string()) throw SandboxError("a frame has no type");
+  return body;
+}
+
+}  // namespace
+
+std::string encode_frame(Json body, size_t fd_count) {
+  body["v"] = kVersion;
+  if (fd_count > 0) body["fds"] = fd_count;
+  const std::string text = body.dump(-1, ' ', false, Json::error_handler_t::replace);
+  check_length(text.size());
+  const std::uint32_t length = htonl(static_cast<std::uint32_t>(text.size()));
+  return std::string(reinterpret_cast<const char*>(&length), kHeaderBytes) + text;
+}
+
+FrameReader::Fill FrameReader::fill(int socket) {
+  std::array<char, 16384> chunk;
+  const ssize_t size = receive_with_fds(socket, chunk, fds_, MSG_DONTWAIT);
+  if (size < 0 && errno == EAGAIN) return Fill::Empty;
+  if (size < 0 && errno == EMFILE) fail("receive descriptors");
+  if (size <= 0) return Fill::Closed;
+  if (fds_.size() > 2 * kMaxPassedFds) throw SandboxError("too many descriptors were sent");
+  feed({chunk.data(), static_cast<size_t>(size)});
+  return Fill::Data;
+}
+
+std::optional<Frame> FrameReader::next() {
+  if (buffer_.size() < kHeaderBytes) return std::nullopt;
+  std::uint32_t length = 0;
+  std::memcpy(&length, buffer_.data(), kHeaderBytes);
+  length = ntohl(length);
+  check_length(length);
+  if (buffer_.size() - kHeaderBytes < length) return std::nullopt;
+
+  Frame frame{parse_body(std::string_view(buffer_).substr(kHeaderBytes, length)), {}};
+  buffer_.erase(0, kHeaderBytes + length);
+  if (buffer_.empty()) buffer_.shrink_to_fit();
+  if (const auto count = frame.body.find("fds"); count != frame.body.end()) {
+    if (!count->is_number_unsigned() || count->get<std::uint64_t>() > fds_.size()) {
+      throw SandboxError("a frame came without its descriptors");
+    }
+    const auto end = fds_.begin() + count->get<int>();
+    frame.fds.assign(std::make_move_iterator(fds_.begin()), std::make_move_iterator(end));
+    fds_.erase(fds_.begin(), end);
+  }
+  return frame;
+}
+
+}  // namespace sandlock::protocol

@@ -1,0 +1,228 @@
+#include "protocol/messages.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "policy/checks.hpp"
+#include "policy/options.hpp"
+#include "policy/units.hpp"
+#include "sandlock/error.hpp"
+
+namespace sandlock::protocol {
+namespace {
+
+using std::chrono::milliseconds;
+
+// In the order of their enumerations.
+constexpr std::array<std::string_view, 7> kReasons{"exited", "signaled",  "killed",      "timeout",
+                                                   "memory", "processes", "setup_failed"};
+constexpr std::array<std::string_view, 5> kStreams{"null", "fd", "feed", "capture", "log"};
+
+template <class Enum>
+Enum read_enum(const Json& json, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, json.get_ref<const std::string&>());
+  if (found == names.end()) throw SandboxError("a frame holds an unknown keyword");
+  return static_cast<Enum>(found - names.begin());
+}
+
+Json write_value(const Option& option, const std::string& text) {
+  if (option.kind == ValueKind::Switch) return true;
+  if (option.kind == ValueKind::Size) return parse_size(text);
+  if (option.kind == ValueKind::Number) return to_number<std::uint64_t>(text).value_or(0);
+  return write_bytes(text);
+}
+
+std::string read_value(const Json& json) {
+  return json.is_boolean() || json.is_number() ? json.dump() : read_bytes(json);
+}
+
+void flatten_bytes(Json& json) {
+  if (json.is_object() && json.size() == 1 && json.contains("hex")) {
+    json = read_bytes(json);
+  } else if (json.is_structured()) {
+    for (Json& item : json) flatten_bytes(item);
+  }
+}
+
+}  // namespace
+
+Json write_bytes(std::string_view bytes) {
+  if (is_utf8(bytes)) return bytes;
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const unsigned char byte : bytes) hex += {kDigits[byte >> 4U], kDigits[byte & 15U]};
+  return {{"hex", hex}};
+}
+
+std::string read_bytes(const Json& json) {
+  if (json.is_string()) return json;
+  const std::string_view hex = json.at("hex").get_ref<const std::string&>();
+  std::string bytes;
+  for (size_t at = 0; at < hex.size(); at += 2) {
+    const auto byte = to_number<unsigned char>(hex.substr(at, 2), 16);
+    if (!byte || hex.size() % 2 != 0) throw SandboxError("a frame holds broken hexadecimal");
+    bytes += static_cast<char>(*byte);
+  }
+  return bytes;
+}
+
+Json write_byte_list(std::span<const std::string> list) {
+  Json json = Json::array();
+  for (const std::string& item : list) json.push_back(write_bytes(item));
+  return json;
+}
+
+std::vector<std::string> read_byte_list(const Json& json) {
+  std::vector<std::string> list;
+  for (const Json& item : json.get_ref<const Json::array_t&>()) list.push_back(read_bytes(item));
+  return list;
+}
+
+Json write_policy(const Policy& policy, bool complete) {
+  Json json = Json::object();
+  for (const Option& option : policy_options()) {
+    const std::vector<std::string> texts = option.get(policy);
+    if (texts.empty() && !complete) continue;
+    Json& slot = json[std::string(option.name)];
+    if (option.is_list()) slot = Json::array();
+    if (option.kind == ValueKind::Switch) slot = false;
+    for (const std::string& text : texts) {
+      (option.is_list() ? slot.emplace_back() : slot) = write_value(option, text);
+    }
+  }
+  return json;
+}
+
+Policy read_policy(const Json& json) {
+  Policy policy;
+  for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
+    const Option* option = find_option(name);
+    if (option == nullptr) {
+      throw PolicyError(cat("this supervisor has no option ", quote(name), "; upgrade sandlock"));
+    }
+    if (value.is_array()) {
+      for (const Json& item : value) option->set(policy, read_value(item));
+    } else if (!value.is_null()) {
+      option->set(policy, read_value(value));
+    }
+  }
+  return policy;
+}
+
+Json write_denials(std::span<const Denial> denials) {
+  Json json = Json::array();
+  for (const Denial& denial : denials) {
+    json.push_back({{"operation", denial.operation},
+                    {"target", write_bytes(denial.target)},
+                    {"program", write_bytes(denial.program)},
+                    {"count", denial.count},
+                    {"allow", write_byte_list(denial.allow)}});
+  }
+  return json;
+}
+
+Json write_outcome(const Outcome& outcome) {
+  Json changes = Json::array();
+  for (const Change& change : outcome.changes) {
+    changes.push_back({{"kind", cat(change.kind)}, {"path", write_bytes(change.path)}});
+  }
+  return {{"reason", kReasons.at(static_cast<size_t>(outcome.reason))},
+          {"exit_code", outcome.exit_code},
+          {"signal", outcome.signal},
+          {"status", outcome.status},
+          {"error", outcome.error.empty() ? Json() : Json(outcome.error)},
+          {"wall_ms", outcome.wall.count()},
+          {"cpu_ms", outcome.cpu.count()},
+          {"peak_memory_bytes", outcome.peak_memory_bytes},
+          {"denials", write_denials(outcome.denials)},
+          {"changes", std::move(changes)}};
+}
+
+Outcome read_outcome(const Json& json) {
+  Outcome outcome{.reason = read_enum<ExitReason>(json.at("reason"), kReasons),
+                  .exit_code = json.at("exit_code"),
+                  .signal = json.at("signal"),
+                  .status = json.at("status"),
+                  .error = json.at("error").is_null() ? "" : read_bytes(json.at("error")),
+                  .wall = milliseconds(json.at("wall_ms").get<std::int64_t>()),
+                  .cpu = milliseconds(json.at("cpu_ms").get<std::int64_t>()),
+                  .peak_memory_bytes = json.at("peak_memory_bytes")};
+  for (const Json& item : json.at("denials")) {
+    outcome.denials.push_back({item.at("operation"), read_bytes(item.at("target")),
+                               read_bytes(item.at("program")), item.at("count"),
+                               read_byte_list(item.at("allow"))});
+  }
+  for (const Json& item : json.at("changes")) {
+    outcome.changes.push_back({read_bytes(item.at("kind"))[0], read_bytes(item.at("path"))});
+  }
+  return outcome;
+}
+
+WindowSize read_window_size(const Json& json) {
+  const auto side = [&](const char* name) {
+    constexpr int kLargest = 2000;
+    const Json& value = json.at(name);
+    if (!value.is_number_integer() || value < 1 || value > kLargest) {
+      throw PolicyError(cat("a terminal's ", name, " must be from 1 to ", kLargest));
+    }
+    return value.get<std::uint16_t>();
+  };
+  return {side("rows"), side("cols")};
+}
+
+Json write_spawn(const SpawnRequest& request) {
+  Json json{{"type", "spawn"},
+            {"argv", write_byte_list(request.argv)},
+            {"env", write_byte_list(request.env)},
+            {"capture_limit", request.capture_limit},
+            {"main", request.main},
+            {"foreground", request.foreground},
+            {"parked", request.parked},
+            {"bound", request.bound},
+            {"grant_program", request.grant_program}};
+  for (const Stream stream : request.streams) {
+    json["streams"].push_back(kStreams.at(static_cast<size_t>(stream)));
+  }
+  if (request.cwd) json["cwd"] = write_bytes(*request.cwd);
+  if (request.tty) json["tty"] = {{"rows", request.tty->rows}, {"cols", request.tty->cols}};
+  if (request.timeout) json["timeout_ms"] = request.timeout->count();
+  return json;
+}
+
+SpawnRequest read_spawn(const Json& json) {
+  SpawnRequest request{.argv = read_byte_list(json.at("argv"))};
+  check_argv(request.argv);
+  if (json.contains("env")) request.env = read_byte_list(json["env"]);
+  std::ranges::for_each(request.env, check_variable);
+  if (json.contains("cwd")) {
+    request.cwd = read_bytes(json["cwd"]);
+    if (request.cwd->find('\0') != std::string::npos) throw PolicyError("cwd holds a NUL byte");
+  }
+  if (json.contains("tty")) request.tty = read_window_size(json["tty"]);
+  if (json.contains("timeout_ms"))
+    request.timeout = parse_timeout(json["timeout_ms"].dump() + "ms");
+  if (json.contains("capture_limit")) {
+    request.capture_limit = parse_size(json["capture_limit"].dump());
+  }
+  for (size_t at = 0; json.contains("streams") && at < request.streams.size(); ++at) {
+    const auto stream = read_enum<Stream>(json["streams"].at(at), kStreams);
+    if (at == 0 ? stream == Stream::Capture || stream == Stream::Log : stream == Stream::Feed) {
+      throw PolicyError("only stdin can be fed, and only output captured or logged");
+    }
+    request.streams.at(at) = stream;
+  }
+  request.main = json.value("main", request.main);
+  request.foreground = json.value("foreground", request.foreground);
+  request.parked = json.value("parked", request.parked);
+  request.bound = json.value("bound", request.bound);
+  request.grant_program = json.value("grant_program", request.grant_program);
+  return request;
+}
+
+std::string display(Json json, int indent) {
+  flatten_bytes(json);
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+}  // namespace sandlock::protocol
