@@ -1,0 +1,107 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "sandlock/command.hpp"
+#include "sandlock/policy.hpp"
+#include "sandlock/process.hpp"
+
+namespace sandlock {
+
+namespace client {
+class Site;
+}
+
+struct Stage;
+
+/// Where commands run. Any thread may call any member. A sandbox takes the environment and the
+/// current folder that the caller has when it starts, and ends at the latest with that process.
+class Sandbox {
+ public:
+  /// Starts one that stays up and serves every command. With no name, one is generated.
+  static Sandbox start(const Policy& policy, const std::string& name = {});
+  /// Starts nothing: each command gets a fresh sandbox, which ends with it.
+  static Sandbox per_command(const Policy& policy, const std::string& name = {});
+  /// A live sandbox of this user, however it was started. It outlives the handle.
+  static Sandbox connect(const std::string& name);
+
+  Sandbox(Sandbox&&) noexcept;
+  Sandbox& operator=(Sandbox&&) noexcept;
+  /// Kills a sandbox made by `start` that was not closed, which counts as a failure.
+  ~Sandbox();
+
+  /// A program that is missing, fails or times out gives a Result, not an exception.
+  [[nodiscard]] Result run(const Command& command, const std::stop_token& stop = {}) const;
+  /// Returns once the program is executed or parked, or has failed to.
+  [[nodiscard]] Process spawn(const Command& command, const std::stop_token& stop = {}) const;
+
+  [[nodiscard]] const std::string& name() const;
+
+  // The rest is for a sandbox from `start` or `connect`.
+
+  /// What the supervisor had to say about the policy when it started.
+  [[nodiscard]] const std::vector<std::string>& warnings() const;
+  /// The JSON that `sandlock inspect` prints.
+  [[nodiscard]] std::string inspect() const;
+  /// Stop and continue every process.
+  void pause();
+  void resume();
+  /// Ends it, and returns once nothing is left. `success` chooses `on_exit` over `on_error`.
+  /// Throws SandboxError if the workspace could not be settled or a process survived.
+  Outcome close(bool success = true, Process::Duration grace = {});
+
+  // For event loops. None of these blocks.
+
+  /// Readable when `poll` has work to do, and for as long as the sandbox has ended.
+  [[nodiscard]] int fd() const;
+  /// Null until it has ended, for whatever cause. What `close` would throw is in `error`.
+  const Outcome* poll();
+  /// Begins `close`.
+  void request_close(bool success = true, Process::Duration grace = {});
+
+ private:
+  explicit Sandbox(std::unique_ptr<client::Site> site);
+  friend Process submit(std::span<const Stage> stages);
+
+  std::unique_ptr<client::Site> site_;
+};
+
+/// One command of a pipeline.
+struct Stage {
+  const Sandbox* sandbox;
+  Command command;
+};
+
+/// Starts one command, or several with each stdout piped to the next stdin, and does not wait
+/// even for the exec: a refusal is thrown by `wait` or `poll`. A pipeline's Result is that of its
+/// last stage, with the captured stderr of all, and is a Timeout if any stage timed out.
+[[nodiscard]] Process submit(std::span<const Stage> stages);
+
+/// Runs one command in a fresh sandbox.
+Result run(const Policy& policy, const Command& command, const std::stop_token& stop = {});
+/// The policy with every write to its `workdir` discarded. The Result lists them in `changes`.
+Policy dry_run_policy(Policy policy);
+
+/// One entry of `sandlock list`.
+struct SandboxInfo {
+  std::string name;
+  pid_t pid = 0;  ///< of the main command; 0 if there is none
+  pid_t supervisor_pid = 0;
+  std::string state;
+  std::vector<std::string> command;
+  std::string started_at;
+  bool tty = false;
+  size_t processes = 0;
+};
+
+std::vector<SandboxInfo> list_sandboxes();
+
+}  // namespace sandlock
