@@ -1,0 +1,109 @@
+"""Fixtures for every test. Each test gets private folders, and must leave nothing behind."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import PATIENCE, Sandlock, Shell, Terminal  # noqa: E402
+from support.host import private_environment  # noqa: E402
+from support.processes import Orphanage  # noqa: E402
+
+# Fixed now, since each test changes TMPDIR.
+SCRATCH = tempfile.gettempdir()
+
+
+def pytest_configure():
+    # A background job starts with these ignored. A handler, unlike that, does not survive exec.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    os.umask(0o022)
+
+
+def forbid_skip(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skip: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return forbid_skip((yield))
+
+
+@pytest.fixture(autouse=True)
+def private(request, monkeypatch):
+    """The folder that holds this test's run/, tmp/, home/ and cwd/. Checks for leaks afterwards."""
+    folder = Path(tempfile.mkdtemp(prefix="slt-", dir=SCRATCH))
+    for name, value in private_environment(folder).items():
+        monkeypatch.setenv(name, value)
+    (folder / "cwd").mkdir()
+    monkeypatch.chdir(folder / "cwd")
+    orphans = Orphanage()
+    yield folder
+    processes = orphans.clear(PATIENCE / 3)
+    files = [str(path) for name in ("run", "tmp") for path in folder.glob(f"{name}/*")]
+    if subprocess.run(["/bin/rm", "-rf", folder], capture_output=True).returncode:
+        subprocess.run(["/bin/chmod", "-R", "u+rwx", folder])
+        subprocess.run(["/bin/rm", "-rf", folder])
+    assert not processes, "processes were left running"
+    assert not files or request.node.get_closest_marker("leaves_files"), "files were left"
+
+
+@pytest.fixture
+def runtime_dir(private):
+    return private / "run"
+
+
+@pytest.fixture
+def home(private):
+    return private / "home"
+
+
+@pytest.fixture
+def work(private):
+    """An empty folder, which is also the current one."""
+    return private / "cwd"
+
+
+@pytest.fixture
+def outside(private):
+    """A folder for what is not granted. It holds the file `secret`."""
+    folder = private / "outside"
+    folder.mkdir()
+    (folder / "secret").write_text("secret\n")
+    return folder
+
+
+@pytest.fixture
+def sandlock(private):
+    """The program. Sandboxes that are still up when the test ends are killed."""
+    program = Sandlock()
+    yield program
+    program.close()
+
+
+@pytest.fixture
+def terminal(sandlock):
+    """terminal(*argv) starts a program on a PTY; terminal() starts an interactive Shell."""
+    opened = []
+
+    def start(*argv, **options):
+        opened.append(Terminal(*argv, **options) if argv else Shell(**options))
+        return opened[-1]
+
+    yield start
+    for each in opened:
+        each.close()
