@@ -1,0 +1,51 @@
+// One profile's text, checked and taken apart. Reading one touches no file.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/options.hpp"
+
+namespace sandlock::profile {
+
+inline constexpr int kFormatVersion = 1;
+
+// What a table in place of a path can say about it.
+struct PathMarks {
+  bool optional = false;
+  bool create = false;
+  bool file_only = false;
+  bool refuse_home = false;
+  std::vector<std::string> beside;  // programs under whose prefix the path lies
+  std::vector<std::string> unless;  // globs for a line that rules the file out
+};
+
+struct Setting {
+  const Option* option = nullptr;
+  size_t line = 0;
+  std::string value;
+  bool expands = false;
+  std::string prefix;  // "NAME=" for a variable; never expanded
+  PathMarks marks;
+};
+
+struct Mention {
+  std::string text;
+  size_t line = 0;
+};
+
+struct Document {
+  std::string description;
+  std::string without_namespaces;
+  std::vector<Mention> extends;
+  std::vector<Setting> settings;
+  std::optional<Mention> exec;
+  std::optional<std::vector<std::string>> args;
+};
+
+// Throws a PolicyError that starts with `label` and the line.
+Document read_document(std::string_view text, std::string_view label);
+
+}  // namespace sandlock::profile

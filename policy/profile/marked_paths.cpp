@@ -1,0 +1,118 @@
+#include "policy/profile/marked_paths.hpp"
+
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/fd.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "policy/profile/store.hpp"
+#include "sandlock/error.hpp"
+
+namespace sandlock::profile {
+namespace {
+
+constexpr int kMostLinks = 16;
+
+bool is_file(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+// The folder above each "bin" that the program is found in, on PATH and along its links.
+std::vector<std::string> prefixes_of(const std::string& program) {
+  std::vector<std::string> prefixes;
+  const std::string search = environment("PATH").value_or("");
+  for (const std::string_view folder : split(search, ':')) {
+    std::string path = join_path(folder, program);
+    if (!folder.starts_with('/') || access(path.c_str(), X_OK) != 0) continue;
+    for (int links = 0; links < kMostLinks; ++links) {
+      const std::string parent = parent_path(path);
+      const auto real = real_path(parent);
+      if (real && real->ends_with("/bin")) prefixes.push_back(parent_path(*real));
+      const auto target = read_link(path);
+      if (!target) break;
+      path = join_path(parent, *target);
+    }
+    break;
+  }
+  return prefixes;
+}
+
+// The current folder is often writable, so a link in it may have been planted by an earlier run.
+bool leaves_current_folder(const std::string& path, const std::string& real) {
+  const auto here = real_path(".");
+  if (!here || covers_home(*here) || is_within(real, *here)) return false;
+  if (path.starts_with("../")) return false;
+  for (std::string above = absolute_path(path); above != "/";) {
+    above = parent_path(above);
+    if (real_path(above) == here) return true;
+  }
+  return false;
+}
+
+bool has_line(const std::string& path, const std::vector<std::string>& globs) {
+  if (globs.empty() || !is_file(path)) return false;
+  const std::string text = read_file(path).value_or("");
+  return std::ranges::any_of(split(text, '\n'), [&](std::string_view piece) {
+    const std::string line(trim(piece));
+    return !line.starts_with('#') && std::ranges::any_of(globs, [&](const std::string& glob) {
+      return fnmatch(glob.c_str(), line.c_str(), FNM_CASEFOLD) == 0;
+    });
+  });
+}
+
+// A glob counts as there if the folder in which it starts is.
+bool glob_may_match(const std::string& glob) {
+  std::string plain;
+  for (size_t at = 0; at < glob.size(); ++at) {
+    if (std::string_view("*?[").find(glob[at]) != std::string_view::npos) {
+      plain = parent_path(plain);
+      break;
+    }
+    if (glob[at] == '\\' && at + 1 < glob.size()) ++at;
+    plain += glob[at];
+  }
+  return faccessat(AT_FDCWD, plain.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool is_selected(const std::string& path, const PathMarks& marks, bool is_glob) {
+  if (marks.file_only && !is_file(path)) return false;
+  if (is_glob) return !marks.optional || glob_may_match(path);
+  if (has_line(path, marks.unless)) return false;
+  const auto real = real_path(path);
+  if (!real) return !marks.optional;
+  if (marks.refuse_home && covers_home(*real)) {
+    throw PolicyError(cat(quote(*real), " would open your whole home folder, with its keys and ",
+                          "start-up files; change to the project's own folder"));
+  }
+  return !marks.optional || !leaves_current_folder(path, *real);
+}
+
+}  // namespace
+
+bool covers_home(const std::string& path) {
+  const auto covers = [&](const std::optional<std::string>& home) {
+    return home && is_within(real_path(*home).value_or(*home), path);
+  };
+  return path == "/" || covers(home_folder()) || covers(account_home());
+}
+
+std::vector<std::string> select_paths(const std::string& path, const PathMarks& marks,
+                                      bool is_glob) {
+  std::vector<std::string> paths;
+  if (marks.beside.empty()) paths.push_back(path);
+  for (const std::string& program : marks.beside) {
+    for (const std::string& prefix : prefixes_of(program)) paths.push_back(join_path(prefix, path));
+  }
+  if (paths.empty() && !marks.optional) {
+    throw PolicyError(cat(quote(marks.beside.front()), " is in no bin folder on PATH"));
+  }
+  std::erase_if(paths, [&](const std::string& one) { return !is_selected(one, marks, is_glob); });
+  return paths;
+}
+
+}  // namespace sandlock::profile

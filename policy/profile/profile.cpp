@@ -1,0 +1,190 @@
+#include "policy/profile/profile.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "policy/profile/document.hpp"
+#include "policy/profile/encoding.hpp"
+#include "policy/profile/expand.hpp"
+#include "policy/profile/marked_paths.hpp"
+#include "policy/profile/store.hpp"
+
+namespace sandlock::profile {
+namespace {
+
+constexpr size_t kLongestChain = 32;
+
+// Runs `step`, and puts the place in the file before its error.
+template <class Step>
+auto at_line(const Stored& file, size_t line, std::string_view key, const Step& step) {
+  try {
+    return step();
+  } catch (const PolicyError& error) {
+    refuse_at(file.label, line, cat(key, ": ", error.what()));
+  }
+}
+
+[[noreturn]] void refuse_unset(const std::string& name) {
+  throw PolicyError(cat("${", name, "} is not set; set it, or write ${", name, ":-default}"));
+}
+
+std::string expand_fully(std::string_view text) {
+  Expansion expansion = expand(text);
+  if (!expansion.unset.empty()) refuse_unset(expansion.unset);
+  return std::move(expansion.text);
+}
+
+// Not every architecture has these, and profiles travel.
+bool is_architecture_folder(std::string_view path) {
+  if (path.starts_with("/usr/")) path.remove_prefix(4);
+  return path == "/lib32" || path == "/lib64" || path == "/libx32";
+}
+
+class Loader {
+ public:
+  void add(const Stored& file) {
+    const std::string identity = identity_of(file);
+    if (!applied_.insert(identity).second) return;
+    const Document document = read_document(file.text, file.label);
+    chain_.push_back(identity);
+    for (const Mention& base : document.extends) {
+      add(at_line(file, base.line, "extends", [&] { return find_base(file, base.text); }));
+    }
+    chain_.pop_back();
+    for (const Setting& setting : document.settings) {
+      at_line(file, setting.line, setting.option->profile_key, [&] { apply(file, setting); });
+    }
+    if (const auto& exec = document.exec) {
+      exec_ = at_line(file, exec->line, "program.exec", [&] { return expand_fully(exec->text); });
+      args_.clear();
+    }
+    if (document.args) args_ = *document.args;
+    if (!document.without_namespaces.empty()) {
+      profile_.without_namespaces = document.without_namespaces;
+    }
+  }
+
+  Profile finish(const Policy& flags) {
+    Policy& policy = profile_.policy;
+    // A profile may say what to do with a workspace in case a flag asks for one.
+    if (!policy.workdir && !flags.workdir) {
+      policy.on_exit = policy.on_error = std::nullopt;
+      policy.fs_storage.reset();
+    }
+    merge_policy(policy, flags);
+    // With another root or mounts, grants name places that only the sandbox sees.
+    if (!policy.chroot && policy.fs_mount.empty() && !missing_.empty()) throw PolicyError(missing_);
+    if (!exec_.empty()) {
+      profile_.command = std::move(args_);
+      profile_.command.insert(profile_.command.begin(), exec_);
+    }
+    return std::move(profile_);
+  }
+
+ private:
+  static std::string identity_of(const Stored& file) {
+    return file.path.empty() ? file.label : real_path(file.path).value_or(file.path);
+  }
+
+  [[nodiscard]] Stored find_base(const Stored& from, const std::string& text) const {
+    Stored base;
+    if (text.find('/') != std::string::npos || text.ends_with(".toml")) {
+      base = read_path(join_path(parent_path(identity_of(from)), expand_fully(text)));
+    } else {
+      // A preset builds on presets, and so does a user's profile that takes a preset's name.
+      const auto preset = find_preset(text);
+      base = preset && from.path.empty() ? *preset : read_named(text);
+      if (preset && identity_of(base) == identity_of(from)) base = *preset;
+    }
+    if (const auto first = std::ranges::find(chain_, identity_of(base)); first != chain_.end()) {
+      throw PolicyError(cat("these profiles form a cycle: ",
+                            escape(join({first, chain_.end()}, " -> ")), " -> ", escape(*first)));
+    }
+    if (chain_.size() >= kLongestChain) {
+      throw PolicyError(cat("profiles extend each other more than ", kLongestChain, " deep"));
+    }
+    return base;
+  }
+
+  void apply(const Stored& file, const Setting& setting) {
+    const Option& option = *setting.option;
+    if (!setting.expands) {
+      option.set(profile_.policy, setting.prefix + setting.value);
+    } else if (option.kind == ValueKind::Variable) {
+      option.set(profile_.policy, setting.prefix + expand_fully(setting.value));
+    } else if (option.kind == ValueKind::Mount) {
+      std::string mount = setting.value;
+      if (mount.ends_with(":rw")) mount.resize(mount.size() - 3);
+      if (const size_t home = mount.find(":~/"); home != std::string::npos) {
+        mount.replace(home + 1, 1, "${HOME}");
+      }
+      option.set(profile_.policy, expand_fully(mount));
+    } else {
+      apply_path(file, setting);
+    }
+  }
+
+  void apply_path(const Stored& file, const Setting& setting) {
+    const Option& option = *setting.option;
+    const PathMarks& marks = setting.marks;
+    const bool is_glob = option.kind == ValueKind::Pattern;
+    const auto [path, unset] = expand(setting.value, is_glob);
+    if (!unset.empty()) {
+      if (marks.optional) return;
+      refuse_unset(unset);
+    }
+    if (marks.create && !make_folders(path, S_IRWXU) && !marks.optional) {
+      const std::string cause = describe_errno(errno);
+      throw PolicyError(cat("cannot create ", quote(path), ": ", cause));
+    }
+    for (const std::string& one : select_paths(path, marks, is_glob)) {
+      if (option.is_list() && !listed_.insert(cat(option.name, '=', one)).second) continue;
+      option.set(profile_.policy, one);
+      const bool is_grant = option.name == "fs_readable" || option.name == "fs_writable";
+      if (is_grant && missing_.empty() && !is_architecture_folder(one) &&
+          access(one.c_str(), F_OK) != 0 && errno == ENOENT) {
+        missing_ = cat(file.label, ':', setting.line, ": ", option.profile_key, ": ", quote(one),
+                       " does not exist; ",
+                       one.find('$') != std::string::npos
+                           ? "a variable is written ${NAME}"
+                           : "if it may be absent, write { path = \"...\", optional = true }");
+      }
+    }
+  }
+
+  Profile profile_;
+  std::string exec_;
+  std::vector<std::string> args_;
+  std::vector<std::string> chain_;  // the profiles whose `extends` is being followed
+  std::set<std::string> applied_;
+  std::set<std::string> listed_;
+  std::string missing_;  // the error for the first grant that does not exist
+};
+
+}  // namespace
+
+Profile load(std::span<const Source> sources, const Policy& flags) {
+  Loader loader;
+  for (const auto& [kind, text] : sources) {
+    loader.add(kind == Source::Kind::Name ? read_named(text) : read_path(text));
+  }
+  return loader.finish(flags);
+}
+
+Profile load_named(std::string_view name, const Policy& flags) {
+  const Source source{Source::Kind::Name, std::string(name)};
+  return load({&source, 1}, flags);
+}
+
+Profile load_file(std::string_view path, const Policy& flags) {
+  const Source source{Source::Kind::File, std::string(path)};
+  return load({&source, 1}, flags);
+}
+
+}  // namespace sandlock::profile

@@ -1,0 +1,38 @@
+// Profiles, as sandlock-profile(5) describes them. Every function throws PolicyError.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sandlock/policy.hpp"
+
+namespace sandlock::profile {
+
+struct Source {
+  enum class Kind : std::uint8_t { Name, File };
+
+  Kind kind = Kind::Name;
+  std::string text;
+};
+
+struct Profile {
+  Policy policy;
+  std::vector<std::string> command;  // [program] exec and args; empty if there is no exec
+  std::string without_namespaces;    // what to tell a user whose host refuses them
+};
+
+// Applies the sources in order, and then `flags`. Relative paths are left relative.
+Profile load(std::span<const Source> sources, const Policy& flags = {});
+Profile load_named(std::string_view name, const Policy& flags = {});
+Profile load_file(std::string_view path, const Policy& flags = {});
+
+// The user's profiles and the presets, sorted, each name once.
+std::vector<std::string> names();
+
+// Text that loads as exactly this policy and command.
+std::string to_toml(const Policy& policy, std::span<const std::string> command = {});
+
+}  // namespace sandlock::profile
