@@ -1,0 +1,244 @@
+#include "client/job.hpp"
+
+#include <algorithm>
+
+#include "client/requests.hpp"
+#include "client/site.hpp"
+
+namespace sandlock::client {
+namespace {
+
+constexpr std::chrono::milliseconds kAtOnce{0};
+constexpr int kTimeoutStatus = 124;
+
+void check_steps(std::span<const Step> steps) {
+  if (steps.empty()) throw PolicyError("a pipeline needs at least one stage");
+  for (const Step& step : steps) {
+    const Command& command = step.command;
+    check_command(command);
+    if (steps.size() > 1 && command.terminal) throw PolicyError("a stage cannot have a terminal");
+    if (&step != &steps.front() && (command.input || command.in.mode != Stdio::Mode::Null)) {
+      throw PolicyError("only the first stage of a pipeline can be given a stdin");
+    }
+    if (&step != &steps.back() &&
+        (command.out.mode != Stdio::Mode::Capture || command.err.mode == Stdio::Mode::Piped)) {
+      throw PolicyError(
+          "only the last stage of a pipeline can be given a stdout or a piped stderr");
+    }
+  }
+}
+
+void mark_timed_out(Outcome& outcome) {
+  outcome.reason = ExitReason::Timeout;
+  outcome.exit_code = -1;
+  outcome.status = kTimeoutStatus;
+}
+
+// As in a shell, the last stage gives the status. A failure of ours counts wherever it happened.
+Result join_stages(std::vector<Result> stages) {
+  if (stages.size() == 1) return std::move(stages.front());
+  Result whole{static_cast<const Outcome&>(stages.back()), std::move(stages.back().out)};
+  whole.out_truncated = stages.back().out_truncated;
+  for (const Result& stage : stages) {
+    whole.stages.push_back(static_cast<const Outcome&>(stage));
+    whole.err += stage.err;
+    whole.err_truncated = whole.err_truncated || stage.err_truncated;
+    if (stage.reason == ExitReason::Timeout) mark_timed_out(whole);
+    if (&stage == &stages.back()) break;
+    if (whole.error.empty()) whole.error = stage.error;
+    whole.wall = std::max(whole.wall, stage.wall);
+    whole.cpu += stage.cpu;
+    whole.peak_memory_bytes += stage.peak_memory_bytes;
+    whole.denials.insert(whole.denials.end(), stage.denials.begin(), stage.denials.end());
+  }
+  return whole;
+}
+
+}  // namespace
+
+std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
+  check_steps(steps);
+  auto job = std::make_unique<Job>();
+  Fd pipe;
+  for (const Step& step : steps) job->add(step, pipe, &step != &steps.back());
+  if (steps.front().command.terminal) {
+    // Its descriptors come with the answer.
+    job->terminal_ = true;
+    Reply started = job->last().answer(std::exchange(job->started_, {})).value_or(Reply());
+    // A program that could not be executed gets none, and reads as a terminal that has closed.
+    if (started.fds.size() < 2) {
+      started.fds.clear();
+      started.fds.push_back(lift(make_pipe().read));
+      started.fds.push_back(lift(make_pipe().write));
+    }
+    job->outlets_[0].open(std::move(started.fds[0]), steps.front().command.capture_limit);
+    job->inlet_.open(std::move(started.fds[1]));
+  }
+  return job;
+}
+
+// `pipe` comes in as the output of the stage before, and goes out as this one's.
+void Job::add(const Step& step, Fd& pipe, bool feeds_next) {
+  PreparedSpawn spawn = prepare_spawn(step.command, std::move(pipe), feeds_next);
+  spawn.request.main = !step.site.lasting();
+  std::vector<int> fds(spawn.theirs.size());
+  std::ranges::transform(spawn.theirs, fds.begin(), &Fd::get);
+  auto channel = step.site.open_channel();
+  started_ = channel->spawn(spawn.request, fds);
+  channels_.push_back(std::move(channel));
+
+  auto& [in, out, err] = spawn.ours;
+  pipe = feeds_next ? std::move(out) : Fd();
+  if (in) inlet_.open(std::move(in));
+  if (out) outlets_[0].open(std::move(out), step.command.capture_limit);
+  if (err) outlets_[1].open(std::move(err), step.command.capture_limit);
+}
+
+Job::~Job() {
+  if (channels_.empty() || !last().ours() || kept_) return;
+  try {
+    if (running()) request_end(kAtOnce, false);
+    wait({}, {});
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): hanging up ends it too
+  }
+}
+
+void Job::await_start(const std::stop_token& stop) {
+  if (started_) last().answer(std::exchange(started_, {}), stop);
+  if (stop.stop_requested()) cancel();
+}
+
+bool Job::running() const {
+  return std::ranges::any_of(
+      channels_, [](const auto& channel) { return !channel->settled() && !channel->ended(); });
+}
+
+Result Job::gather() {
+  std::vector<Result> stages;
+  for (const auto& channel : channels_) {
+    Result& stage = stages.emplace_back(channel->take_result());
+    if (timed_out_ && stage.reason == ExitReason::Killed) mark_timed_out(stage);
+  }
+  Result result = join_stages(std::move(stages));
+  result.out_truncated = result.out_truncated || outlets_[0].truncated();
+  result.err_truncated = result.err_truncated || outlets_[1].truncated();
+  return result;
+}
+
+// Either gives the result, or fills `watches` with what to wait for.
+const Result* Job::advance(Watches& watches) {
+  std::exception_ptr failure;
+  for (const auto& channel : channels_) {
+    if (!channel->settled()) channel->watch(watches);
+    if (!failure) failure = channel->failure();
+  }
+  if (!terminal_) inlet_.close();
+
+  std::unique_lock lock(mutex_);
+  if (watches.empty()) {
+    if (poller_.in_use()) poller_.assign(all_watches());
+    if (failure) std::rethrow_exception(failure);
+    return result_ ? &*result_ : &result_.emplace(gather());
+  }
+  for (Outlet& stream : outlets_) {
+    stream.drain();
+    stream.watch(watches);
+  }
+  if (poller_.in_use()) poller_.assign(watches);
+  if (failure && !ending_) {
+    lock.unlock();
+    request_end(kAtOnce, false);
+  }
+  return nullptr;
+}
+
+const Result* Job::poll() {
+  Watches watches;
+  return advance(watches);
+}
+
+const Result& Job::wait(Duration timeout, const std::stop_token& stop) {
+  Deadline deadline(timeout);
+  for (;;) {
+    Watches watches;
+    const Result* result = advance(watches);
+    if (stop.stop_requested()) cancel();
+    if (result != nullptr) return *result;
+    if (deadline.passed()) {
+      request_end({}, true);
+      deadline = Deadline();
+    } else {
+      await(std::move(watches), deadline, stop);
+    }
+  }
+}
+
+void Job::cancel() {
+  request_end({}, false);
+  for (Watches watches; advance(watches) == nullptr; watches.clear()) await(watches);
+  throw Cancelled();
+}
+
+void Job::request_end(Duration grace, bool timed_out) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!std::exchange(ending_, true)) timed_out_ = timed_out;
+  }
+  for (const auto& channel : channels_) {
+    // A fresh sandbox leaves nothing behind when its command has ended.
+    const bool over =
+        channel->settled() && (channel->supervisor() != nullptr || channel->failure());
+    if (!over) channel->terminate(grace);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (poller_.in_use()) poller_.assign(all_watches());
+}
+
+Watches Job::all_watches() {
+  Watches watches;
+  for (const auto& channel : channels_) channel->watch(watches);
+  for (Outlet& stream : outlets_) stream.watch(watches);
+  return watches;
+}
+
+int Job::fd() {
+  const std::scoped_lock lock(mutex_);
+  return poller_.assign(all_watches());
+}
+
+void Job::tell(const std::function<Channel::Ticket(Channel&)>& request) {
+  for (const auto& channel : channels_) {
+    if (channel->settled() && channel->supervisor() != nullptr) continue;
+    const Channel::Ticket ticket = request(*channel);
+    try {
+      // Answers come in order, and a termination's takes as long as its grace.
+      if (!channel->terminating()) channel->answer(ticket);
+    } catch (const Error&) {
+      if (!channel->ended()) throw;
+    }
+  }
+}
+
+void Job::keep() {
+  if (std::ranges::any_of(channels_, &Channel::supervisor)) {
+    throw PolicyError("a fresh sandbox ends with its handle; use Sandbox::start to keep a command");
+  }
+  tell([](Channel& channel) { return channel.ask("keep"); });
+  const std::scoped_lock lock(mutex_);
+  kept_ = true;
+}
+
+Outlet& Job::outlet(StreamId stream) {
+  if (stream == StreamId::In) throw PolicyError("stdin cannot be read");
+  return outlets_.at(stream == StreamId::Out ? 0 : 1);
+}
+
+Fd Job::take(StreamId stream) {
+  if (stream == StreamId::In) return inlet_.take();
+  const std::scoped_lock lock(mutex_);
+  Fd taken = outlet(stream).take();
+  if (poller_.in_use()) poller_.assign(all_watches());
+  return taken;
+}
+
+}  // namespace sandlock::client

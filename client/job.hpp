@@ -1,0 +1,68 @@
+// A command or a pipeline, from its request to its Result.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "client/channel.hpp"
+#include "client/streams.hpp"
+
+namespace sandlock::client {
+
+class Site;
+
+struct Step {
+  const Site& site;
+  const Command& command;
+};
+
+class Job {
+ public:
+  // Checks every step before it starts the first.
+  static std::unique_ptr<Job> submit(std::span<const Step> steps);
+
+  Job() = default;
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job();
+
+  void await_start(const std::stop_token& stop);
+  [[nodiscard]] pid_t pid() const { return last().pid(); }
+  [[nodiscard]] bool running() const;
+
+  const Result* poll();
+  const Result& wait(Duration timeout, const std::stop_token& stop);
+  void request_end(Duration grace, bool timed_out);
+  int fd();
+
+  // Sends a request for each command. That one has ended meanwhile is no error.
+  void tell(const std::function<Channel::Ticket(Channel&)>& request);
+  void keep();
+  [[nodiscard]] Channel& last() const { return *channels_.back(); }
+
+  Inlet& inlet() { return inlet_; }
+  Outlet& outlet(StreamId stream);
+  Fd take(StreamId stream);
+
+ private:
+  void add(const Step& step, Fd& pipe, bool feeds_next);
+  const Result* advance(Watches& watches);
+  Watches all_watches();
+  Result gather();
+  [[noreturn]] void cancel();
+
+  std::vector<std::unique_ptr<Channel>> channels_;
+  Channel::Ticket started_;
+  bool terminal_ = false;
+  Inlet inlet_;
+  std::array<Outlet, 2> outlets_;
+
+  std::mutex mutex_;
+  bool ending_ = false;
+  bool timed_out_ = false;
+  bool kept_ = false;
+  std::optional<Result> result_;
+  Poller poller_;
+};
+
+}  // namespace sandlock::client

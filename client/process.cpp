@@ -1,0 +1,113 @@
+#include "sandlock/process.hpp"
+
+#include <csignal>
+
+#include "base/text.hpp"
+#include "client/job.hpp"
+#include "client/requests.hpp"
+
+namespace sandlock {
+
+using client::Channel;
+
+Descriptor::~Descriptor() {
+  const Fd closed(fd_);
+}
+
+Process::Process(std::unique_ptr<client::Job> job) : job_(std::move(job)) {}
+Process::Process(Process&&) noexcept = default;
+Process& Process::operator=(Process&&) noexcept = default;
+Process::~Process() = default;
+
+pid_t Process::pid() const {
+  return job_->pid();
+}
+
+bool Process::running() const {
+  return job_->running();
+}
+
+void Process::start() {
+  job_->tell([](Channel& channel) { return channel.ask("start"); });
+}
+
+const Result& Process::wait(Duration timeout, const std::stop_token& stop) {
+  client::check_timeout(timeout);
+  return job_->wait(timeout, stop);
+}
+
+const Result& Process::terminate(Duration grace) {
+  request_end(grace);
+  return wait();
+}
+
+void Process::signal(int number, SignalTarget target) {
+  if (number < 1 || number >= NSIG) throw PolicyError(cat(number, " is not a signal"));
+  job_->tell([&](Channel& channel) { return channel.signal(number, target); });
+}
+
+void Process::pause() {
+  job_->tell([](Channel& channel) { return channel.ask("pause"); });
+}
+
+void Process::resume() {
+  job_->tell([](Channel& channel) { return channel.ask("resume"); });
+}
+
+std::optional<std::string> Process::read(Duration timeout, StreamId stream) {
+  return job_->outlet(stream).read(client::Deadline(timeout));
+}
+
+size_t Process::write(std::string_view data, Duration timeout) {
+  return job_->inlet().write(data, client::Deadline(timeout));
+}
+
+Descriptor Process::take(StreamId stream) {
+  return Descriptor(job_->take(stream).release());
+}
+
+void Process::resize(TerminalSize size) {
+  client::check_terminal_size(size);
+  job_->tell([&](Channel& channel) { return channel.resize(size); });
+}
+
+Foreground Process::foreground() {
+  Channel& channel = job_->last();
+  try {
+    if (running()) {
+      return channel.answer(channel.ask("foreground")).value_or(client::Reply()).foreground;
+    }
+  } catch (const Error&) {
+    if (running()) throw;
+  }
+  return {};
+}
+
+void Process::keep() {
+  job_->keep();
+}
+
+void Process::discard(Descriptor pipe) {
+  if (!pipe) return;
+  const std::array fds{pipe.get()};
+  job_->tell([&](Channel& channel) { return channel.ask("discard", fds); });
+}
+
+int Process::fd() const {
+  return job_->fd();
+}
+
+int Process::fd(StreamId stream) const {
+  return stream == StreamId::In ? job_->inlet().fd() : job_->outlet(stream).fd();
+}
+
+const Result* Process::poll() {
+  return job_->poll();
+}
+
+void Process::request_end(Duration grace, bool timed_out) {
+  client::check_grace(grace);
+  job_->request_end(grace, timed_out);
+}
+
+}  // namespace sandlock

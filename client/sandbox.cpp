@@ -1,0 +1,111 @@
+#include "sandlock/sandbox.hpp"
+
+#include "client/job.hpp"
+#include "client/requests.hpp"
+#include "client/site.hpp"
+
+namespace sandlock {
+namespace {
+
+std::unique_ptr<client::Job> begin(const client::Site& site, const Command& command,
+                                   const std::stop_token& stop) {
+  if (stop.stop_requested()) throw Cancelled();
+  return client::Job::submit(std::array{client::Step{site, command}});
+}
+
+}  // namespace
+
+Sandbox Sandbox::start(const Policy& policy, const std::string& name) {
+  return Sandbox(client::Site::start(policy, name));
+}
+
+Sandbox Sandbox::per_command(const Policy& policy, const std::string& name) {
+  return Sandbox(client::Site::per_command(policy, name));
+}
+
+Sandbox Sandbox::connect(const std::string& name) {
+  return Sandbox(client::Site::connect(name));
+}
+
+Sandbox::Sandbox(std::unique_ptr<client::Site> site) : site_(std::move(site)) {}
+Sandbox::Sandbox(Sandbox&&) noexcept = default;
+Sandbox& Sandbox::operator=(Sandbox&&) noexcept = default;
+Sandbox::~Sandbox() = default;
+
+Result Sandbox::run(const Command& command, const std::stop_token& stop) const {
+  const bool piped =
+      command.out.mode == Stdio::Mode::Piped || command.err.mode == Stdio::Mode::Piped;
+  if (command.parked || command.terminal || piped) {
+    throw PolicyError("a parked command, a terminal or piped output needs a handle; use spawn");
+  }
+  return begin(*site_, command, stop)->wait({}, stop);
+}
+
+Process Sandbox::spawn(const Command& command, const std::stop_token& stop) const {
+  auto job = begin(*site_, command, stop);
+  job->await_start(stop);
+  return Process(std::move(job));
+}
+
+const std::string& Sandbox::name() const {
+  return site_->name();
+}
+
+const std::vector<std::string>& Sandbox::warnings() const {
+  return site_->warnings();
+}
+
+std::string Sandbox::inspect() const {
+  return site_->ask("inspect").json;
+}
+
+void Sandbox::pause() {
+  site_->ask("pause");
+}
+
+void Sandbox::resume() {
+  site_->ask("resume");
+}
+
+Outcome Sandbox::close(bool success, Process::Duration grace) {
+  request_close(success, grace);
+  const Outcome& outcome = site_->wait();
+  if (!outcome.error.empty()) throw SandboxError(outcome.error);
+  return outcome;
+}
+
+int Sandbox::fd() const {
+  return site_->fd();
+}
+
+const Outcome* Sandbox::poll() {
+  return site_->poll();
+}
+
+void Sandbox::request_close(bool success, Process::Duration grace) {
+  client::check_grace(grace);
+  site_->request_close(success, grace);
+}
+
+Process submit(std::span<const Stage> stages) {
+  std::vector<client::Step> steps;
+  for (const Stage& stage : stages) {
+    if (stage.sandbox == nullptr) throw PolicyError("a stage has no sandbox");
+    steps.push_back({*stage.sandbox->site_, stage.command});
+  }
+  return Process(client::Job::submit(steps));
+}
+
+Result run(const Policy& policy, const Command& command, const std::stop_token& stop) {
+  return Sandbox::per_command(policy).run(command, stop);
+}
+
+Policy dry_run_policy(Policy policy) {
+  if (!policy.workdir) {
+    throw PolicyError("a dry run discards the writes to a workdir, and none is set; set workdir");
+  }
+  policy.on_exit = policy.on_error = BranchAction::Abort;
+  return policy;
+}
+
+}  // namespace sandlock

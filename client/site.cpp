@@ -1,0 +1,153 @@
+#include "client/site.hpp"
+
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "policy/checks.hpp"
+#include "policy/options.hpp"
+
+namespace sandlock::client {
+namespace {
+
+pid_t peer_pid(const Fd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  check(getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify the supervisor");
+  return peer.pid;
+}
+
+// Looked up once, so that a later change to the host's environment does not lose the sandbox.
+protocol::RuntimeFolder folder_of(const std::string& name, pid_t supervisor) {
+  for (protocol::RuntimeFolder& folder : protocol::runtime_folders()) {
+    if (const Fd socket = folder.connect(name); socket && peer_pid(socket) == supervisor) {
+      folder.fd = lift(std::move(folder.fd));
+      return std::move(folder);
+    }
+  }
+  fail(cat("reach sandbox ", quote(name)));
+}
+
+}  // namespace
+
+std::unique_ptr<Site> Site::per_command(const Policy& policy, const std::string& name) {
+  validate_policy(policy);
+  if (!name.empty()) check_sandbox_name(name);
+  auto site = std::make_unique<Site>();
+  site->policy_ = policy;
+  site->name_ = name;
+  return site;
+}
+
+std::unique_ptr<Site> Site::start(const Policy& policy, const std::string& name) {
+  auto site = per_command(policy, name);
+  auto owner = Channel::launch();
+  Reply created = owner->answer(owner->create(policy, name)).value_or(Reply());
+  site->name_ = std::move(created.name);
+  site->warnings_ = std::move(created.warnings);
+  site->supervisor_pid_ = owner->supervisor()->pid();
+  site->folder_ = folder_of(site->name_, site->supervisor_pid_);
+  site->watcher_ = std::move(owner);
+  return site;
+}
+
+std::unique_ptr<Site> Site::connect(const std::string& name) {
+  Fd socket = protocol::connect_to_sandbox(name);
+  auto site = std::make_unique<Site>();
+  site->name_ = name;
+  site->supervisor_pid_ = peer_pid(socket);
+  site->folder_ = folder_of(name, site->supervisor_pid_);
+  site->watcher_ = std::make_unique<Channel>(std::move(socket));
+  site->watcher_->follow_sandbox();
+  return site;
+}
+
+Site::~Site() {
+  if (!lasting() || watcher_->supervisor() == nullptr || !watcher_->ours()) return;
+  try {
+    request_close(false, std::chrono::milliseconds(0));
+    wait();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): hanging up ends it too
+  }
+}
+
+Channel& Site::watcher() const {
+  if (!lasting()) throw PolicyError("this needs a lasting sandbox; use Sandbox::start or connect");
+  return *watcher_;
+}
+
+Fd Site::dial() const {
+  Fd socket = folder_ ? folder_->connect(name_) : Fd();
+  if (!socket && errno == EAGAIN) {
+    throw SandboxError(cat("sandbox ", quote(name_), " does not answer"));
+  }
+  if (!socket && errno != ENOENT && errno != ECONNREFUSED)
+    fail(cat("reach sandbox ", quote(name_)));
+  // The name may have passed to a sandbox with another policy.
+  if (!socket || peer_pid(socket) != supervisor_pid_) {
+    throw SandboxError(cat("sandbox ", quote(name_), " has ended"));
+  }
+  return socket;
+}
+
+std::unique_ptr<Channel> Site::open_channel() const {
+  if (lasting()) return std::make_unique<Channel>(dial());
+  auto channel = Channel::launch();
+  channel->create(policy_, name_);
+  return channel;
+}
+
+Reply Site::ask(const char* type) const {
+  static_cast<void>(watcher());
+  Channel channel(dial());
+  return channel.answer(channel.ask(type)).value_or(Reply());
+}
+
+void Site::request_close(bool success, Duration grace) {
+  if (watcher().settled()) return;
+  const std::scoped_lock lock(mutex_);
+  if (closing_) return;
+  if (watcher_->supervisor() != nullptr) {
+    watcher_->kill_sandbox(success, grace);
+  } else {
+    // The watcher's `wait` holds up whatever is sent after it.
+    closer_ = open_channel();
+    closer_->kill_sandbox(success, grace);
+  }
+  closing_ = true;
+}
+
+const Outcome* Site::poll() {
+  if (!watcher().settled()) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  if (outcome_) return &*outcome_;
+  if (!watcher_->failure()) return &outcome_.emplace(watcher_->take_result());
+
+  // It was ended from outside, so its owner was not told how.
+  Outcome killed{.reason = ExitReason::Killed, .signal = SIGKILL, .status = 128 + SIGKILL};
+  if (policy_.workdir) {
+    killed.error = cat("sandbox ", quote(name_), " ended before it was closed, so on_exit was not ",
+                       "applied to its workspace; see `sandlock list --all`");
+  }
+  return &outcome_.emplace(std::move(killed));
+}
+
+const Outcome& Site::wait() {
+  for (;;) {
+    if (const Outcome* outcome = poll()) return *outcome;
+    Watches watches;
+    watcher_->watch(watches);
+    await(std::move(watches));
+  }
+}
+
+int Site::fd() {
+  Watches watches;
+  watcher().watch(watches);
+  const std::scoped_lock lock(mutex_);
+  return poller_.assign(watches);
+}
+
+}  // namespace sandlock::client

@@ -1,0 +1,52 @@
+// Where commands run: a fresh sandbox for each, or a lasting one.
+#pragma once
+
+#include "client/channel.hpp"
+#include "protocol/places.hpp"
+
+namespace sandlock::client {
+
+class Site {
+ public:
+  static std::unique_ptr<Site> per_command(const Policy& policy, const std::string& name);
+  static std::unique_ptr<Site> start(const Policy& policy, const std::string& name);
+  static std::unique_ptr<Site> connect(const std::string& name);
+
+  Site() = default;
+  Site(const Site&) = delete;
+  Site& operator=(const Site&) = delete;
+  ~Site();
+
+  [[nodiscard]] bool lasting() const { return watcher_ != nullptr; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+
+  // A connection that is ready for `spawn`.
+  [[nodiscard]] std::unique_ptr<Channel> open_channel() const;
+
+  // The rest throws unless the sandbox is a lasting one.
+  Reply ask(const char* type) const;
+  void request_close(bool success, Duration grace);
+  const Outcome* poll();
+  const Outcome& wait();
+  int fd();
+
+ private:
+  [[nodiscard]] Channel& watcher() const;
+  [[nodiscard]] Fd dial() const;
+
+  Policy policy_;
+  std::string name_;
+  std::vector<std::string> warnings_;
+  std::optional<protocol::RuntimeFolder> folder_;
+  pid_t supervisor_pid_ = 0;
+  std::unique_ptr<Channel> watcher_;  // the owner's connection, or one that waits for the end
+
+  std::mutex mutex_;
+  bool closing_ = false;
+  std::unique_ptr<Channel> closer_;
+  std::optional<Outcome> outcome_;
+  Poller poller_;
+};
+
+}  // namespace sandlock::client
