@@ -211,6 +211,7 @@ void Channel::dispatch(Frame frame) {
     refusal = std::current_exception();
   }
   pending_.front()->reply = read_reply(std::move(frame));
+  if (type == "created") warnings_ = pending_.front()->reply.warnings;
   if (type == "started") pid_ = pending_.front()->reply.pid;
   complete(refusal);
 }
@@ -286,7 +287,9 @@ std::exception_ptr Channel::failure() {
 
 Result Channel::take_result() {
   const std::scoped_lock lock(mutex_);
-  return result_ ? std::move(*result_) : Result();
+  Result result = result_ ? std::move(*result_) : Result();
+  result.warnings = std::move(warnings_);
+  return result;
 }
 
 }  // namespace sandlock::client

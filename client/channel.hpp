@@ -92,6 +92,7 @@ class Channel {
   std::deque<Ticket> pending_;
   size_t terminations_ = 0;
   pid_t pid_ = 0;
+  std::vector<std::string> warnings_;
   std::optional<Result> result_;
   std::exception_ptr failure_;
   std::exception_ptr closed_;  // why nothing more can be read

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "client/requests.hpp"
 #include "client/site.hpp"
 
@@ -42,6 +43,7 @@ Result join_stages(std::vector<Result> stages) {
   for (const Result& stage : stages) {
     whole.stages.push_back(static_cast<const Outcome&>(stage));
     whole.err += stage.err;
+    whole.warnings.insert(whole.warnings.end(), stage.warnings.begin(), stage.warnings.end());
     whole.err_truncated = whole.err_truncated || stage.err_truncated;
     if (stage.reason == ExitReason::Timeout) mark_timed_out(whole);
     if (&stage == &stages.back()) break;
@@ -226,6 +228,25 @@ void Job::keep() {
   tell([](Channel& channel) { return channel.ask("keep"); });
   const std::scoped_lock lock(mutex_);
   kept_ = true;
+}
+
+size_t Job::write(std::string_view data, const Deadline& deadline) {
+  const std::shared_ptr<Fd> input = inlet_.share();
+  for (size_t done = 0;;) {
+    // A terminal goes on taking input that nobody will read.
+    if (terminal_ && !running()) fail("write to the command", EPIPE);
+    done += write_some(input->get(), data.substr(done));
+    if (done == data.size()) return done;
+    // The command may be stuck on its output, if only the echo of this.
+    Watches watches{{input->get(), POLLOUT, 0}};
+    if (terminal_) last().watch(watches);
+    for (Outlet& stream : outlets_) {
+      stream.drain();
+      stream.watch(watches);
+    }
+    if (deadline.passed()) return done;
+    await(std::move(watches), deadline);
+  }
 }
 
 Outlet& Job::outlet(StreamId stream) {

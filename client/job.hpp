@@ -40,6 +40,7 @@ class Job {
   void keep();
   [[nodiscard]] Channel& last() const { return *channels_.back(); }
 
+  size_t write(std::string_view data, const Deadline& deadline);
   Inlet& inlet() { return inlet_; }
   Outlet& outlet(StreamId stream);
   Fd take(StreamId stream);

@@ -59,7 +59,7 @@ std::optional<std::string> Process::read(Duration timeout, StreamId stream) {
 }
 
 size_t Process::write(std::string_view data, Duration timeout) {
-  return job_->inlet().write(data, client::Deadline(timeout));
+  return job_->write(data, client::Deadline(timeout));
 }
 
 Descriptor Process::take(StreamId stream) {
@@ -98,7 +98,7 @@ int Process::fd() const {
 }
 
 int Process::fd(StreamId stream) const {
-  return stream == StreamId::In ? job_->inlet().fd() : job_->outlet(stream).fd();
+  return stream == StreamId::In ? job_->inlet().share()->get() : job_->outlet(stream).fd();
 }
 
 const Result* Process::poll() {

@@ -16,8 +16,10 @@ constexpr size_t kChunkBytes = 65536;
   throw PolicyError("that stream is not piped, or was closed or handed over");
 }
 
+}  // namespace
+
 // Pipes have no MSG_NOSIGNAL, so the signal is blocked in this thread and taken back.
-ssize_t write_quietly(int fd, std::string_view data) {
+size_t write_some(int fd, std::string_view data) {
   sigset_t pipe_signal;
   sigemptyset(&pipe_signal);
   sigaddset(&pipe_signal, SIGPIPE);
@@ -33,11 +35,9 @@ ssize_t write_quietly(int fd, std::string_view data) {
     retry([&] { return sigtimedwait(&pipe_signal, nullptr, &now); });
   }
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-  errno = error;
-  return written;
+  if (written < 0 && error != EAGAIN) fail("write to the command", error);
+  return written < 0 ? 0 : written;
 }
-
-}  // namespace
 
 void Inlet::open(Fd fd) {
   set_nonblocking(fd.get());
@@ -62,31 +62,6 @@ std::shared_ptr<Fd> Inlet::share() {
   const std::scoped_lock lock(mutex_);
   if (!fd_) throw_no_stream();
   return fd_;
-}
-
-int Inlet::fd() {
-  return share()->get();
-}
-
-size_t Inlet::write(std::string_view data, const Deadline& deadline) {
-  const std::shared_ptr<Fd> fd = share();
-  size_t done = 0;
-  while (done < data.size()) {
-    // A terminal that nobody holds still takes input, until it is full.
-    pollfd state{fd->get(), POLLOUT, 0};
-    if (poll(&state, 1, 0) > 0 && (state.revents & POLLHUP) != 0) {
-      fail("write to the command", EPIPE);
-    }
-    const ssize_t written = write_quietly(fd->get(), data.substr(done));
-    if (written >= 0) {
-      done += written;
-      continue;
-    }
-    if (errno != EAGAIN) fail("write to the command");
-    if (deadline.passed()) break;
-    await({state}, deadline);
-  }
-  return done;
 }
 
 void Outlet::open(Fd fd, std::uint64_t limit) {

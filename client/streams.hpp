@@ -9,18 +9,18 @@
 
 namespace sandlock::client {
 
+// Neither waits nor raises SIGPIPE. Returns how much was written.
+size_t write_some(int fd, std::string_view data);
+
 class Inlet {
  public:
   void open(Fd fd);
   Fd take();
   // A write that is under way finishes first.
   void close();
-  size_t write(std::string_view data, const Deadline& deadline);
-  int fd();
-
- private:
   std::shared_ptr<Fd> share();
 
+ private:
   std::mutex mutex_;
   std::shared_ptr<Fd> fd_;
 };

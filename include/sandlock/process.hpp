@@ -95,6 +95,7 @@ class Process {
   std::optional<std::string> read(Duration timeout = {}, StreamId stream = StreamId::Out);
   /// Writes to a piped stdin or the terminal, and never raises SIGPIPE. Returns the number of
   /// bytes written, which is short only if `timeout` passed. Throws if nobody can read them.
+  /// While it is held up it keeps output for `read`, as `wait` does.
   size_t write(std::string_view data, Duration timeout = {});
   /// Hands over our end of a pipe or of the terminal, non-blocking; empty if there is none. The
   /// Process no longer touches that stream. Dropping a piped `In` ends the input.

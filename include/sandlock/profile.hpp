@@ -8,9 +8,10 @@
 namespace sandlock {
 
 /// The policy of a saved profile or a built-in preset; see sandlock-profile(5). A command that
-/// the profile names is not part of it. Throws PolicyError.
-Policy load_profile(const std::string& name);
-Policy load_profile_file(const std::string& path);
+/// the profile names is not part of it. `extra` adds to its lists and overrides its single values.
+/// Throws PolicyError.
+Policy load_profile(const std::string& name, const Policy& extra = {});
+Policy load_profile_file(const std::string& path, const Policy& extra = {});
 /// The names that `load_profile` takes, sorted.
 std::vector<std::string> list_profiles();
 

@@ -8,7 +8,8 @@ namespace sandlock {
 int landlock_abi_version();
 
 /// Confines the calling process and all that it starts, for good, with what the kernel enforces
-/// alone. Throws PolicyError for an option that needs a supervisor.
+/// alone. Throws PolicyError for an option that needs a supervisor, and for `env`,
+/// `clean_env` and `cwd`, which are the caller's to change.
 void confine_current_process(const Policy& policy);
 
 }  // namespace sandlock
