@@ -12,11 +12,13 @@ endforeach()
 add_compile_options(-O0 -U_FORTIFY_SOURCE)
 
 # tests/unit/*.cpp -> tests/unit-tests
-find_package(Catch2 REQUIRED)
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit-tests ${unit_sources})
-target_link_libraries(unit-tests PRIVATE under_test Catch2::Catch2WithMain)
-set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+find_package(Catch2 QUIET)
+if(Catch2_FOUND)
+  file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+  add_executable(unit-tests ${unit_sources})
+  target_link_libraries(unit-tests PRIVATE under_test Catch2::Catch2WithMain)
+  set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()
 
 # tests/fuzz/NAME.cpp -> tests/fuzz/NAME. Without libFuzzer, it replays the files that it is given.
 add_library(fuzz_replay OBJECT support/fuzz_replay.cpp)
