@@ -1,5 +1,6 @@
 """Fixtures for every test. Each test gets private folders, and must leave nothing behind."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ pytest.register_assert_rewrite("support")
 from support import PATIENCE, Sandlock, Shell, Terminal  # noqa: E402
 from support.host import private_environment  # noqa: E402
 from support.processes import Orphanage  # noqa: E402
+from support.servers import Server  # noqa: E402
 
 # Fixed now, since each test changes TMPDIR.
 SCRATCH = tempfile.gettempdir()
@@ -93,6 +95,35 @@ def sandlock(private):
     program = Sandlock()
     yield program
     program.close()
+
+
+@pytest.fixture(params=[2, 4, 6, None], ids=lambda abi: f"abi{abi or ''}")
+def abi(request):
+    return request.param
+
+
+@pytest.fixture(params=[False, True], ids=["host", "container"])
+def contained(request):
+    return request.param
+
+
+@pytest.fixture
+def anywhere(sandlock, contained):
+    """The program, as it is and under a container's filter."""
+    return sandlock.in_container() if contained else sandlock
+
+
+@pytest.fixture
+def everywhere(anywhere, abi):
+    """The same, on each generation of kernel."""
+    return anywhere.at_abi(abi)
+
+
+@pytest.fixture
+def serve():
+    """serve(target, kind) gives a Server that is closed when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(Server(*args, **options))
 
 
 @pytest.fixture

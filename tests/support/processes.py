@@ -5,6 +5,7 @@ import ctypes
 import os
 import signal
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,3 +90,24 @@ def _reap(pid: int) -> bool:
         return os.waitpid(pid, os.WNOHANG)[0] == pid
     except ChildProcessError:
         return False
+
+
+def proc_number(pid: int, file: str, key: str) -> int:
+    """The number on the line `key:` of a file such as status or smaps_rollup."""
+    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
+
+
+@contextlib.contextmanager
+def stopped(pid: int) -> Iterator[None]:
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def wakeups(pid: int) -> int:
+    """How often the process's threads have gone to sleep."""
+    tasks = os.listdir(f"/proc/{pid}/task")
+    return sum(proc_number(pid, f"task/{task}/status", "voluntary_ctxt_switches") for task in tasks)

@@ -1,0 +1,118 @@
+// race MODE GOOD BAD: repeats a call while a second thread swaps its argument between two values.
+// Prints how many calls passed and how many failed.
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <string_view>
+#include <thread>
+
+namespace {
+
+constexpr int kSwappedFd = 100;
+
+template <class Swap, class Call>
+[[noreturn]] void race(const Swap& swap, const Call& call) {
+  swap(0);
+  std::thread([&] {
+    for (unsigned turn = 0;; ++turn) {
+      swap(turn % 2);
+      // Dwells on each value for an uneven while.
+      for (unsigned spin = turn * 7919 % 4096; spin > 0; --spin) asm volatile("" ::: "memory");
+    }
+  }).detach();
+  std::array<int, 2> counts{};
+  const time_t deadline = time(nullptr) + 15;
+  while ((counts[0] < 300 || counts[1] < 300) && counts[0] + counts[1] < 20000 &&
+         time(nullptr) < deadline) {
+    ++counts.at(call() < 0 ? 1 : 0);
+  }
+  std::printf("%d %d\n", counts[0], counts[1]);
+  std::fflush(stdout);
+  _exit(0);
+}
+
+sockaddr_in loopback(const char* port) {
+  return {AF_INET, htons(std::atoi(port)), {htonl(INADDR_LOOPBACK)}};
+}
+
+sockaddr_un unix_path(const char* path) {
+  sockaddr_un address{AF_UNIX};
+  std::strncpy(address.sun_path, path, sizeof address.sun_path - 1);
+  return address;
+}
+
+void point_link(const char* target) {
+  if (symlink(target, "next") == 0) rename("next", "link");
+}
+
+long reach(int type, const void* address, socklen_t size) {
+  const auto* to = static_cast<const sockaddr*>(address);
+  const int fd = socket(to->sa_family, type, 0);
+  const long result =
+      type == SOCK_STREAM ? connect(fd, to, size) : sendto(fd, "x", 1, MSG_DONTWAIT, to, size);
+  close(fd);
+  return result < 0 && errno == EAGAIN ? 0 : result;
+}
+
+template <class Address>
+[[noreturn]] void race_address(int type, const std::array<Address, 2>& values) {
+  Address address{};
+  race([&](int at) { address = values.at(at); },
+       [&] { return reach(type, &address, sizeof address); });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 4) return 2;
+  const std::string_view mode = argv[1];
+  char** values = argv + 2;
+  const auto swap_link = [&](int at) { point_link(values[at]); };
+  const int type = mode.ends_with("send") ? SOCK_DGRAM : SOCK_STREAM;
+
+  if (mode == "chmod-path") {
+    sockaddr_un buffer{};
+    race([&](int at) { buffer = unix_path(values[at]); },
+         [&] { return chmod(buffer.sun_path, 0600); });
+  }
+  if (mode == "chmod-link") race(swap_link, [] { return chmod("link", 0600); });
+  if (mode == "chmod-fd") {
+    const std::array fds{open(values[0], O_RDONLY), open(values[1], O_RDONLY)};
+    race([&](int at) { dup2(fds.at(at), kSwappedFd); }, [] { return fchmod(kSwappedFd, 0600); });
+  }
+  if (mode == "unix-link") {
+    const sockaddr_un link = unix_path("link");
+    race(swap_link, [&] { return reach(SOCK_STREAM, &link, sizeof link); });
+  }
+  if (mode.starts_with("unix-")) {
+    race_address(type, std::array{unix_path(values[0]), unix_path(values[1])});
+  }
+  if (mode.starts_with("ip-")) {
+    race_address(type, std::array{loopback(values[0]), loopback(values[1])});
+  }
+  if (mode == "listen-fd") {
+    // The second socket is never bound, so it must never come to listen.
+    const std::array fds{socket(AF_INET, SOCK_STREAM, 0), socket(AF_INET, SOCK_STREAM, 0)};
+    const sockaddr_in address = loopback(values[0]);
+    if (bind(fds[0], reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return 2;
+    race([&](int at) { dup2(fds.at(at), kSwappedFd); },
+         [&] {
+           const int result = listen(kSwappedFd, 1);
+           int listening = 0;
+           socklen_t size = sizeof listening;
+           getsockopt(fds[1], SOL_SOCKET, SO_ACCEPTCONN, &listening, &size);
+           if (listening != 0) _exit(1);
+           return result;
+         });
+  }
+  return 2;
+}

@@ -1,0 +1,74 @@
+"""Each set-up step fails in turn: a clear error, status 125, nothing run and nothing left."""
+
+import collections
+import os
+import re
+
+import pytest
+
+from support import descendants, has_user_namespaces, require, tool, wait_for
+from support.calls import call, command, opened
+
+STEPS = {
+    "EMFILE": """openat openat2 socket socketpair pipe2 memfd_create epoll_create1 eventfd2
+        timerfd_create signalfd4 pidfd_open landlock_create_ruleset""",
+    "EAGAIN": "clone clone3 fork vfork",
+    "ENOSPC": "mkdir mkdirat bind epoll_ctl",
+    "ENOMEM": "listen landlock_add_rule landlock_restrict_self seccomp capset setsid sendmsg",
+}
+
+
+@pytest.fixture
+def attempt(sandlock, private, outside):
+    """Runs a command that tries to get out, and says whether it ran."""
+    escapes = {"read": opened(outside / "secret"), "ipc": call("shmat", -1, 0, 0)}
+
+    def run(program, *flags):
+        result = program("run", *flags, "--", *command(escapes))
+        assert not {"ok", "EINVAL"} & set(result.stdout.split()), "it ran unconfined"
+        if not result.stdout:
+            result.refused("sandlock")
+        wait_for(lambda: not descendants(os.getpid()), "an empty tree")
+        if result.stdout:
+            sandlock("run", "--", "true").ok()  # the failure may have hit the clean-up
+        assert not [*private.glob("run/*"), *private.glob("tmp/*")], result
+        return bool(result.stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [[], ["--tty"]], ids=["pipes", "tty"])
+def test_too_few_descriptors(sandlock, attempt, flags):
+    ran = [attempt(sandlock.under("prlimit", f"--nofile={n}"), *flags) for n in range(4, 48)]
+    assert not ran[0] and ran[-1]
+
+
+@pytest.mark.parametrize("error", STEPS)
+def test_each_call_fails_in_turn(sandlock, attempt, work, error):
+    names = ",".join(f"?{name}" for name in STEPS[error].split())
+    strace = [tool("strace"), "-f", "-o", work / "trace", "-e", f"trace={names},execve"]
+    assert attempt(sandlock.under(*strace))
+    set_up = (work / "trace").read_text().rpartition("execve(")[0]
+    # strace counts each process's calls apart.
+    counts = collections.Counter(re.findall(r"^(\d+) +(?!execve)(\w+)\(", set_up, re.MULTILINE))
+    faults = {
+        (name, nth)
+        for (_, name), count in counts.items()
+        for nth in range(1, count + 1)
+        if nth <= 8 or nth > count - 8 or nth % 8 == 0
+    }
+    ran = []
+    for name, nth in sorted(faults):
+        print(name, nth)
+        ran.append(
+            attempt(sandlock.under(*strace, "-e", f"inject={name}:error={error}:when={nth}"))
+        )
+    assert not all(ran)
+
+
+@pytest.mark.parametrize("options", ["ro", "nr_inodes=1"], ids=["read-only", "full"])
+@pytest.mark.parametrize("folder", ["run", "tmp"])
+def test_a_full_or_read_only_disk(sandlock, attempt, private, folder, options):
+    require(has_user_namespaces(), "user namespaces")
+    mount = f'mount -t tmpfs -o mode=700,{options} none {private / folder} && exec "$@"'
+    assert not attempt(sandlock.under("unshare", "-rm", "sh", "-c", mount, "sh"))

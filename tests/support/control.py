@@ -1,0 +1,44 @@
+"""A client of the control protocol, written from sandlock-protocol(7)."""
+
+import json
+import os
+import socket
+import struct
+from typing import Any
+
+from .waiting import PATIENCE
+
+
+def frame(body: Any) -> bytes:
+    """A dict gets the version added; bytes go as they are."""
+    text = body if isinstance(body, bytes) else json.dumps({"v": 1, **body}).encode()
+    return struct.pack("!I", len(text)) + text
+
+
+def socket_path(name: str) -> str:
+    return f"{os.environ['SANDLOCK_RUNTIME_DIR']}/{name}.sock"
+
+
+class Control(socket.socket):
+    def __init__(self, name: str) -> None:
+        super().__init__(socket.AF_UNIX)
+        self.settimeout(PATIENCE)
+        self.connect(socket_path(name))
+
+    def _exactly(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size and (chunk := self.recv(size - len(data))):
+            data += chunk
+        return data
+
+    def receive(self) -> Any:
+        """The next frame, or None after a hang-up."""
+        try:
+            header = self._exactly(4)
+        except ConnectionResetError:
+            return None
+        return json.loads(self._exactly(struct.unpack("!I", header)[0])) if header else None
+
+    def request(self, kind: str, **fields: Any) -> Any:
+        self.sendall(frame({"type": kind, **fields}))
+        return self.receive()
