@@ -1,0 +1,78 @@
+"""--no-supervisor, and sandlock inside sandlock."""
+
+import os
+import subprocess
+
+import pytest
+
+from support import SANDLOCK, guest
+from support.calls import AT_FDCWD, DENIED, REFUSED, assert_all, call, confined, connect, opened
+
+
+def test_it_execs_in_place(sandlock):
+    process = sandlock.popen("run", "--no-supervisor", "-e", "echo $$; exit 3")
+    assert int(process.communicate(timeout=30)[0]) == process.pid
+    assert process.returncode == 3
+    assert sandlock("run", "--no-supervisor", "--", "missing").returncode == 127
+
+
+def test_it_applies_the_kernels_part(anywhere, serve, outside, work):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        probes = {
+            "read": opened(outside / "secret"),
+            "tcp": connect(serve().target),
+            "kill": call("kill", other.pid, 0),
+            "ptrace": call("ptrace", 2, 0, 0, 0),
+        }
+        assert_all(confined(anywhere, probes, "--no-supervisor"), REFUSED)
+    granted = {
+        "create": opened(work / "new", os.O_CREAT | os.O_WRONLY),
+        "chmod": call("fchmodat", AT_FDCWD, work / "new", 0o600),
+    }
+    assert_all(confined(anywhere, granted, "--no-supervisor", "-w", work), "ok")
+
+
+def test_on_an_old_kernel_it_refuses_or_still_holds(sandlock, abi, serve):
+    old, server = sandlock.at_abi(abi), serve()
+    attempt = old("run", "--no-supervisor", "--", "true")
+    if attempt.returncode:
+        attempt.refused("--allow-degraded")
+    else:
+        assert_all(confined(old, {"tcp": connect(server.target)}, "--no-supervisor"), REFUSED)
+
+
+def test_it_says_what_it_gives_up(sandlock):
+    assert "metadata" in sandlock("run", "--no-supervisor", "--", "true").ok().stderr
+    assert sandlock("run", "--no-supervisor", "--quiet", "--", "true").ok().stderr == ""
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--timeout 5",
+        "--max-memory 1G",
+        "--max-processes 9",
+        "--net-allow 127.0.0.1:1",
+        "--net-local",
+        "--name one",
+        "--tty",
+        "--explain",
+        "--status-fd 1",
+    ],
+)
+def test_it_refuses_what_needs_a_supervisor(sandlock, flags):
+    result = sandlock("run", "--no-supervisor", *flags.split(), "--", "echo", "ran")
+    assert "ran" not in result.refused(flags.split()[0]).stdout.split()
+
+
+def test_a_nested_run_refuses_with_the_reason(sandlock):
+    result = sandlock.run("--", SANDLOCK, "run", "--", "echo", "ran")
+    assert result.refused("--no-supervisor").stdout == ""
+
+
+def test_a_nested_unsupervised_run_only_narrows(sandlock, work, outside):
+    (work / "mine").touch()
+    probes = {"outside": opened(outside / "secret"), "mine": opened(work / "mine")}
+    outer = sandlock.under(SANDLOCK, "run", "-r", work, "-r", guest("calls"), "--")
+    assert_all(confined(outer, probes, "--no-supervisor", "-r", outside), DENIED)
+    assert confined(outer, probes, "--no-supervisor", "-r", work)["mine"] == "ok"
