@@ -1,0 +1,1 @@
+"""Faults and load, for longer than a test may take."""
