@@ -56,7 +56,7 @@ void point_link(const char* target) {
 
 long reach(int type, const void* address, socklen_t size) {
   const auto* to = static_cast<const sockaddr*>(address);
-  const int fd = socket(to->sa_family, type, 0);
+  const int fd = socket(to->sa_family, type | (to->sa_family == AF_UNIX ? SOCK_NONBLOCK : 0), 0);
   const long result =
       type == SOCK_STREAM ? connect(fd, to, size) : sendto(fd, "x", 1, MSG_DONTWAIT, to, size);
   close(fd);

@@ -149,7 +149,7 @@ def test_an_inner_shell_can_suspend_itself(terminal, run):
 def test_vim_is_suspended_and_resumed(terminal, run, work):
     shell = terminal()
     shell.line(f"{run} vim -u NONE -i NONE -n note")
-    shell.expect_screen("[New]")
+    shell.expect_screen("[New")
     shell.send(CTRL_Z)
     assert "Stopped" in shell.prompt()
     shell.line("fg")
@@ -161,7 +161,7 @@ def test_vim_is_suspended_and_resumed(terminal, run, work):
 
 def test_resize(terminal, run):
     shell = terminal()
-    shell.line(f"{run} sh -c 'trap \"stty size; kill \\$!\" WINCH; sleep 300 & echo up$?; wait'")
+    shell.line(f"{run} sh -c 'trap \"stty size; kill \\$!\" WINCH; (echo up$?; exec sleep 300) & wait'")
     shell.expect("up0")
     shell.resize(41, 133)
     shell.expect("41 133")
@@ -169,7 +169,7 @@ def test_resize(terminal, run):
 
 def test_hang_up_reaches_the_command(terminal, run, work):
     shell = terminal()
-    shell.line(f"{run} sh -c 'trap \"echo hup > said\" HUP; sleep 300 & echo up$?; wait'")
+    shell.line(f"{run} sh -c 'trap \"echo hup > said\" HUP; (echo up$?; exec sleep 300) & wait'")
     shell.expect("up0")
     shell.hang_up()
     assert wait_for_file(work / "said") == "hup\n"

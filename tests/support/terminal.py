@@ -20,6 +20,10 @@ from .processes import process_stat
 from .program import words
 from .waiting import PATIENCE, wait_for
 
+UNFINISHED = re.compile(rb"\x1b(\[[0-?]*)?\Z")
+# Keyboard settings and queries, which draw nothing.
+UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[([<=>][0-?]*[@-~]|\?[0-?]*[mnu])")
+
 
 class Terminal:
     """`output` holds every byte so far. expect() searches from where the last match ended."""
@@ -91,8 +95,9 @@ class Terminal:
     def screen(self) -> list[str]:
         """The rows that a user would see now."""
         self.read()
-        self._emulator.feed(bytes(self.output[self._drawn :]))
-        self._drawn = len(self.output)
+        new = UNFINISHED.sub(b"", bytes(self.output[self._drawn :]))
+        self._drawn += len(new)
+        self._emulator.feed(UNKNOWN_TO_PYTE.sub(b"", new))
         return [row.rstrip() for row in self._screen.display]
 
     def expect_screen(self, text: str) -> None:
