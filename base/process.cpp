@@ -1,0 +1,65 @@
+#include "base/process.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/path.hpp"
+#include "base/text.hpp"
+
+namespace sandlock {
+
+std::optional<ProcessInfo> read_process(pid_t pid) {
+  const auto text = read_file(cat("/proc/", pid, "/stat"));
+  // The name may hold anything, so the fields are counted from its last bracket.
+  const size_t name_end = text ? text->rfind(')') : std::string::npos;
+  if (!text || name_end == std::string::npos) return std::nullopt;
+  const auto fields = words(std::string_view(*text).substr(name_end + 1));
+  if (fields.size() < 20) return std::nullopt;
+  const auto number = [&](size_t at) { return to_number<int>(fields[at]).value_or(0); };
+  return ProcessInfo{.pid = pid,
+                     .parent = number(1),
+                     .group = number(2),
+                     .session = number(3),
+                     .state = fields[0][0],
+                     .threads = number(17),
+                     .start_time = to_number<std::uint64_t>(fields[19]).value_or(0)};
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  std::vector<int> numbers;
+  if (const Fd handle = open_path(folder, O_RDONLY | O_DIRECTORY)) {
+    for_each_entry(handle.get(), [&](const char* name, unsigned char) {
+      if (const auto number = to_number<int>(name)) numbers.push_back(*number);
+    });
+  }
+  return numbers;
+}
+
+std::string_view proc_field(std::string_view text, std::string_view key) {
+  const std::string mark = cat('\n', key, ':');
+  const size_t at = text.find(mark);
+  if (at == std::string_view::npos) return {};
+  text.remove_prefix(at + mark.size());
+  text = trim(text.substr(0, text.find('\n')));
+  return text.substr(0, text.find_first_of(" \t"));
+}
+
+Fd open_pidfd(pid_t pid, unsigned flags) {
+  return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, flags)));
+}
+
+bool signal_process(const ProcessInfo& process, int signal) {
+  const Fd handle = open_pidfd(process.pid);
+  // Checked after opening, so the handle is the process that we meant.
+  const auto now = read_process(process.pid);
+  if (!now || now->start_time != process.start_time) return false;
+  if (handle) {
+    if (syscall(SYS_pidfd_send_signal, handle.get(), signal, nullptr, 0) == 0) return true;
+    if (errno == ESRCH) return false;
+  }
+  return kill(process.pid, signal) == 0;  // a container's filter refused the pidfd calls
+}
+
+}  // namespace sandlock
