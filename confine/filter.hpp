@@ -1,0 +1,57 @@
+// The seccomp filter: its variants, and putting one in force.
+#pragma once
+
+#include <linux/filter.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+
+namespace sandlock::confine {
+
+// NOLINTNEXTLINE(performance-enum-size): the values are combined as `unsigned`
+enum Trait : unsigned {
+  kBrokered = 1U << 0U,        // there is a broker; without one, what it would judge is refused
+  kTrapMetadata = 1U << 1U,    // chmod and its kin
+  kTrapSignals = 1U << 2U,     // in place of Landlock's signal scope
+  kGuardIoctlOpen = 1U << 3U,  // in place of its device ioctl right
+  kGuardTruncate = 1U << 4U,   // in place of its truncate right
+  kTrapSend = 1U << 5U,        // sendmsg, whose address is in memory
+  kTrapReceive = 1U << 6U,     // so that our DNS answers seem to come from the name server
+  kTrapSocket = 1U << 7U,      // the broker makes each socket, since it cannot fetch one later
+  kNoDatagrams = 1U << 8U,
+  kNoInternet = 1U << 9U,
+  kNoUnixSockets = 1U << 10U,
+  kPinCores = 1U << 11U,
+  kTrapPaths = 1U << 12U,  // for --explain
+};
+
+struct FilterShape {
+  unsigned traits = 0;
+  std::vector<std::string> denied;   // names and groups
+  std::vector<std::string> allowed;  // groups
+};
+
+using Filter = std::vector<sock_filter>;
+
+// With libseccomp. Throws PolicyError for an unknown name.
+Filter compile_filter(const FilterShape& shape);
+// The built-in copy if there is one, else compile_filter.
+Filter make_filter(const FilterShape& shape);
+
+struct PrecompiledFilter {
+  unsigned traits;
+  unsigned first;  // index into precompiled_code()
+  unsigned size;
+};
+std::span<const PrecompiledFilter> precompiled_filters();
+std::span<const sock_filter> precompiled_code();
+
+// Confines this thread, and returns the broker's end.
+Fd install_brokered_filter(const Filter& filter);
+// Confines every thread.
+void install_plain_filter(const Filter& filter);
+
+}  // namespace sandlock::confine

@@ -1,0 +1,301 @@
+// What the filter allows, refuses and hands to the broker.
+#include <linux/fs.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "confine/filter.hpp"
+#include "confine/path_calls.hpp"
+#include "confine/syscalls.hpp"
+
+namespace sandlock::confine {
+namespace {
+
+using Action = std::uint32_t;
+using Condition = scmp_arg_cmp;
+
+constexpr Action kNotPermitted = SCMP_ACT_ERRNO(EPERM);
+constexpr Action kNoAccess = SCMP_ACT_ERRNO(EACCES);
+constexpr Action kUnknown = SCMP_ACT_ERRNO(ENOSYS);
+
+Condition masked(unsigned argument, std::uint64_t mask, std::uint64_t value) {
+  return {argument, SCMP_CMP_MASKED_EQ, mask, value};
+}
+// The kernel reads only the low half of an int, so the high half must not defeat a match.
+Condition is(unsigned argument, std::uint32_t value) {
+  return masked(argument, UINT32_MAX, value);
+}
+Condition has(unsigned argument, std::uint32_t bits) {
+  return masked(argument, bits, bits);
+}
+Condition is_not(unsigned argument, std::uint64_t value) {
+  return {argument, SCMP_CMP_NE, value, 0};
+}
+Condition above(unsigned argument, std::uint64_t value) {
+  return {argument, SCMP_CMP_GT, value, 0};
+}
+
+class Rules {
+ public:
+  explicit Rules(unsigned traits) : traits_(traits) {}
+
+  [[nodiscard]] bool with(Trait trait) const { return (traits_ & trait) != 0; }
+  [[nodiscard]] Action judged() const { return with(kBrokered) ? SCMP_ACT_NOTIFY : kNotPermitted; }
+
+  void allow(std::string_view names) {
+    for (const std::string_view name : words(names)) {
+      if (const int number = syscall_number(name); number >= 0) reviewed_.insert(number);
+    }
+  }
+
+  // A rule with no conditions replaces all earlier ones for its call, and later ones lose to it.
+  void add(std::string_view names, Action action, const std::vector<Condition>& conditions = {}) {
+    allow(names);
+    for (const std::string_view name : words(names)) {
+      const int number = syscall_number(name);
+      if (number < 0) continue;
+      std::vector<Rule>& rules = rules_[number];
+      if (conditions.empty()) rules.clear();
+      if (rules.empty() || !rules.front().conditions.empty()) rules.push_back({action, conditions});
+    }
+  }
+
+  [[nodiscard]] Filter compile() const {
+    const std::unique_ptr<void, decltype(&seccomp_release)> context(seccomp_init(SCMP_ACT_ALLOW),
+                                                                    seccomp_release);
+    const auto must = [](int result) {
+      if (result < 0) fail("compile the seccomp filter", -result);
+    };
+    must(seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, kUnknown));
+    must(seccomp_attr_set(context.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
+    for (const auto& [number, rules] : rules_) {
+      for (const Rule& rule : rules) {
+        must(seccomp_rule_add_array(context.get(), rule.action, number, rule.conditions.size(),
+                                    rule.conditions.data()));
+      }
+    }
+    const Fd file = make_memfd("filter");
+    must(seccomp_export_bpf(context.get(), file.get()));
+    lseek(file.get(), 0, SEEK_SET);
+    const std::string bytes = read_all(file.get()).value_or("");
+    if (bytes.empty()) fail("read the seccomp filter");
+
+    Filter filter = allowlist();
+    const size_t start = filter.size();
+    filter.resize(start + bytes.size() / sizeof(sock_filter));
+    std::memcpy(&filter[start], bytes.data(), bytes.size());
+    return filter;
+  }
+
+ private:
+  struct Rule {
+    Action action;
+    std::vector<Condition> conditions;
+  };
+
+  // The allowlist as runs of numbers, ahead of libseccomp's code. A rule for each allowed call
+  // would double the program, which the kernel compiles anew for every sandbox.
+  [[nodiscard]] Filter allowlist() const {
+    std::vector<std::pair<unsigned, unsigned>> runs;
+    for (const unsigned number : reviewed_) {
+      if (runs.empty() || runs.back().second + 1 != number) runs.emplace_back(number, number);
+      runs.back().second = number;
+    }
+    Filter code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+    auto left = static_cast<std::uint8_t>(2 * runs.size());
+    for (const auto& [first, last] : runs) {
+      code.push_back(BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, first, 0, --left));
+      code.push_back(BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last, 0, left--));
+    }
+    code.push_back(BPF_STMT(BPF_RET | BPF_K, kUnknown));
+    return code;
+  }
+
+  unsigned traits_;
+  std::set<unsigned> reviewed_;
+  std::map<int, std::vector<Rule>> rules_;
+};
+
+void confine_processes(Rules& rules) {
+  for (const unsigned flag : {CLONE_NEWNS, CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
+                              CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET}) {
+    rules.add("clone", kNotPermitted, {has(0, flag)});
+  }
+  rules.add("unshare", kNotPermitted, {above(0, CLONE_SYSVSEM | CLONE_FILES | CLONE_FS)});
+  rules.add("unshare", kNotPermitted, {has(0, CLONE_NEWNS)});
+  // A process that outlived its broker could otherwise answer its own calls.
+  rules.add("seccomp", SCMP_ACT_ERRNO(EBUSY), {has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
+  if (rules.with(kBrokered)) {
+    // The broker could not read the arguments of a process that is not dumpable.
+    rules.add("prctl", SCMP_ACT_ERRNO(0), {is(0, PR_SET_DUMPABLE), is(1, 0)});
+  }
+
+  // A process may name itself as 0 for free.
+  if (rules.with(kPinCores)) rules.add("sched_setaffinity", rules.judged());
+  rules.add("sched_setaffinity sched_setparam sched_setscheduler sched_setattr", rules.judged(),
+            {is_not(0, 0)});
+  rules.add("prlimit64", rules.judged(), {is_not(0, 0), is_not(2, 0)});
+  rules.add("setpriority ioprio_set", rules.judged(), {is_not(1, 0)});
+  rules.add("setpriority", rules.judged(), {is_not(0, PRIO_PROCESS)});
+  rules.add("ioprio_set", rules.judged(), {is_not(0, 1)});
+
+  if (!rules.with(kTrapSignals)) return;
+  rules.add("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal",
+            rules.judged());
+  // These aim SIGIO at a process, or at a terminal's foreground group.
+  for (const int request : {F_SETOWN, F_SETOWN_EX}) {
+    rules.add("fcntl", rules.judged(), {is(1, request)});
+  }
+  rules.add("fcntl", rules.judged(), {is(1, F_SETFL), has(2, O_ASYNC)});
+  rules.add("ioctl", rules.judged(), {is(1, FIOASYNC)});
+  for (const int request : {FIOSETOWN, SIOCSPGRP}) {
+    rules.add("ioctl", kNotPermitted, {is(1, request)});
+  }
+}
+
+void confine_files(Rules& rules) {
+  for (const unsigned request : {TIOCSTI, TIOCLINUX, TIOCSETD}) {
+    rules.add("ioctl", kNotPermitted, {is(1, request)});
+  }
+  // These change a file or folder through a read-only descriptor, unseen by Landlock: its
+  // generation, encryption and verity, and btrfs subvolumes. They are matched by type and number.
+  for (const unsigned request : {0x7602, 0x6604, 0x6613, 0x6685, 0x9401, 0x940e, 0x940f, 0x9417,
+                                 0x9418, 0x941a, 0x9425, 0x943f}) {
+    rules.add("ioctl", kNotPermitted, {masked(1, 0xffff, request)});
+  }
+  rules.add("fcntl", kNoAccess, {is(1, F_SETLEASE)});  // a lease stalls outside writers
+  if (rules.with(kTrapMetadata)) {
+    rules.add(find_syscall_group("metadata")->calls, rules.judged());
+    for (const unsigned request : {FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR}) {
+      rules.add("ioctl", rules.judged(), {is(1, request)});
+    }
+  }
+
+  const auto refuse_open = [&](unsigned mask, unsigned flags) {
+    rules.add("open", kNoAccess, {masked(1, mask | O_PATH, flags)});
+    rules.add("openat", kNoAccess, {masked(2, mask | O_PATH, flags)});
+    rules.add("openat2", kUnknown);  // its flags are in memory
+  };
+  // Access mode 3 needs no right at all, yet gives a descriptor for ioctl.
+  if (rules.with(kGuardIoctlOpen) || rules.with(kGuardTruncate)) refuse_open(O_ACCMODE, O_ACCMODE);
+  if (rules.with(kGuardTruncate)) {
+    refuse_open(O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC);
+    rules.add("truncate", rules.judged());
+  }
+}
+
+// Unix sockets, TCP, UDP, and the netlink family that lists interfaces.
+void confine_socket_kinds(Rules& rules) {
+  constexpr unsigned kTypeMask = 0xf;
+  constexpr Action kNoFamily = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+  rules.add("socketpair", kNoFamily, {is_not(0, AF_UNIX)});
+  if (rules.with(kNoDatagrams)) {
+    for (const unsigned type : {SOCK_DGRAM, SOCK_RAW}) {
+      rules.add("socketpair", rules.judged(), {masked(1, kTypeMask, type)});
+    }
+  }
+  if (rules.with(kTrapSocket)) {
+    rules.add("socket", rules.judged());
+    return;
+  }
+  rules.add("socket", kNoFamily, {above(0, AF_NETLINK)});
+  for (unsigned family = 0; family < AF_NETLINK; ++family) {
+    if (family == AF_UNIX) {
+      if (rules.with(kNoUnixSockets)) rules.add("socket", kNoAccess, {is(0, family)});
+    } else if (family != AF_INET && family != AF_INET6) {
+      rules.add("socket", kNoFamily, {is(0, family)});
+    } else if (rules.with(kNoInternet)) {
+      rules.add("socket", kNoAccess, {is(0, family)});
+    } else {
+      // What is left is SOCK_STREAM and SOCK_DGRAM, for which only TCP and UDP are this low.
+      for (const Condition& odd :
+           {above(2, IPPROTO_UDP), is(2, IPPROTO_ICMP), has(1, 3), has(1, 4), has(1, 8)}) {
+        rules.add("socket", SCMP_ACT_ERRNO(EPROTONOSUPPORT), {is(0, family), odd});
+      }
+      if (!rules.with(kBrokered)) rules.add("socket", kNoAccess, {is(0, family), has(1, 2)});
+    }
+  }
+  rules.add("socket", kNoFamily, {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)});
+}
+
+void confine_sockets(Rules& rules) {
+  confine_socket_kinds(rules);
+  // Source routes and multicast reports send packets to hosts that no call has named.
+  for (const int option : {IP_OPTIONS, IP_ADD_MEMBERSHIP, IP_ADD_SOURCE_MEMBERSHIP,
+                           MCAST_JOIN_GROUP, MCAST_JOIN_SOURCE_GROUP}) {
+    rules.add("setsockopt", kNotPermitted, {is(1, IPPROTO_IP), is(2, option)});
+  }
+  for (const int option : {IPV6_RTHDR, IPV6_2292PKTOPTIONS, IPV6_JOIN_GROUP, MCAST_JOIN_GROUP,
+                           MCAST_JOIN_SOURCE_GROUP}) {
+    rules.add("setsockopt", kNotPermitted, {is(1, IPPROTO_IPV6), is(2, option)});
+  }
+  // Fast Open connects without calling connect.
+  constexpr Action kNoFastOpen = SCMP_ACT_ERRNO(EOPNOTSUPP);
+  rules.add("sendmsg", kNoFastOpen, {has(2, MSG_FASTOPEN)});
+  rules.add("sendto sendmmsg", kNoFastOpen, {has(3, MSG_FASTOPEN)});
+  if (!rules.with(kBrokered)) return;
+
+  rules.add("connect bind listen", rules.judged());
+  if (!rules.with(kNoDatagrams)) {
+    rules.add("sendto", rules.judged(), {masked(3, MSG_FASTOPEN, 0), is_not(4, 0)});
+  }
+  if (rules.with(kTrapSend)) rules.add("sendmsg sendmmsg", rules.judged());
+  if (rules.with(kTrapReceive)) {
+    rules.add("recvfrom", rules.judged(), {is_not(4, 0)});
+    rules.add("recvmsg", rules.judged());
+  }
+}
+
+void deny_extra(Rules& rules, const FilterShape& shape, const std::string& name) {
+  if (std::ranges::count(shape.allowed, name) > 0) {
+    throw PolicyError(cat(quote(name), " is both allowed and denied; drop one of the two"));
+  }
+  const SyscallGroup* group = find_syscall_group(name);
+  if (group == nullptr && syscall_number(name) == kUnknownSyscall) {
+    std::vector<std::string> known;
+    for (const SyscallGroup& each : syscall_groups()) {
+      known.emplace_back(each.name);
+      for (const std::string_view call : words(each.calls)) known.emplace_back(call);
+    }
+    throw PolicyError(cat("--extra-deny-syscall: ", quote(name), " is not a system call or a group",
+                          suggestion(name, known)));
+  }
+  rules.add(group != nullptr ? group->calls : name, kNotPermitted);
+}
+
+}  // namespace
+
+Filter compile_filter(const FilterShape& shape) {
+  Rules rules(shape.traits);
+  for (const SyscallGroup& group : syscall_groups()) {
+    if (group.allowed || std::ranges::count(shape.allowed, group.name) > 0) {
+      rules.allow(group.calls);
+    } else {
+      rules.add(group.calls, kNotPermitted);
+    }
+  }
+  confine_processes(rules);
+  confine_files(rules);
+  confine_sockets(rules);
+  if (rules.with(kTrapPaths)) rules.add(kPathCalls, rules.judged());
+  for (const std::string& name : shape.denied) deny_extra(rules, shape, name);
+  return rules.compile();
+}
+
+}  // namespace sandlock::confine

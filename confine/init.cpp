@@ -1,0 +1,173 @@
+// Landlock and seccomp confine threads, and init has three, each more confined than the last:
+//
+//   janitor   shared layer                        ends the sandbox if the supervisor dies
+//   launcher  shared layer, seccomp               starts commands that bring their own file layer
+//   main      shared layer, seccomp, file layer   starts all other commands, and reaps
+//
+// The janitor is outside the filter because the filter's broker dies with the supervisor. The
+// workload reaches none of them: init is not dumpable, and reads only from the supervisor.
+#include "confine/init.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <future>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/signals.hpp"
+#include "base/tree.hpp"
+#include "confine/launch.hpp"
+
+namespace sandlock::confine {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kFailure = 125;
+
+void await_input(int fd) {
+  pollfd input{fd, POLLIN, 0};
+  retry([&] { return poll(&input, 1, -1); });
+}
+
+[[noreturn]] void give_up(int lifeline, const std::exception& error) {
+  write_all(lifeline, error.what());
+  _exit(kFailure);
+}
+
+void end_everything(std::chrono::milliseconds grace) {
+  const Lister list = [] { return descendants(getpid()); };
+  const auto deadline = std::chrono::steady_clock::now() + grace;
+  if (has_children()) signal_tree(list, SIGTERM, /*wake=*/true);
+  while (has_children()) {
+    if (std::chrono::steady_clock::now() >= deadline) {
+      if (getpid() == 1) return;  // the kernel empties a pid namespace when we exit
+      kill_round(list());
+    }
+    while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
+// Held while a command starts, so that none starts behind the janitor's back.
+struct Gate {
+  std::mutex mutex;
+  bool closed = false;
+
+  template <class Start>
+  void pass(const Start& start) {
+    const std::lock_guard lock(mutex);
+    if (!closed) start();
+  }
+};
+
+[[noreturn]] void run_janitor(const InitPlan& plan, int lifeline, std::future<Fd> listener,
+                              Gate& gate) {
+  send_with_fds(lifeline, {&kInitOk, 1},
+                std::array{listener.get().get(), open_path("/", O_PATH).get()});
+  await_input(lifeline);
+  gate.pass([&] { gate.closed = true; });
+  end_everything(plan.grace);
+  if (!plan.tmpdir.empty()) remove_tree(plan.tmpdir);
+  _exit(0);
+}
+
+void run_launcher(const InitPlan& plan, const InitSockets& sockets, Gate& gate) try {
+  for (;;) {
+    await_input(sockets.separate_layer);
+    Launch launch;
+    if (!launch.receive(sockets.separate_layer)) return;
+    gate.pass([&] { launch.start_kept(plan.limits); });
+  }
+} catch (const std::exception& error) {
+  give_up(sockets.lifeline, error);
+}
+
+// The command that is init's own child, if there is one.
+struct DirectCommand {
+  pid_t pid = -1;
+  Fd channel;
+};
+
+void reap(DirectCommand& command, int lifeline) {
+  for (;;) {
+    int status = 0;
+    const pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED);
+    if (pid < 0) write_all(lifeline, {&kInitOk, 1});
+    if (pid <= 0) return;
+    if (pid != command.pid) continue;
+    report_status(command.channel.get(), status);
+    if (!WIFSTOPPED(status)) command.pid = -1;
+  }
+}
+
+[[noreturn]] void serve(const InitPlan& plan, const InitSockets& sockets, Gate& gate) {
+  const Fd children = make_signalfd({SIGCHLD});
+  std::array<pollfd, 2> inputs{{{children.get(), POLLIN, 0}, {sockets.shared_layer, POLLIN, 0}}};
+  DirectCommand command;
+  for (;;) {
+    retry([&] { return poll(inputs.data(), inputs.size(), -1); });
+    if (inputs[0].revents != 0 && next_signal(children.get())) reap(command, sockets.lifeline);
+    if (inputs[1].revents == 0) continue;
+    Launch launch;
+    if (!launch.receive(sockets.shared_layer)) {
+      inputs[1].fd = -1;
+    } else if (launch.direct()) {
+      gate.pass([&] { command = {launch.start(plan.limits), launch.take_channel()}; });
+    } else {
+      gate.pass([&] { launch.start_kept(plan.limits); });
+    }
+  }
+}
+
+void leave_the_caller(const InitPlan& plan, const InitSockets& sockets) {
+  mask_all_signals(true);
+  // A signal to the supervisor's group must not take both cleaners at once.
+  check(setpgid(0, 0), "start a process group");
+  close_others(0, std::array{sockets.lifeline, sockets.shared_layer, sockets.separate_layer,
+                             plan.ruleset.fd()});
+  // Descriptors 0 to 2 stay taken, so that a command's streams never arrive there.
+  for (int stream = 0; stream < 3; ++stream) check(open("/", O_PATH), "open the root folder");
+  prctl(PR_SET_NAME, "sandlock-init");
+  check(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper");
+}
+
+}  // namespace
+
+void run_init(const InitPlan& plan, const InitSockets& sockets) {
+  Gate gate;
+  std::promise<Fd> listener;
+  try {
+    leave_the_caller(plan, sockets);
+    // Mounts come first: Landlock forbids them, and its rules must be on what they show.
+    enter_view(plan.view);
+    add_grants(plan.ruleset, plan.grants);
+    // Not before the view, whose id maps only a dumpable process can write.
+    check(prctl(PR_SET_DUMPABLE, 0), "hide init's memory");
+    drop_privileges();
+    enforce_shared_layer(plan.enforcement);
+    std::thread(run_janitor, std::cref(plan), sockets.lifeline, listener.get_future(),
+                std::ref(gate))
+        .detach();
+    Fd broker_end = install_brokered_filter(plan.filter);
+    std::thread(run_launcher, std::cref(plan), std::cref(sockets), std::ref(gate)).detach();
+    listener.set_value(std::move(broker_end));
+    // The first command's streams and program join the file layer, so it is sealed only now.
+    await_input(sockets.shared_layer);
+    if (!enforce_ruleset(plan.ruleset.fd())) fail("enforce Landlock");
+    close(plan.ruleset.fd());
+    serve(plan, sockets, gate);
+  } catch (const std::system_error& error) {
+    give_up(sockets.lifeline,
+            SandboxError("cannot start a thread: " + describe_errno(error.code().value())));
+  } catch (const std::exception& error) {
+    give_up(sockets.lifeline, error);
+  }
+}
+
+}  // namespace sandlock::confine

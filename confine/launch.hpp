@@ -1,0 +1,47 @@
+// Starting one command from inside the sandbox.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "confine/messages.hpp"
+#include "confine/privileges.hpp"
+
+namespace sandlock::confine {
+
+// Tries each of `paths` as execvp does. `argv[-1]` must be free for the shell that runs a script
+// with no #! line. Returns the errno value that best explains the failure.
+int execute(char* const* paths, char** argv, char* const* envp);
+
+// Everything is laid out on receipt, so that nothing is allocated after a fork.
+class Launch {
+ public:
+  // False once the supervisor is gone.
+  bool receive(int socket);
+
+  [[nodiscard]] bool direct() const { return message_.direct; }
+  // Starts the command as our child, and returns its pid, or -1.
+  pid_t start(const ProcessLimits& limits);
+  // Starts it under a keeper: a subreaper for this one command, which reports on it.
+  void start_kept(const ProcessLimits& limits);
+  Fd take_channel() { return std::move(fds_.front()); }
+
+ private:
+  [[nodiscard]] int channel() const { return fds_.front().get(); }
+  [[noreturn]] void become_command(const ProcessLimits& limits);
+  [[noreturn]] void become_keeper(const ProcessLimits& limits);
+  [[nodiscard]] bool enter_session() const;
+
+  LaunchMessage message_;
+  std::vector<Fd> fds_;
+  std::string text_;
+  std::vector<char*> strings_;  // the folder, then three lists that each end in null
+};
+
+// Tells the supervisor that the command stopped or exited.
+void report_status(int channel, int status);
+
+}  // namespace sandlock::confine

@@ -1,0 +1,126 @@
+#include "confine/protections.hpp"
+
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "policy/checks.hpp"
+#include "policy/net_rules.hpp"
+
+namespace sandlock::confine {
+namespace {
+
+constexpr std::array kFirstAbiWith{2, 3, 4, 5, 6, 6};
+
+bool listed(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+void check_host(const Host& host, bool supervised) {
+  if (host.abi == 0) {
+    throw PolicyError(
+        "this kernel has no Landlock; use Linux 5.13 or later with 'landlock' in its lsm= list");
+  }
+  if (!host.seccomp) throw PolicyError("this kernel has no seccomp filters, which sandlock needs");
+  if (supervised && host.nested) {
+    throw PolicyError(
+        "a nested sandbox cannot have a supervisor, because the kernel allows one seccomp listener "
+        "for a process; add --no-supervisor");
+  }
+}
+
+unsigned socket_traits(const Policy& policy, const Host& host) {
+  const bool names = std::ranges::any_of(
+      policy.net_allow, [](const std::string& rule) { return !parse_net_rule(rule).name.empty(); });
+  const bool sends = !policy.net_allow.empty() || !policy.net_deny.empty() || policy.net_local ||
+                     !policy.net_allow_bind.empty() || !policy.net_deny_bind.empty() ||
+                     !policy.unix_allow.empty();
+  if (!host.takes_fds) return kTrapSocket | (host.has_datagrams() ? 0U : kNoDatagrams);
+  // From ABI 10 Landlock refuses every addressed datagram, which is all that "no network" needs.
+  return (sends || host.abi < 10 ? kTrapSend : 0U) | (names ? kTrapReceive : 0U);
+}
+
+}  // namespace
+
+Host Host::probe() {
+  // The calls are made with bad arguments, so that their errors tell who answered.
+  Host host{.abi = landlock_abi()};
+  syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, nullptr);
+  host.nested = errno == EBUSY;
+  host.seccomp = host.nested || errno == EFAULT;
+  syscall(SYS_pidfd_getfd, -1, 0, 0);
+  host.takes_fds = errno == EBADF;
+  syscall(SYS_pidfd_open, -1, 0);
+  host.takes_fds = host.takes_fds && errno == EINVAL;
+  return host;
+}
+
+Mechanism Host::mechanism(Protection protection, bool supervised) const {
+  if (abi >= kFirstAbiWith.at(static_cast<size_t>(protection))) return Mechanism::Landlock;
+  if (abi == 0 || !seccomp || protection == Protection::Refer) return Mechanism::None;
+  return supervised || protection != Protection::Signals ? Mechanism::Seccomp : Mechanism::None;
+}
+
+Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised) : host_(host) {
+  check_host(host, supervised);
+  for (size_t at = 0; at < mechanisms_.size(); ++at) {
+    const std::string_view name = kProtectionNames.at(at);
+    if (listed(policy.disable, name)) continue;
+    mechanisms_.at(at) = host.mechanism(static_cast<Protection>(at), supervised);
+    if (mechanisms_.at(at) == Mechanism::None && !listed(policy.allow_degraded, name)) {
+      throw PolicyError(cat(name, " needs Landlock ABI ", kFirstAbiWith.at(at), " and this is ABI ",
+                            host.abi, "; --allow-degraded ", name, " runs without it"));
+    }
+  }
+
+  const auto when = [](bool needed, Trait trait) { return needed ? unsigned{trait} : 0U; };
+  filter_.traits = when(by(Protection::Truncate) == Mechanism::Seccomp, kGuardTruncate) |
+                   when(by(Protection::IoctlDevice) == Mechanism::Seccomp, kGuardIoctlOpen) |
+                   when(by(Protection::Signals) == Mechanism::Seccomp, kTrapSignals) |
+                   when(!policy.cpu_cores.empty(), kPinCores);
+  if (supervised) {
+    filter_.traits |=
+        kBrokered | kTrapMetadata | socket_traits(policy, host) | when(policy.explain, kTrapPaths);
+  } else {
+    filter_.traits |= when(by(Protection::Tcp) != Mechanism::None, kNoInternet) |
+                      when(host.abi < 9, kNoUnixSockets) | when(host.abi < 9, kNoDatagrams);
+  }
+  filter_.denied = policy.extra_deny_syscalls;
+  filter_.allowed = policy.extra_allow_syscalls;
+}
+
+Handled Enforcement::file_layer() const {
+  const auto when = [&](Protection protection, std::uint64_t rights) {
+    return by(protection) == Mechanism::Landlock ? rights : 0;
+  };
+  return {.files = right::kFirstAbi | when(Protection::Refer, right::kRefer) |
+                   when(Protection::Truncate, right::kTruncate) |
+                   when(Protection::IoctlDevice, right::kIoctlDevice)};
+}
+
+Handled Enforcement::shared_layer() const {
+  const auto when = [&](Protection protection, std::uint64_t rights) {
+    return by(protection) == Mechanism::Landlock ? rights : 0;
+  };
+  // No rule grants any of these. What the policy allows, the broker does from outside.
+  return {
+      .files = (host_.abi >= 2 ? right::kRefer : 0) | (host_.abi >= 9 ? right::kResolveUnix : 0),
+      .network = when(Protection::Tcp, right::kTcp) | (host_.abi >= 10 ? right::kUdp : 0),
+      .scopes = when(Protection::Signals, right::kScopeSignal) |
+                when(Protection::Abstract, right::kScopeAbstract)};
+}
+
+void enforce_shared_layer(const Enforcement& enforcement, bool all_threads) {
+  if (enforcement.host().abi < 2) return;
+  const Ruleset ruleset(enforcement.shared_layer());
+  // Any layer forbids cross-folder rename unless it grants it; that is the file layer's to decide.
+  const Fd root = open_path("/", O_PATH);
+  ruleset.allow(check(root.get(), "open the root folder"), right::kRefer);
+  if (!enforce_ruleset(ruleset.fd(), all_threads)) fail("enforce Landlock");
+}
+
+}  // namespace sandlock::confine
