@@ -36,6 +36,8 @@ class FrameReader {
   void feed(std::string_view bytes) { buffer_ += bytes; }
   // The next whole frame, if there is one. Throws SandboxError on a bad one.
   std::optional<Frame> next();
+  // The bytes that no frame has taken.
+  [[nodiscard]] const std::string& rest() const { return buffer_; }
 
  private:
   std::string buffer_;

@@ -161,7 +161,7 @@ Outcome read_outcome(const Json& json) {
 
 WindowSize read_window_size(const Json& json) {
   const auto side = [&](const char* name) {
-    constexpr int kLargest = 2000;
+    constexpr int kLargest = WindowSize::kLargest;
     const Json& value = json.at(name);
     if (!value.is_number_integer() || value < 1 || value > kLargest) {
       throw PolicyError(cat("a terminal's ", name, " must be from 1 to ", kLargest));

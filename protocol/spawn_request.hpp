@@ -19,6 +19,8 @@ enum class Stream : std::uint8_t {
 };
 
 struct WindowSize {
+  static constexpr std::uint16_t kLargest = 2000;
+
   std::uint16_t rows = 24;
   std::uint16_t cols = 80;
 };

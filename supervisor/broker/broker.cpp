@@ -1,0 +1,93 @@
+#include "supervisor/broker/broker.hpp"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include <thread>
+
+#include "base/signals.hpp"
+#include "confine/path_calls.hpp"
+#include "confine/privileges.hpp"
+#include "supervisor/broker/metadata.hpp"
+#include "supervisor/explain/explainer.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+// SECCOMP_IOCTL_NOTIF_SET_FLAGS and SYNC_WAKE_UP: caller and broker take turns on one core.
+constexpr auto kSetFlags = _IOW('!', 4, std::uint64_t);
+constexpr std::uint64_t kSyncWakeUp = 1;
+
+// The events of a listener: POLLIN for a call, POLLHUP once no process can make one.
+int events_of(int listener) {
+  pollfd state{listener, POLLIN, 0};
+  poll(&state, 1, 0);
+  return state.revents;
+}
+
+}  // namespace
+
+struct Broker::State {
+  BrokerContext context;
+  std::shared_ptr<CallSource> source = std::make_shared<CallSource>();
+
+  void run();
+};
+
+void Broker::State::run() {
+  mask_all_signals(true);
+  // It acts for the workload, so it must have no more rights than the workload has.
+  confine::drop_privileges();
+  const int listener = source->listener.get();
+  ioctl(listener, kSetFlags, kSyncWakeUp);
+
+  Routes routes;
+  Explainer explainer(context);
+  if (context.policy.explain) {
+    routes.add(confine::kPathCalls, [&](const Call& call) {
+      try {
+        explainer.observe(call);
+      } catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the kernel will say the same
+      }
+      return Verdict::proceed();
+    });
+  }
+  add_metadata_routes(routes, context);
+  const Routes::Handler unknown = [](const Call&) { return Verdict::error(EACCES); };
+
+  for (;;) {
+    seccomp_notif notice{};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) {
+      if ((events_of(listener) & POLLHUP) != 0) return;
+      continue;
+    }
+    const Call call(source, notice);
+    const Routes::Handler* handler = routes.find(call);
+    answer_with(call, handler != nullptr ? *handler : unknown);
+  }
+}
+
+Broker::Broker(Loop& loop, const Policy& policy, const confine::Enforcement& enforcement,
+               Layout& layout, Environment& /*environment*/, std::shared_ptr<DenialLog> denials)
+    : loop_(loop),
+      state_(std::make_shared<State>(State{{policy, enforcement, layout, std::move(denials)}})) {
+  const int namespaces = confine::namespace_flags(layout.view);
+  state_->source->takes_fds = enforcement.host().takes_fds;
+  state_->source->own_mounts = (namespaces & CLONE_NEWNS) != 0;
+  state_->source->own_pids = (namespaces & CLONE_NEWPID) != 0;
+}
+
+void Broker::serve(Fd listener, pid_t init, int ruleset) {
+  state_->context.init = init;
+  state_->context.ruleset = duplicate(ruleset);
+  first_call_ = Watch(loop_, std::move(listener));
+  first_call_.on_readable([this] {
+    const int events = events_of(first_call_.fd());
+    if (events == 0) return;
+    state_->source->listener = first_call_.release();
+    if ((events & POLLIN) != 0) std::thread([state = state_] { state->run(); }).detach();
+  });
+}
+
+}  // namespace sandlock::supervisor

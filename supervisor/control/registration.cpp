@@ -1,0 +1,142 @@
+#include "supervisor/control/registration.hpp"
+
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "policy/checks.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+using protocol::RuntimeFolder;
+
+constexpr std::string_view kLockFormat = "1\n";
+constexpr std::string_view kTmpdirPrefix = "/sandlock-";
+constexpr int kClaimTries = 400;
+
+std::string random_word(size_t size) {
+  constexpr std::string_view kLetters = "abcdefghijkmnpqrstuvwxyz23456789";
+  std::string word(size, '\0');
+  check(getrandom(word.data(), size, 0), "get random bytes");
+  for (char& letter : word) letter = kLetters[static_cast<unsigned char>(letter) % kLetters.size()];
+  return word;
+}
+
+void remove_file(const RuntimeFolder& folder, std::string_view name, std::string_view suffix) {
+  unlinkat(folder.fd.get(), cat(name, suffix).c_str(), 0);
+}
+
+// Empty, with errno EWOULDBLOCK, if someone holds the lock or has just removed its file.
+Fd take_lock(const RuntimeFolder& folder, std::string_view name, int flags) {
+  Fd lock = open_at(folder.fd.get(), cat(name, protocol::kLockSuffix), O_RDWR | O_NOFOLLOW | flags,
+                    S_IRUSR | S_IWUSR);
+  if (!lock || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return {};
+  struct stat info{};
+  if (fstat(lock.get(), &info) == 0 && info.st_nlink > 0) return lock;
+  errno = EWOULDBLOCK;
+  return {};
+}
+
+// Removes the temporary folder that a lock's last holder recorded. False if there was no record.
+bool clear_after(int lock) {
+  const std::string record = read_all(lock).value_or("");
+  if (record.starts_with(kLockFormat)) {
+    const std::string tmpdir = record.substr(kLockFormat.size());
+    const size_t last = tmpdir.rfind('/');
+    if (last != std::string::npos && tmpdir.substr(last).starts_with(kTmpdirPrefix)) {
+      remove_tree(tmpdir);
+    }
+  }
+  return !record.empty();
+}
+
+bool answers(const RuntimeFolder& folder, std::string_view name) {
+  return folder.connect(name) || errno == EAGAIN;
+}
+
+}  // namespace
+
+Registration::Registration(const std::optional<std::string>& name, bool with_tmpdir) {
+  if (name) check_sandbox_name(*name);
+  folders_ = protocol::runtime_folders(/*create=*/true);
+  do {
+    name_ = name.value_or("box-" + random_word(8));
+  } while (!claim() && !name);
+  if (!lock_) {
+    throw SandboxError(cat("a sandbox named ", quote(name_),
+                           " is running; choose another name, or `sandlock kill` it"));
+  }
+  try {
+    if (clear_after(lock_.get())) check(ftruncate(lock_.get(), 0), "reset the lock file");
+    if (name) remove_file(folder(), name_, protocol::kSocketSuffix);
+    if (with_tmpdir) make_tmpdir();
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+bool Registration::claim() {
+  for (const RuntimeFolder& other : std::span(folders_).subspan(1)) {
+    if (answers(other, name_)) return false;
+  }
+  // A holder that does not answer is starting, ending or sweeping, and is soon done.
+  for (int tries = 0; tries < kClaimTries; ++tries) {
+    lock_ = take_lock(folder(), name_, O_CREAT);
+    if (lock_) return true;
+    if (errno != EWOULDBLOCK) {
+      fail(cat("write in ", quote(folder().path), " (SANDLOCK_RUNTIME_DIR names another folder)"));
+    }
+    if (answers(folder(), name_)) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return false;
+}
+
+void Registration::make_tmpdir() {
+  const std::string base = environment("TMPDIR").value_or("/tmp");
+  const auto refuse = [&] {
+    fail(cat("make a temporary folder in ", quote(base), " (TMPDIR names another place)"));
+  };
+  const auto real = real_path(base);
+  if (!real) refuse();
+  const std::string path =
+      join_path(real.value_or(""), cat(kTmpdirPrefix.substr(1), random_word(8)));
+  lseek(lock_.get(), 0, SEEK_SET);
+  if (!write_all(lock_.get(), cat(kLockFormat, path))) fail(cat("write in ", quote(folder().path)));
+  if (mkdir(path.c_str(), S_IRWXU) != 0) refuse();
+  tmpdir_ = path;
+}
+
+Fd Registration::listen() const {
+  Fd listener = folder().listen(name_);
+  if (!listener) fail(cat("make a control socket in ", quote(folder().path)));
+  return listener;
+}
+
+void Registration::release() {
+  if (!lock_) return;
+  if (!tmpdir_.empty()) remove_tree(tmpdir_);
+  remove_file(folder(), name_, protocol::kSocketSuffix);
+  remove_file(folder(), name_, protocol::kLockSuffix);
+  lock_.reset();
+}
+
+void sweep_crashed(const RuntimeFolder& folder) {
+  for (const std::string& name : folder.names(protocol::kLockSuffix)) {
+    if (const Fd lock = take_lock(folder, name, 0)) {
+      clear_after(lock.get());
+      remove_file(folder, name, protocol::kSocketSuffix);
+      remove_file(folder, name, protocol::kLockSuffix);
+    }
+  }
+}
+
+}  // namespace sandlock::supervisor

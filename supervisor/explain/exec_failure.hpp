@@ -1,0 +1,14 @@
+// Saying why a program could not be executed.
+#pragma once
+
+#include <string>
+
+#include "supervisor/layout.hpp"
+#include "supervisor/program.hpp"
+
+namespace sandlock::supervisor {
+
+// `error` is what execve gave. The text names the program, and never its arguments.
+std::string explain_exec_failure(const Program& program, int error, const Layout& layout);
+
+}  // namespace sandlock::supervisor

@@ -1,0 +1,354 @@
+#include "supervisor/lifecycle/command.hpp"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "supervisor/explain/exec_failure.hpp"
+#include "supervisor/lifecycle/sandbox.hpp"
+#include "supervisor/lifecycle/status.hpp"
+#include "supervisor/log.hpp"
+
+namespace sandlock::supervisor {
+
+using confine::Report;
+using confine::SessionKind;
+using protocol::Stream;
+
+Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<Fd> fds,
+                 pid_t caller)
+    : sandbox_(sandbox),
+      request_(std::move(request)),
+      cwd_(sandbox.layout().cwd),
+      first_denials_(sandbox.denials().mark()),
+      deadline_(sandbox.loop()),
+      teardown_(
+          sandbox.loop(), [this] { return members(); },
+          [this] {
+            kill_round(members());
+            wake_keeper();
+          },
+          [this] {
+            if (outcome_) return;
+            Outcome outcome = describe();
+            outcome.error = describe_survivors(members());
+            publish(std::move(outcome));
+          }) {
+  Environment environment = sandbox.environment();
+  if (request_.cwd) {
+    cwd_ = cwd_.empty() ? absolute_path(*request_.cwd) : join_path(cwd_, *request_.cwd);
+    set_variables(environment, Environment{"PWD=" + cwd_});
+  }
+  set_variables(environment, std::exchange(request_.env, {}));
+  program_ = Program::find(request_.argv.front(), environment, cwd_, sandbox.init().root());
+
+  const std::array<Fd, 3> streams = open_streams(fds);
+  const SessionKind session = choose_session(caller);
+  // Init waits while a child of its own is between fork and exec, so it cannot park one.
+  direct_ = request_.main && !request_.parked && !sandbox.init().launched_any();
+  const bool defaults = !sandbox.policy().no_defaults;
+  const bool ungranted = program_.file &&
+                         !is_granted(sandbox.layout(), *program_.file, confine::Access::Read) &&
+                         may_grant_program(sandbox.layout(), *program_.file);
+  channel_ =
+      Watch(sandbox.loop(),
+            sandbox.init().launch(
+                {.message = {.session = session, .direct = direct_, .parked = request_.parked},
+                 .cwd = cwd_,
+                 .program = program_,
+                 .argv = request_.argv,
+                 .environment = environment,
+                 .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
+                 .terminal = loan_ ? loan_->terminal() : -1,
+                 .grant_streams = defaults,
+                 .grant_program = defaults && request_.grant_program && ungranted}));
+  channel_.on_readable([this] { catch_up(); });
+}
+
+std::array<Fd, 3> Command::open_streams(std::vector<Fd>& fds) {
+  Loop& loop = sandbox_.loop();
+  const Collector::Sink to_log = [this](std::string_view data) { sandbox_.log_output(data); };
+  if (request_.tty) {
+    const bool logged = request_.main && sandbox_.detached();
+    pty_ = std::make_unique<Pty>(loop, *request_.tty, request_.main, logged ? to_log : nullptr);
+    owner_fds_.push_back(pty_->add_viewer(/*owner=*/true));
+    owner_fds_.push_back(duplicate(pty_->master()));
+    return {duplicate(pty_->slave()), duplicate(pty_->slave()), duplicate(pty_->slave())};
+  }
+
+  auto passed = fds.begin();
+  const auto next_passed = [&] {
+    if (passed == fds.end()) throw SandboxError("a stream's descriptor was not sent");
+    return std::move(*passed++);
+  };
+  std::array<Fd, 3> streams;
+  for (size_t at = 0; at < streams.size(); ++at) {
+    const Stream kind = request_.streams.at(at);
+    Fd& stream = streams.at(at);
+    if (kind == Stream::Null) {
+      // The view's own, whose mount may be what keeps its mode from being changed.
+      stream = open_inside(sandbox_.init().root(), "/dev/null", O_RDWR);
+      if (!stream) stream = open_path("/dev/null", O_RDWR);
+      check(stream.get(), "open /dev/null");
+    } else if (kind == Stream::Descriptor) {
+      stream = next_passed();
+    } else if (kind == Stream::Log && request_.streams.at(at - 1) == Stream::Log) {
+      stream = duplicate(streams.at(at - 1).get());  // one pipe keeps the two in order
+    } else if (Pipe pipe = make_pipe(); kind == Stream::Feed) {
+      feeder_.emplace(loop, next_passed(), std::move(pipe.write));
+      stream = std::move(pipe.read);
+    } else {
+      const Collector::Sink to_capture = [this, at](std::string_view data) {
+        captures_.at(at).append(data, request_.capture_limit);
+      };
+      collectors_.emplace_back(loop, std::move(pipe.read),
+                               kind == Stream::Log ? to_log : to_capture);
+      stream = std::move(pipe.write);
+    }
+  }
+  return streams;
+}
+
+SessionKind Command::choose_session(pid_t caller) {
+  if (pty_) return SessionKind::OwnPty;
+  if (request_.foreground) loan_ = TerminalLoan::open(caller, sandbox_.init().pid());
+  if (!loan_) return SessionKind::Fresh;
+  // A parked command gets the terminal when it is started.
+  return !request_.parked && loan_->reserve() ? SessionKind::Foreground : SessionKind::Background;
+}
+
+std::optional<Clock::time_point> Command::deadline() const {
+  return deadline_.pending() ? std::optional(deadline_.expiry()) : std::nullopt;
+}
+
+std::optional<ProcessInfo> Command::find_keeper() const {
+  const auto keeper = empty_ || keeper_ == 0 ? std::nullopt : read_process(keeper_);
+  return keeper && keeper->parent == sandbox_.init().pid() ? keeper : std::nullopt;
+}
+
+// The workload may have stopped it.
+void Command::wake_keeper() const {
+  if (const auto keeper = find_keeper(); keeper && keeper->stopped()) {
+    signal_process(*keeper, SIGCONT);
+  }
+}
+
+ProcessList Command::members() const {
+  if (request_.main) return sandbox_.members();
+  return find_keeper() ? descendants(keeper_) : ProcessList{};
+}
+
+void Command::signal_group(int signal) {
+  if (pid_ == 0) {
+    early_signals_.push_back(signal);
+  } else if (running()) {
+    kill(-pid_, signal);
+  } else {
+    // The number is sure to be ours only while its leader has not been reaped.
+    for (const ProcessInfo& member : members()) {
+      if (member.group == pid_) signal_process(member, signal);
+    }
+  }
+}
+
+void Command::expect_stop(int signal) {
+  if (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
+    stop_expected_ = true;
+  }
+}
+
+void Command::signal_by_request(int signal) {
+  expect_stop(signal);
+  signal_group(signal);
+}
+
+void Command::signal_foreground(int signal) {
+  const pid_t group = pty_->foreground_group();
+  if (signal == SIGKILL && group == pid_) {
+    throw SandboxError(
+        "the foreground is the terminal's own shell, and SIGKILL would end the terminal; use "
+        "`sandlock kill` for that");
+  }
+  // The PTY's session is the sandbox's own, so each of its groups is too.
+  if (group <= 1 || kill(-group, signal) != 0) throw SandboxError("nothing is in the foreground");
+}
+
+void Command::unpark() {
+  if (!request_.parked) throw SandboxError("the command has already been started");
+  request_.parked = false;
+  if (loan_) loan_->hand_over();
+  send_with_fds(channel_.fd(), "!", {});
+}
+
+void Command::set_cause(ExitReason cause) {
+  catch_up();  // it may have ended by itself a moment ago
+  if (!cause_ && running()) cause_ = cause;
+}
+
+void Command::terminate(ExitReason cause, std::optional<std::chrono::milliseconds> grace) {
+  if (request_.main) {
+    sandbox_.end(cause, grace);
+    return;
+  }
+  set_cause(cause);
+  // A parked command has every signal blocked, and nothing to save.
+  const auto time =
+      request_.parked ? std::chrono::milliseconds(0) : grace.value_or(sandbox_.grace());
+  if (started_) {
+    teardown_.begin(time);
+  } else {
+    early_grace_ = time;
+  }
+}
+
+void Command::reaped_here(pid_t pid, int wait_status) {
+  if (pid != pid_ || !running()) return;
+  if (!cause_) cause_ = ExitReason::Killed;
+  wait_status_ = Report{.kind = Report::Kind::Exited, .value = wait_status};
+  ended_ = Clock::now();
+}
+
+void Command::catch_up() {
+  while (channel_) {
+    std::array<char, sizeof(Report) + 1> bytes;
+    std::vector<Fd> none;
+    pid_t sender = 0;
+    const ssize_t size = receive_with_fds(channel_.fd(), bytes, none, MSG_DONTWAIT, &sender);
+    if (size < 0 && errno == EAGAIN) return;
+    if (size < 0 && errno == ECONNRESET) continue;  // a parked command died with `start` unread
+    const auto report = confine::parse_report({bytes.data(), std::max<size_t>(size + 1, 1) - 1});
+    if (report && sender > 1) {
+      on_report(*report, sender);
+    } else {
+      on_channel_closed();
+    }
+    sandbox_.changed();
+  }
+}
+
+void Command::on_report(const Report& report, pid_t sender) {
+  switch (report.kind) {
+    case Report::Kind::Keeper:
+      keeper_ = sender;
+      break;
+    case Report::Kind::Forked:
+      pid_ = sender;
+      inner_pid_ = report.value;
+      if (loan_) loan_->lent_to(pid_);
+      started_ = request_.parked;
+      if (started_ && early_grace_) teardown_.begin(*early_grace_);
+      for (const int signal : std::exchange(early_signals_, {})) signal_group(signal);
+      break;
+    case Report::Kind::Failed:
+      failure_ = report;
+      break;
+    case Report::Kind::Executed:
+      on_executed();
+      break;
+    case Report::Kind::Stopped:
+      on_stopped(report.value);
+      break;
+    case Report::Kind::Exited:
+      wait_status_ = report;
+      on_ended(report.alone != 0);
+      break;
+    case Report::Kind::Empty:
+      empty_ = true;
+      on_channel_closed();
+      break;
+  }
+}
+
+void Command::on_executed() {
+  started_ = true;
+  began_ = Clock::now();
+  log("command ", pid_, failure_ ? " failed to start" : " started");
+  if (request_.timeout)
+    deadline_.start(*request_.timeout, [this] { terminate(ExitReason::Timeout); });
+  if (early_grace_) teardown_.begin(*early_grace_);
+}
+
+void Command::on_stopped(int signal) {
+  if (!loan_ || std::exchange(stop_expected_, false) || teardown_.begun()) return;
+  const auto now = read_process(pid_);
+  if (now && now->stopped()) sandbox_.jobs().on_command_stopped(*this, signal);
+}
+
+void Command::on_ended(bool alone) {
+  ended_ = Clock::now();
+  started_ = true;
+  if (request_.main) {
+    sandbox_.main_ended(alone && direct_);
+  } else if (!cause_ && !outcome_) {
+    publish(describe());
+  }
+}
+
+void Command::on_channel_closed() {
+  channel_.release();
+  if (!empty_ && !(failure_ && keeper_ == 0)) {
+    // Init says why for its own child. Without a keeper, we could not tell this tree from others.
+    if (!direct_) sandbox_.end(ExitReason::Killed, {}, "the command's reaper was killed");
+    return;
+  }
+  empty_ = true;
+  teardown_.finish();
+  deadline_.cancel();
+  if (!ended_) on_ended(/*alone=*/true);
+  if (!request_.main && !outcome_) publish(describe());
+}
+
+std::string Command::describe_failure(const Report& report) const {
+  if (report.step == Report::Step::Exec) {
+    return explain_exec_failure(program_, report.value, sandbox_.layout());
+  }
+  const std::array<std::string, 6> actions{"start the command",
+                                           "give the command its session",
+                                           "give the command its streams",
+                                           "confine the command",
+                                           "enter the folder " + quote(cwd_.empty() ? "." : cwd_),
+                                           "apply the resource limits"};
+  return cat("cannot ", actions.at(static_cast<size_t>(report.step)), ": ",
+             describe_errno(report.value));
+}
+
+Outcome Command::describe() const {
+  Outcome outcome;
+  if (failure_) {
+    outcome.error = describe_failure(*failure_);
+    if (failure_->step == Report::Step::Exec) outcome.status = exec_failure_status(failure_->value);
+  } else {
+    outcome =
+        describe_end(wait_status_ ? std::optional(wait_status_->value) : std::nullopt, cause_);
+  }
+  outcome.wall =
+      std::chrono::duration_cast<std::chrono::milliseconds>(ended_.value_or(Clock::now()) - began_);
+  if (wait_status_) {
+    outcome.cpu = std::chrono::milliseconds(wait_status_->cpu_us / 1000);
+    outcome.peak_memory_bytes = wait_status_->peak_bytes;
+  }
+  return outcome;
+}
+
+void Command::publish(Outcome outcome) {
+  started_ = true;
+  if (sandbox_.ended()) {
+    empty_ = true;
+    teardown_.finish();
+    deadline_.cancel();
+  }
+  if (outcome_) return;
+  for (Collector& collector : collectors_) sandbox_.discards().add(collector.finish());
+  collectors_.clear();
+  feeder_.reset();
+  if (pty_) pty_->finish();
+  if (loan_) loan_->end([this] { return members(); }, outcome.reason == ExitReason::Exited);
+  loan_.reset();
+  outcome.denials = sandbox_.denials().since(first_denials_);
+  outcome_ = std::move(outcome);
+  sandbox_.changed();
+}
+
+}  // namespace sandlock::supervisor

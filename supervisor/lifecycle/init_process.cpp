@@ -1,0 +1,157 @@
+#include "supervisor/lifecycle/init_process.hpp"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+using namespace confine;
+
+pid_t fork_into(const View& view) {
+  const int namespaces = namespace_flags(view);
+  if (namespaces == 0) return check(fork(), "start init");
+  const auto pid = static_cast<pid_t>(syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0));
+  if (pid < 0 && errno != EAGAIN && errno != ENOMEM) refuse_namespaces(view, errno);
+  return check(pid, "start init");
+}
+
+// Empty at the end of the stream, or if nothing is there and `flags` say not to wait.
+std::string receive_from_init(int lifeline, std::vector<Fd>& fds, int flags) {
+  std::array<char, 4096> buffer;
+  const ssize_t size = receive_with_fds(lifeline, buffer, fds, flags);
+  if (size < 0 && errno == EMFILE) fail("receive the seccomp listener");
+  if (size == 0) errno = 0;
+  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+Fd pack_strings(const LaunchOrder& order) {
+  std::string text = (order.cwd.empty() ? "." : order.cwd) + '\0';
+  for (const auto* list : {&order.program.paths, &order.argv, &order.environment}) {
+    for (const std::string& item : *list) text.append(item).push_back('\0');
+  }
+  return make_memfd("command", text);
+}
+
+}  // namespace
+
+InitProcess::InitProcess(const Policy& policy, const Enforcement& enforcement, const Layout& layout,
+                         std::chrono::milliseconds grace, const std::string& tmpdir)
+    : ruleset_(enforcement.file_layer()) {
+  const int namespaces = namespace_flags(layout.view);
+  FilterShape shape = enforcement.filter();
+  if (layout.metadata_guarded_by_mounts) shape.traits &= ~kTrapMetadata;
+  const InitPlan plan{
+      .enforcement = enforcement,
+      .view = layout.view,
+      .ruleset = ruleset_,
+      .grants = std::span(layout.grants).first(namespaces != 0 ? layout.grants.size() : 0),
+      .filter = make_filter(shape),
+      .limits = ProcessLimits::from(policy),
+      .grace = grace,
+      .tmpdir = tmpdir};
+  {
+    std::array<Fd, 3> theirs;
+    std::tie(lifeline_, theirs[0]) = make_socket_pair(SOCK_SEQPACKET);
+    std::tie(shared_layer_, theirs[1]) = make_socket_pair(SOCK_SEQPACKET);
+    std::tie(separate_layer_, theirs[2]) = make_socket_pair(SOCK_SEQPACKET);
+    pid_ = fork_into(layout.view);
+    if (pid_ == 0) run_init(plan, {theirs[0].get(), theirs[1].get(), theirs[2].get()});
+  }
+  try {
+    // In the host's view we add the rules ourselves, while init installs its filter.
+    if (namespaces == 0) add_grants(ruleset_, layout.grants);
+    own_mounts_ = (namespaces & CLONE_NEWNS) != 0;
+  } catch (...) {
+    abandon();
+    throw;
+  }
+}
+
+Fd InitProcess::await_ready(Loop& loop, Callback on_idle) {
+  std::vector<Fd> fds;
+  const std::string first = receive_from_init(lifeline_.get(), fds, 0);
+  if (fds.size() != 2)
+    throw SandboxError(first.empty() ? "init died while it was starting" : first);
+  if (own_mounts_) root_ = std::move(fds.back());
+  watched_lifeline_ = Watch(loop, std::move(lifeline_));
+  watched_lifeline_.on_readable([this, on_idle = std::move(on_idle)] {
+    std::vector<Fd> none;
+    const std::string message = receive_from_init(watched_lifeline_.fd(), none, MSG_DONTWAIT);
+    if (message.empty()) {
+      if (errno != EAGAIN) watched_lifeline_.on_readable(nullptr);
+    } else if (message.front() == kInitOk) {
+      on_idle();
+    } else {
+      last_words_ = message;
+    }
+  });
+  return std::move(fds.front());
+}
+
+std::string InitProcess::last_words() {
+  for (std::vector<Fd> none; last_words_.empty();) {
+    const std::string message =
+        receive_from_init(std::max(lifeline_.get(), watched_lifeline_.fd()), none, MSG_DONTWAIT);
+    if (message.empty()) break;
+    if (message.front() != kInitOk) last_words_ = message;
+  }
+  return last_words_;
+}
+
+bool InitProcess::add_rule(int target, std::uint64_t rights) {
+  struct stat info{};
+  if (!ruleset_.allow(target, rights) || fstat(target, &info) != 0) return false;
+  const std::tuple rule{info.st_dev, info.st_ino, rights};
+  // A PTY's number comes round again, but as a new file.
+  if (!sealed_ && !S_ISCHR(info.st_mode)) shared_rules_.insert(rule);
+  return sealed_ && !shared_rules_.contains(rule);
+}
+
+Fd InitProcess::launch(const LaunchOrder& order) {
+  LaunchMessage message = order.message;
+  message.paths = order.program.paths.size();
+  message.arguments = order.argv.size();
+  for (const int stream : order.streams) {
+    if (order.grant_streams && add_rule(stream, stream_rights(stream))) message.own_layer = true;
+  }
+  if (order.grant_program && order.program.file) {
+    const Fd file = open_inside(root(), *order.program.file, O_PATH | O_NOFOLLOW);
+    if (file && add_rule(file.get(), right::kReadFile | right::kExecute)) message.own_layer = true;
+  }
+
+  auto [channel, theirs] = make_socket_pair(SOCK_SEQPACKET);
+  const int on = 1;
+  check(setsockopt(channel.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), "ask for credentials");
+  const Fd text = pack_strings(order);
+  std::vector fds{theirs.get(), text.get(), order.streams[0], order.streams[1], order.streams[2]};
+  if (message.session == SessionKind::Foreground) fds.push_back(order.terminal);
+  if (message.own_layer) fds.push_back(ruleset_.fd());
+  const Fd& socket = message.own_layer ? separate_layer_ : shared_layer_;
+  if (send_with_fds(socket.get(), {reinterpret_cast<const char*>(&message), sizeof message}, fds,
+                    MSG_DONTWAIT) < 0) {
+    const int error = errno;
+    if (const std::string why = last_words(); !why.empty()) throw SandboxError(why);
+    if (error == EAGAIN) throw SandboxError("too many commands are starting at once; try again");
+    fail("reach init", error);
+  }
+  sealed_ = true;
+  return std::move(channel);
+}
+
+void InitProcess::abandon() {
+  lifeline_.reset();
+  watched_lifeline_.release();
+  if (pid_ < 0) return;
+  // Until a command has run there is nothing to clean up.
+  kill(pid_, sealed_ ? SIGCONT : SIGKILL);
+  retry([&] { return waitpid(pid_, nullptr, 0); });
+  pid_ = -1;
+}
+
+}  // namespace sandlock::supervisor

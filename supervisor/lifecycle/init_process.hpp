@@ -1,0 +1,72 @@
+// The supervisor's hold on init.
+#pragma once
+
+#include <array>
+#include <set>
+#include <tuple>
+
+#include "confine/init.hpp"
+#include "confine/messages.hpp"
+#include "supervisor/layout.hpp"
+#include "supervisor/loop.hpp"
+#include "supervisor/program.hpp"
+
+namespace sandlock::supervisor {
+
+struct LaunchOrder {
+  confine::LaunchMessage message;  // its counts and `own_layer` are filled in here
+  std::string cwd;
+  const Program& program;
+  const std::vector<std::string>& argv;
+  const Environment& environment;
+  std::array<int, 3> streams{};
+  int terminal = -1;
+  bool grant_streams = false;
+  bool grant_program = false;
+};
+
+class InitProcess {
+ public:
+  // Forks init, which sets itself up while we go on. This process must have one thread.
+  InitProcess(const Policy& policy, const confine::Enforcement& enforcement, const Layout& layout,
+              std::chrono::milliseconds grace, const std::string& tmpdir);
+  InitProcess(const InitProcess&) = delete;
+  InitProcess& operator=(const InitProcess&) = delete;
+  ~InitProcess() { abandon(); }
+
+  // -1 once it has been reaped.
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  void reaped() { pid_ = -1; }
+  [[nodiscard]] const confine::Ruleset& ruleset() const { return ruleset_; }
+  // The root of the sandbox's view, or -1 if that is ours.
+  [[nodiscard]] int root() const { return root_.get(); }
+  [[nodiscard]] bool launched_any() const { return sealed_; }
+
+  // Waits until init is confined, and returns the seccomp listener. Throws init's error. From
+  // then on `on_idle` is called whenever init has no children left.
+  Fd await_ready(Loop& loop, Callback on_idle);
+  // What init said as it died, if anything.
+  std::string last_words();
+  // Returns the command's channel.
+  Fd launch(const LaunchOrder& order);
+  // Leaves the tree to init's own clean-up, and waits for that.
+  void abandon();
+
+ private:
+  // True if the shared file layer lacks the rule.
+  bool add_rule(int target, std::uint64_t rights);
+
+  confine::Ruleset ruleset_;
+  std::set<std::tuple<dev_t, ino_t, std::uint64_t>> shared_rules_;
+  bool sealed_ = false;
+  bool own_mounts_ = false;
+  Fd root_;
+  pid_t pid_ = -1;
+  Fd lifeline_;
+  Watch watched_lifeline_;
+  Fd shared_layer_;
+  Fd separate_layer_;
+  std::string last_words_;
+};
+
+}  // namespace sandlock::supervisor

@@ -1,0 +1,146 @@
+#include "supervisor/terminal/pty.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+// A backlog and what a PTY can hold must fit in a socket's largest buffer, which is 416 KiB by
+// default, so that finish() never has to wait.
+constexpr int kSocketBuffer = 32 << 10;
+constexpr size_t kPauseAt = 32U << 10U;
+constexpr size_t kStaleAt = 160U << 10U;
+constexpr int kFinalReads = 64;
+constexpr auto kStallLimit = std::chrono::seconds(1);
+
+void set_send_buffer(int socket, int bytes) {
+  setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+}
+
+}  // namespace
+
+Pty::Pty(Loop& loop, protocol::WindowSize size, bool attachable, Collector::Sink tap)
+    : loop_(loop), tap_(std::move(tap)), stall_(loop) {
+  Fd master = open_path("/dev/ptmx", O_RDWR | O_NOCTTY);
+  check(master.get(), "open a PTY");
+  check(unlockpt(master.get()), "unlock a PTY");
+  slave_ = Fd(check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a PTY"));
+  termios modes{};
+  tcgetattr(slave(), &modes);
+  modes.c_iflag |= IUTF8;
+  tcsetattr(slave(), TCSANOW, &modes);
+  master_ = Watch(loop, std::move(master));
+  if (attachable) screen_.emplace(size);
+  resize(size);
+  regulate();
+}
+
+pid_t Pty::foreground_group() const {
+  return tcgetpgrp(master());
+}
+
+Fd Pty::add_viewer(bool owner) {
+  auto [ours, theirs] = make_socket_pair(SOCK_STREAM);
+  set_send_buffer(ours.get(), kSocketBuffer);
+  Viewer& viewer = viewers_.emplace_back(Viewer{Watch(loop_, std::move(ours)), owner, "", !owner});
+  // A viewer sends nothing, so this means that it has gone.
+  viewer.socket.on_readable([this, &viewer] {
+    viewers_.remove_if([&](const Viewer& each) { return &each == &viewer; });
+    regulate();
+  });
+  flush(viewer);
+  regulate();
+  return std::move(theirs);
+}
+
+void Pty::resize(protocol::WindowSize size) {
+  if (screen_) screen_->resize(size);
+  const winsize window{.ws_row = size.rows, .ws_col = size.cols};
+  check(ioctl(master(), TIOCSWINSZ, &window), "resize the terminal");
+}
+
+bool Pty::read_once() {
+  std::array<char, 16384> buffer;
+  const ssize_t size = read(master(), buffer.data(), buffer.size());
+  if (size <= 0) return false;
+  const std::string_view output(buffer.data(), size);
+  for (Viewer& viewer : viewers_) {
+    if (viewer.stale) continue;
+    const bool waiting = !viewer.backlog.empty();
+    viewer.backlog += output;
+    if (finishing_) continue;
+    if (!waiting) flush(viewer);
+    // Only another viewer's progress lets a backlog grow this far.
+    if (waiting && viewer.backlog.size() > kStaleAt) viewer.stale = true;
+  }
+  if (screen_) screen_->feed(output);
+  if (tap_) tap_(output);
+  return true;
+}
+
+void Pty::flush(Viewer& viewer) {
+  for (;;) {
+    if (viewer.backlog.empty() && viewer.stale && screen_) {
+      // CAN ends whatever sequence it was in the middle of.
+      viewer.backlog = '\x18' + screen_->repaint();
+      viewer.stale = false;
+    }
+    if (viewer.backlog.empty()) break;
+    const ssize_t sent = send_with_fds(viewer.socket.fd(), viewer.backlog, {});
+    if (sent < 0 && errno == EAGAIN) break;
+    viewer.backlog.erase(0, sent < 0 ? std::string::npos : sent);
+  }
+  viewer.socket.on_writable(viewer.backlog.empty() ? Callback() : [this, &viewer] {
+    stall_.cancel();
+    flush(viewer);
+    regulate();
+  });
+}
+
+// Output flows as fast as the fastest viewer takes it.
+void Pty::regulate() {
+  const auto current = [](const Viewer& viewer) { return !viewer.stale; };
+  const auto has_room = [](const Viewer& viewer) {
+    return !viewer.stale && viewer.backlog.size() < kPauseAt;
+  };
+  const bool wanted =
+      std::ranges::none_of(viewers_, current) || std::ranges::any_of(viewers_, has_room);
+  if (wanted) {
+    stall_.cancel();
+  } else if (!stall_.pending()) {
+    stall_.start(kStallLimit, [this] {
+      for (Viewer& viewer : viewers_) viewer.stale = viewer.stale || !viewer.owner;
+      if (std::ranges::none_of(viewers_, &Viewer::owner)) regulate();
+    });
+  }
+  if (std::exchange(reading_, wanted) == wanted) return;
+  master_.on_readable(!wanted ? Callback() : [this] {
+    read_once();
+    regulate();
+  });
+}
+
+void Pty::finish() {
+  // A read waits for the kernel's pending work before it says that there is nothing. The count
+  // bounds a process that was left running and still writes.
+  finishing_ = true;
+  for (int reads = 0; reads < kFinalReads && read_once();) ++reads;
+  for (Viewer& viewer : viewers_) {
+    set_send_buffer(viewer.socket.fd(), 1 << 22);
+    flush(viewer);
+  }
+  viewers_.clear();
+  stall_.cancel();
+  master_.release();
+  slave_.reset();
+}
+
+}  // namespace sandlock::supervisor

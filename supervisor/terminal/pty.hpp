@@ -1,0 +1,55 @@
+// A command's own PTY, and relaying its output to any number of viewers.
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "supervisor/lifecycle/streams.hpp"
+#include "supervisor/terminal/screen.hpp"
+
+namespace sandlock::supervisor {
+
+// Input does not pass through here: clients write to the master themselves, so they know exactly
+// what was delivered, and Ctrl-C never queues behind output.
+class Pty {
+ public:
+  // Only an `attachable` one keeps track of its screen. `tap` sees all output, and may be empty.
+  Pty(Loop& loop, protocol::WindowSize size, bool attachable, Collector::Sink tap);
+  Pty(const Pty&) = delete;
+  Pty& operator=(const Pty&) = delete;
+
+  [[nodiscard]] int master() const { return master_.fd(); }
+  [[nodiscard]] int slave() const { return slave_.get(); }
+  [[nodiscard]] pid_t foreground_group() const;
+
+  // Returns the socket to read from. The `owner` sees every byte from the first, and holds the
+  // command back when it is slow. Anyone else starts from the current screen.
+  Fd add_viewer(bool owner);
+  void resize(protocol::WindowSize size);
+  // Hands every viewer the rest of the output, and closes the PTY.
+  void finish();
+
+ private:
+  struct Viewer {
+    Watch socket;
+    bool owner = false;
+    std::string backlog;
+    bool stale = false;  // it has missed output, and is repainted when it reads again
+  };
+
+  bool read_once();
+  void flush(Viewer& viewer);
+  void regulate();
+
+  Loop& loop_;
+  Watch master_;
+  Fd slave_;  // held so that the master never reports a hang-up
+  std::optional<Screen> screen_;
+  Collector::Sink tap_;
+  std::list<Viewer> viewers_;
+  Timer stall_;
+  bool reading_ = false;
+  bool finishing_ = false;
+};
+
+}  // namespace sandlock::supervisor
