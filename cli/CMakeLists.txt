@@ -1,0 +1,13 @@
+find_package(CLI11 REQUIRED)
+
+sandlock_layer(cli USES sandlock_supervisor EXCEPT "/main\\.cpp$")
+target_link_libraries(sandlock_cli PRIVATE CLI11::CLI11)
+
+add_executable(sandlock main.cpp)
+target_link_libraries(sandlock PRIVATE sandlock_cli)
+target_compile_definitions(sandlock PRIVATE SANDLOCK_VERSION="${PROJECT_VERSION}")
+if(NOT SANDLOCK_SANITIZE)
+  # Loading shared libraries would cost half as much again as all of our own start-up.
+  target_link_options(sandlock PRIVATE -static-pie)
+endif()
+install(TARGETS sandlock RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT programs)

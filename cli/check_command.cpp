@@ -1,0 +1,63 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "cli/workspace_commands.hpp"
+#include "confine/protections.hpp"
+#include "policy/checks.hpp"
+#include "protocol/messages.hpp"
+#include "sandlock/error.hpp"
+
+namespace sandlock::cli {
+namespace {
+
+using protocol::Json;
+using Refusal = std::optional<std::string>;
+
+Refusal plain_run_refusal(const confine::Host& host) {
+  try {
+    std::ignore = confine::Enforcement({}, host, /*supervised=*/true);
+    return std::nullopt;
+  } catch (const PolicyError& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+int check_command(const Arguments& arguments) {
+  Parser parser("check", "Say what this kernel can enforce. It fails if a plain run is refused.");
+  bool json = false;
+  parser.flag("--json", "Print an object", json);
+  parser.parse(arguments);
+
+  const confine::Host host = confine::Host::probe();
+  Json report{{"landlock_abi", host.abi}, {"seccomp", host.seccomp}};
+  std::vector<std::vector<std::string>> rows{
+      {"Landlock", host.abi > 0 ? cat("ABI ", host.abi) : "missing"},
+      {"seccomp", host.seccomp ? "yes" : "missing"}};
+
+  for (size_t at = 0; at < kProtectionNames.size(); ++at) {
+    const std::string name(kProtectionNames.at(at));
+    const auto by = static_cast<size_t>(host.mechanism(static_cast<confine::Protection>(at), true));
+    const std::array<Json, 3> mechanisms{nullptr, "landlock", "seccomp"};
+    const std::array<std::string, 3> texts{"missing; --allow-degraded " + name + " waives it",
+                                           "yes, by Landlock", "yes, by seccomp and the broker"};
+    report["protections"][name] = {{"available", by != 0}, {"by", mechanisms.at(by)}};
+    rows.push_back({name, texts.at(by)});
+  }
+
+  const auto feature = [&](const char* name, const Refusal& refusal) {
+    report[name] = {{"available", !refusal}, {"reason", refusal ? Json(*refusal) : Json()}};
+    rows.push_back({name, refusal ? "no: " + *refusal : "yes"});
+  };
+  feature("datagrams", host.has_datagrams() ? Refusal() : confine::kNoDatagramsReason);
+  feature("namespaces", namespace_refusal());
+  const Refusal refusal = plain_run_refusal(host);
+  feature("run", refusal);
+  print(json ? protocol::display(report, 2) + '\n' : format_table(rows));
+  return refusal ? 1 : 0;
+}
+
+}  // namespace sandlock::cli

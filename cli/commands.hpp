@@ -1,0 +1,29 @@
+// The sub-commands. Each returns the exit status, or throws.
+#pragma once
+
+#include "cli/parser.hpp"
+
+namespace sandlock::cli {
+
+int run_command(const Arguments& arguments);
+int start_command(const Arguments& arguments);
+int supervise_command(const Arguments& arguments);
+int exec_command(const Arguments& arguments);
+int attach_command(const Arguments& arguments);
+
+int list_command(const Arguments& arguments);
+int inspect_command(const Arguments& arguments);
+int signal_command(const Arguments& arguments);
+int kill_command(const Arguments& arguments);
+int pause_command(const Arguments& arguments);
+int resume_command(const Arguments& arguments);
+int wait_command(const Arguments& arguments);
+int logs_command(const Arguments& arguments);
+int check_command(const Arguments& arguments);
+
+int diff_command(const Arguments& arguments);
+int commit_command(const Arguments& arguments);
+int discard_command(const Arguments& arguments);
+int serve_command(const Arguments& arguments);
+
+}  // namespace sandlock::cli

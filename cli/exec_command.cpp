@@ -1,0 +1,71 @@
+// `exec` and `attach`: joining a live sandbox.
+#include "base/text.hpp"
+#include "cli/command_flags.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "cli/pipe_client.hpp"
+#include "cli/report.hpp"
+#include "cli/terminal_client.hpp"
+#include "policy/checks.hpp"
+#include "protocol/ended.hpp"
+#include "supervisor/program.hpp"
+
+namespace sandlock::cli {
+
+int exec_command(const Arguments& arguments) {
+  Parser parser("exec", "Run a command in a live sandbox, under its policy.");
+  std::string name;
+  parser.positional("NAME", "The sandbox", name);
+  const CommandFlags command(parser);
+  Arguments variables;
+  std::optional<std::string> cwd;
+  parser.option("--env", "K[=V]", "Set a variable, or pass the caller's through",
+                [&](const std::string& text) {
+                  check_variable(text);
+                  variables.push_back(text);
+                });
+  parser.option("--cwd", "DIR", "Start in this folder, relative to the sandbox's",
+                [&](const std::string& text) { cwd = text; });
+  const StatusFlag status(parser);
+  const Report report(parser);
+  parser.parse(arguments);
+
+  const Outcome outcome = StatusFlag::guard([&] {
+    protocol::SpawnRequest request = command.request();
+    check_argv(request.argv);
+    supervisor::set_variables(request.env, variables);
+    request.cwd = cwd;
+    // Nobody could come back to a PTY, so that goes with us. Anything else runs on.
+    request.bound = request.tty.has_value();
+    protocol::Connection connection(protocol::connect_to_sandbox(name));
+    return request.tty ? run_in_terminal(connection, request)
+                       : run_through_pipes(connection, request);
+  });
+  report.after_run({}, outcome);
+  status.write(outcome);
+  return exit_like(outcome);
+}
+
+int attach_command(const Arguments& arguments) {
+  Parser parser("attach", "Connect this terminal to a sandbox's PTY.");
+  std::string name;
+  DetachKey key("ctrl-]");
+  parser.positional("NAME", "The sandbox", name);
+  parser.option("--detach-key", "KEY", "Like ctrl-a, or none (default ctrl-])",
+                [&](const std::string& text) { key = DetachKey(text); });
+  parser.parse(arguments);
+
+  auto socket = protocol::find_sandbox(name);
+  if (!socket) {
+    const auto record = protocol::read_ended(name);
+    if (!record) protocol::throw_no_such_sandbox(name);
+    complain(cat("sandbox ", quote(name), " has ended; `sandlock logs` has its output"));
+    return record->outcome.status;
+  }
+  protocol::Connection connection(std::move(*socket));
+  const auto outcome = attach_to_terminal(connection, std::move(key));
+  if (outcome && !outcome->error.empty()) complain(outcome->error);
+  return outcome ? outcome->status : 0;
+}
+
+}  // namespace sandlock::cli

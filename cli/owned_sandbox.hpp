@@ -1,0 +1,32 @@
+// A sandbox whose supervisor is a child of this process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/connection.hpp"
+#include "sandlock/policy.hpp"
+
+namespace sandlock::cli {
+
+class OwnedSandbox {
+ public:
+  OwnedSandbox();
+  OwnedSandbox(const OwnedSandbox&) = delete;
+  OwnedSandbox& operator=(const OwnedSandbox&) = delete;
+  // Ends the sandbox and waits for that, unless it was released.
+  ~OwnedSandbox();
+
+  // Returns the supervisor's `created` reply. Throws its error.
+  protocol::Json create(const Policy& policy, const std::optional<std::string>& name,
+                        bool detached);
+  protocol::Connection& connection() { return connection_; }
+  void release();
+
+ private:
+  pid_t supervisor_ = -1;
+  protocol::Connection connection_{Fd()};
+};
+
+}  // namespace sandlock::cli
