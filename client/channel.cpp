@@ -60,7 +60,6 @@ Reply read_reply(Frame frame) {
   const Json& body = frame.body;
   Reply reply{.name = field<std::string>(body, "name"),
               .warnings = byte_list(body, "warnings"),
-              .pid = field<pid_t>(body, "pid"),
               .foreground = {field<pid_t>(body, "pgid"), {}}};
   if (const auto waiting = field<Json>(body, "input_waiting"); waiting.is_boolean()) {
     reply.foreground.input_waiting = waiting.get<bool>();
@@ -210,9 +209,12 @@ void Channel::dispatch(Frame frame) {
   } catch (const Error&) {
     refusal = std::current_exception();
   }
+  if (type == "started") {
+    pid_ = field<pid_t>(frame.body, "pid");
+    inner_pid_ = field<pid_t>(frame.body, "inner_pid");
+  }
   pending_.front()->reply = read_reply(std::move(frame));
   if (type == "created") warnings_ = pending_.front()->reply.warnings;
-  if (type == "started") pid_ = pending_.front()->reply.pid;
   complete(refusal);
 }
 
@@ -278,6 +280,11 @@ bool Channel::terminating() {
 pid_t Channel::pid() {
   const std::scoped_lock lock(mutex_);
   return pid_;
+}
+
+pid_t Channel::inner_pid() {
+  const std::scoped_lock lock(mutex_);
+  return inner_pid_;
 }
 
 std::exception_ptr Channel::failure() {

@@ -24,7 +24,6 @@ namespace sandlock::client {
 struct Reply {
   std::string name;
   std::vector<std::string> warnings;
-  pid_t pid = 0;
   std::vector<Fd> fds;
   Foreground foreground;
   std::string json;
@@ -66,6 +65,7 @@ class Channel {
   bool ended();
   bool terminating();
   pid_t pid();
+  pid_t inner_pid();
   std::exception_ptr failure();
   // Once, when settled without a failure.
   Result take_result();
@@ -92,6 +92,7 @@ class Channel {
   std::deque<Ticket> pending_;
   size_t terminations_ = 0;
   pid_t pid_ = 0;
+  pid_t inner_pid_ = 0;
   std::vector<std::string> warnings_;
   std::optional<Result> result_;
   std::exception_ptr failure_;

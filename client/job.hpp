@@ -27,7 +27,6 @@ class Job {
   ~Job();
 
   void await_start(const std::stop_token& stop);
-  [[nodiscard]] pid_t pid() const { return last().pid(); }
   [[nodiscard]] bool running() const;
 
   const Result* poll();

@@ -20,7 +20,11 @@ Process& Process::operator=(Process&&) noexcept = default;
 Process::~Process() = default;
 
 pid_t Process::pid() const {
-  return job_->pid();
+  return job_->last().pid();
+}
+
+pid_t Process::inner_pid() const {
+  return job_->last().inner_pid();
 }
 
 bool Process::running() const {

@@ -74,6 +74,8 @@ class Process {
 
   /// 0 if the program could not be executed, or has not been yet.
   [[nodiscard]] pid_t pid() const;
+  /// The same as the sandbox sees it, which differs under `isolate`.
+  [[nodiscard]] pid_t inner_pid() const;
   [[nodiscard]] bool running() const;
   /// Lets a parked command execute.
   void start();
