@@ -1,0 +1,304 @@
+"""The ways to start a command, which every kind of sandbox offers."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import _native
+from ._command import (
+    INHERIT,
+    Argv,
+    Command,
+    Data,
+    Env,
+    HasFileno,
+    StdioMode,
+    StrPath,
+    descriptor,
+    make_command,
+    stream,
+    whole_number,
+)
+from ._native import DEFAULT_CAPTURE_LIMIT
+from ._process import Handle, HandleT, Process, Terminal
+from ._results import Result
+from ._waiting import Steps, block, checkpoint, suspend
+from .exceptions import SandboxError
+
+
+class Runner:
+    """`env` is laid over the sandbox's environment, and `cwd` is relative to its folder. A
+    `timeout`, in seconds, ends the command's whole tree. `capture_limit` is in bytes a stream."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._spawned: list[Process] = []  # so that their callers need not keep them
+        self._latest: weakref.ref[Handle] | None = None
+
+    def _site(self) -> _native.Sandbox:
+        raise NotImplementedError
+
+    def _is_lasting(self) -> bool:
+        raise NotImplementedError
+
+    def run(
+        self,
+        argv: Argv,
+        timeout: float | None = None,
+        input: Data | None = None,
+        *,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> Result:
+        """Runs a command to its end, and captures its output. Stdin is `input`, or empty."""
+        return block(self._run(make_command(argv, env, cwd, timeout, input, capture_limit)))
+
+    async def run_async(
+        self,
+        argv: Argv,
+        timeout: float | None = None,
+        input: Data | None = None,
+        *,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> Result:
+        """`run` for asyncio. A cancellation ends the tree before it propagates."""
+        command = make_command(argv, env, cwd, timeout, input, capture_limit)
+        await checkpoint()
+        return await suspend(self._run(command))
+
+    def run_interactive(
+        self,
+        argv: Argv,
+        timeout: float | None = None,
+        *,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+    ) -> int:
+        """Runs a command on this process's streams and terminal. Returns a shell's status."""
+        command = make_command(argv, env, cwd, timeout)
+        command.stdin = command.stdout = command.stderr = INHERIT
+        return block(self._run(command)).status
+
+    def spawn(
+        self,
+        argv: Argv,
+        timeout: float | None = None,
+        input: Data | None = None,
+        *,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> Process:
+        """As `run`, but returns once the program has been executed."""
+        return self._spawn(make_command(argv, env, cwd, timeout, input, capture_limit))
+
+    def create(
+        self,
+        argv: Argv,
+        timeout: float | None = None,
+        input: Data | None = None,
+        *,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> Process:
+        """As `spawn`, but the command waits before exec until `start`."""
+        command = make_command(argv, env, cwd, timeout, input, capture_limit)
+        command.parked = True
+        return self._spawn(command)
+
+    def popen(
+        self,
+        argv: Argv,
+        stdin: StdioMode | HasFileno = StdioMode.INHERIT,
+        stdout: StdioMode | HasFileno = StdioMode.INHERIT,
+        stderr: StdioMode | HasFileno = StdioMode.INHERIT,
+        *,
+        timeout: float | None = None,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+    ) -> Process:
+        """Starts a command with each stream inherited, piped, null or an open file."""
+        command = make_command(argv, env, cwd, timeout)
+        command.stdin, command.stdout, command.stderr = map(stream, (stdin, stdout, stderr))
+        return self._note(Process(self._site().spawn(command), self._is_lasting()))
+
+    def terminal(
+        self,
+        argv: Argv,
+        rows: int = 24,
+        cols: int = 80,
+        *,
+        timeout: float | None = None,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> Terminal:
+        """Starts a command on a PTY of its own."""
+        command = make_command(argv, env, cwd, timeout, None, capture_limit)
+        command.terminal = (whole_number("rows", rows), whole_number("cols", cols))
+        return self._note(Terminal(self._site().spawn(command)))
+
+    def cmd(self, argv: Argv, *, env: Env | None = None, cwd: StrPath | None = None) -> Stage:
+        """A stage for a pipeline: `(a.cmd([...]) | b.cmd([...])).run()`."""
+        make_command(argv, env, cwd, None)
+        return Stage(self, list(argv), env, cwd)
+
+    @property
+    def pid(self) -> int | None:
+        """The latest command's process id, while it runs."""
+        latest = self._find_latest()
+        return latest.pid if latest else None
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the latest command runs."""
+        latest = self._find_latest()
+        return latest is not None and latest.is_running
+
+    def start(self) -> None:
+        """Lets the latest command, which came from `create`, execute."""
+        latest = self._find_latest()
+        if not isinstance(latest, Process):
+            raise SandboxError("a command has not been created; call create first")
+        latest.start()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Waits for the latest command. A timeout or an interruption ends its whole tree."""
+        return block(self._wait(timeout))
+
+    async def wait_async(self, timeout: float | None = None) -> Result:
+        return await suspend(self._wait(timeout))
+
+    def kill(self) -> None:
+        """Kills the latest command's whole tree, if there is one."""
+        if latest := self._find_latest():
+            latest.kill()
+
+    def pause(self) -> None:
+        self._require_latest().pause()
+
+    def resume(self) -> None:
+        self._require_latest().resume()
+
+    def _wait(self, timeout: float | None) -> Steps[Result]:
+        return self._require_latest()._wait(timeout)
+
+    def _find_latest(self) -> Handle | None:
+        spawned = self._spawned
+        return (self._latest() if self._latest else None) or (spawned[-1] if spawned else None)
+
+    def _require_latest(self) -> Handle:
+        if latest := self._find_latest():
+            return latest
+        raise SandboxError("no command is running; call spawn first")
+
+    def _note(self, handle: HandleT) -> HandleT:
+        self._latest = weakref.ref(handle)
+        return handle
+
+    def _spawn(self, command: Command) -> Process:
+        process = Process(self._site().spawn(command), self._is_lasting())
+        with self._lock:
+            self._spawned = [*filter(_still_runs, self._spawned), process]
+            self._latest = weakref.ref(process)
+        return process
+
+    def _run(self, command: Command, site: _native.Sandbox | None = None) -> Steps[Result]:
+        handle = Handle()
+
+        def begin() -> None:
+            handle._native = _native.submit([(site or self._site(), command)])
+            self._note(handle)
+
+        return handle._finish(begin)
+
+
+def _still_runs(process: Process) -> bool:
+    try:
+        return process.is_running
+    except SandboxError:  # it is the handle of the process that we were forked from
+        return False
+
+
+class Chain:
+    """What a Stage and a Pipeline share."""
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        raise NotImplementedError
+
+    def __or__(self, other: Chain) -> Pipeline:
+        if not isinstance(other, Chain):
+            return NotImplemented
+        return Pipeline([*self.stages, *other.stages])
+
+    def run(
+        self,
+        stdout: int | HasFileno | None = None,
+        timeout: float | None = None,
+        input: Data | None = None,
+        *,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> Result:
+        """Runs every stage at once. The last one's output is captured, or goes to `stdout`."""
+        return block(self._run(stdout, timeout, input, capture_limit))
+
+    async def run_async(
+        self,
+        stdout: int | HasFileno | None = None,
+        timeout: float | None = None,
+        input: Data | None = None,
+        *,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> Result:
+        await checkpoint()
+        return await suspend(self._run(stdout, timeout, input, capture_limit))
+
+    def _run(
+        self, stdout: int | HasFileno | None, timeout: float | None, input: Data | None, limit: int
+    ) -> Steps[Result]:
+        steps: list[tuple[_native.Sandbox, Command]] = []
+        for stage in self.stages:
+            fed = None if steps else input
+            command = make_command(stage.argv, stage.env, stage.cwd, timeout, fed, limit)
+            steps.append((stage.sandbox._site(), command))
+        if steps and stdout is not None:
+            steps[-1][1].stdout = descriptor(stdout)
+        handle = Handle()
+
+        def begin() -> None:
+            handle._native = _native.submit(steps)
+
+        return handle._finish(begin)
+
+
+@dataclass(frozen=True, repr=False)
+class Stage(Chain):
+    """A command and its sandbox, not yet started."""
+
+    sandbox: Runner
+    argv: Argv
+    env: Env | None = None
+    cwd: StrPath | None = None
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        return [self]
+
+
+class Pipeline(Chain):
+    """Separately confined stages, each one's stdout piped to the next one's stdin."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self._stages = tuple(stages)
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        return self._stages

@@ -1,0 +1,271 @@
+"""Sandboxes: described by a policy, or found by name."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from . import _native
+from ._command import Argv, Data, Env, StrPath, encode, make_command, milliseconds, timeout_ms
+from ._native import DEFAULT_CAPTURE_LIMIT
+from ._policy import TABLE, Options, changed_options, from_native, to_native
+from ._process import HandleT
+from ._results import DryRunResult, Result, SandboxInfo, make_result, warn_of
+from ._runner import Runner
+from ._waiting import Steps, Wait, block, checkpoint, deadline_in, passed, suspend
+from .exceptions import PolicyError, SandboxError
+
+SandboxT = TypeVar("SandboxT", bound="Sandbox")
+
+
+class _Open(NamedTuple):
+    site: _native.Sandbox
+    policy: _native.Policy
+    host: int
+    given_name: str | None
+
+
+def _await_end(site: _native.Sandbox) -> Steps[Result]:
+    """Waits for a sandbox that is closing. An interruption propagates only after that."""
+    interruption = None
+    while (fields := site.poll()) is None:
+        try:
+            yield Wait(site.fd())
+        except (GeneratorExit, OSError):
+            raise
+        except BaseException as error:
+            interruption = error
+    if interruption:
+        raise interruption
+    return make_result(fields)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Sandbox(Options, Runner):
+    """A policy, and the commands that run under it.
+
+    Outside `with`, each call gets a fresh sandbox. Inside it, one stays up and serves every call.
+    Any number of threads may share a Sandbox.
+    """
+
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        Runner.__init__(self)
+        self._open: _Open | None = None
+        self.outcome: Result | None = None
+        """How the sandbox of the last `with` ended, with its `changes` and `denials`."""
+        self._site()
+
+    def __repr__(self) -> str:
+        # The environment's values may be secrets.
+        options = changed_options(self) | ({"name": self.name} if self.name else {})
+        shown = (
+            f"{key}={'...' if key == 'env' else repr(value)}" for key, value in options.items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle holds the policy, and nothing that is running."""
+        public = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        return public | {"name": self._open.given_name if self._open else self.name}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def dry_run(
+        self,
+        argv: Argv,
+        timeout: float | None = None,
+        input: Data | None = None,
+        *,
+        env: Env | None = None,
+        cwd: StrPath | None = None,
+        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    ) -> DryRunResult:
+        """As `run`, in a fresh sandbox whose writes to `workdir` are listed and discarded."""
+        command = make_command(argv, env, cwd, timeout, input, capture_limit)
+        policy = _native.dry_run_policy(self._policy())
+        site = _native.Sandbox.per_command(policy, b"" if self._open else self._name())
+        return DryRunResult(**vars(block(self._run(command, site))))
+
+    def inspect(self) -> dict[str, Any]:
+        """What `sandlock inspect` prints. Only inside `with`."""
+        if not self._open:
+            raise SandboxError("no sandbox is up; inspect it inside `with`")
+        return dict(json.loads(self._open.site.inspect()))
+
+    def __enter__(self: SandboxT) -> SandboxT:
+        with self._lock:
+            if self._open:
+                raise SandboxError("this Sandbox is already in a `with`; use another one")
+            policy = self._policy()
+            site = _native.Sandbox.start(policy, self._name())
+            try:
+                warn_of(site.warnings())
+            except BaseException:  # warnings are errors
+                del site
+                raise
+            self._open = _Open(site, policy, os.getpid(), self.name)
+            self.name = site.name()
+        return self
+
+    def __exit__(self, exception_type: object, *_: object) -> None:
+        block(self._close(success=exception_type is None))
+
+    async def __aenter__(self: SandboxT) -> SandboxT:
+        await checkpoint()
+        return self.__enter__()
+
+    async def __aexit__(self, exception_type: object, *_: object) -> None:
+        await suspend(self._close(success=exception_type is None))
+
+    def _close(self, success: bool) -> Steps[None]:
+        opened = self._open
+        # A forked child that leaves the block must not end its parent's sandbox.
+        if not opened or opened.host != os.getpid():
+            return
+        try:
+            opened.site.request_close(success, None)
+            self.outcome = yield from _await_end(opened.site)
+            for process in self._spawned:
+                with contextlib.suppress(SandboxError):
+                    yield from process._close()
+        finally:
+            self.name, self._open = opened.given_name, None
+        if self.outcome.error and success:
+            raise SandboxError(self.outcome.error)
+        if self.outcome.error:
+            warn_of([self.outcome.error])  # the exception that is on its way stands
+
+    def _is_lasting(self) -> bool:
+        return self._open is not None
+
+    def _policy(self) -> _native.Policy:
+        return to_native(changed_options(self))
+
+    def _name(self) -> bytes:
+        if self.name == "":
+            raise PolicyError("the name is empty; pass None to have one generated")
+        return b"" if self.name is None else encode(self.name)
+
+    def _site(self) -> _native.Sandbox:
+        policy, opened = self._policy(), self._open
+        if not opened:
+            return _native.Sandbox.per_command(policy, self._name())
+        if not policy.same(opened.policy):
+            raise PolicyError("an option was changed inside `with`, where it cannot take effect")
+        return opened.site
+
+
+class ConnectedSandbox(Runner):
+    """A live sandbox that something else started, and that outlives this handle.
+
+    Until `spawn` or `create` is called, `pid`, `is_running`, `wait`, `kill`, `pause` and `resume`
+    stand for the sandbox itself.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._native = _native.Sandbox.connect(encode(name))
+        self.name = name
+
+    def __enter__(self) -> ConnectedSandbox:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Kills what `spawn` and `create` started through this handle."""
+        for process in self._spawned:
+            process.__exit__()
+
+    def inspect(self) -> dict[str, Any]:
+        """What `sandlock inspect` prints."""
+        return dict(json.loads(self._native.inspect()))
+
+    def terminate(self, grace: float | None = None) -> Result:
+        """Ends the whole sandbox, as `sandlock kill` does."""
+        return block(self._terminate(grace))
+
+    @property
+    def pid(self) -> int | None:
+        if self._latest:
+            return super().pid
+        return self.inspect().get("pid") or None if self.is_running else None
+
+    @property
+    def is_running(self) -> bool:
+        return super().is_running if self._latest else self._native.poll() is None
+
+    def kill(self) -> None:
+        if self._latest:
+            super().kill()
+        else:
+            self.terminate(0)
+
+    def pause(self) -> None:
+        (self._find_latest() or self._native).pause()
+
+    def resume(self) -> None:
+        (self._find_latest() or self._native).resume()
+
+    def _site(self) -> _native.Sandbox:
+        return self._native
+
+    def _is_lasting(self) -> bool:
+        return True
+
+    def _note(self, handle: HandleT) -> HandleT:
+        # Only `spawn` and `create` count, so that what `kill` means does not hang on timing.
+        return handle
+
+    def _terminate(self, grace: float | None) -> Steps[Result]:
+        self._native.request_close(False, milliseconds("grace", grace))
+        return _await_end(self._native)
+
+    def _wait(self, timeout: float | None) -> Steps[Result]:
+        if self._latest:
+            return (yield from super()._wait(timeout))
+        timeout_ms(timeout)
+        deadline = deadline_in(timeout)
+        while (fields := self._native.poll()) is None:
+            # It is not ours to end.
+            if passed(deadline):
+                raise TimeoutError(f"sandbox {self.name!r} is still running")
+            yield Wait(self._native.fd(), deadline=deadline)
+        return make_result(fields)
+
+
+def connect(name: str) -> ConnectedSandbox:
+    """A live sandbox of this user, however it was started."""
+    return ConnectedSandbox(name)
+
+
+def list_sandboxes() -> list[SandboxInfo]:
+    """The live sandboxes of this user, sorted by name."""
+    return [SandboxInfo(row[0], row[1] or None, *row[2:]) for row in _native.list_sandboxes()]
+
+
+def confine(sandbox: Sandbox) -> None:
+    """Confines this process and all that it starts, for good, with what the kernel enforces alone.
+
+    Raises PolicyError for an option that needs a supervisor.
+    """
+    _native.confine(sandbox._policy())
+
+
+def load_profile(profile: str | os.PathLike[str], /, **options: Any) -> Sandbox:
+    """A Sandbox from a saved profile or a preset, or from the file that a path object names.
+
+    `options` add to the profile's lists and override its single values.
+    """
+    name = options.pop("name", None)
+    for unknown in options.keys() - {option for option, _, _ in TABLE}:
+        raise TypeError(f"load_profile() got an unexpected keyword argument {unknown!r}")
+    load = _native.load_profile if isinstance(profile, str) else _native.load_profile_file
+    values = from_native(load(encode(profile), to_native(options)))
+    values |= {option: False for option, value in options.items() if value is False}
+    return Sandbox(name=name, **values)
