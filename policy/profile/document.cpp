@@ -26,7 +26,7 @@ bool is_off(const Node& node) {
 
 class Reader {
  public:
-  explicit Reader(std::string_view label) : label_(label) {}
+  Reader(std::string_view text, std::string_view label) : text_(text), label_(label) {}
 
   Document read(const Node& root) {
     // First, so that a newer file is not blamed for the keys that it brings.
@@ -164,6 +164,7 @@ class Reader {
   }
 
   void read_marked(const Option& option, const Node& table) {
+    if (text_[table.begin] != '{') refuse(table, "write a path's marks as { path = \"...\", ... }");
     const std::string outer = key_;
     PathMarks marks;
     for (const Node& node : table.children) {
@@ -197,6 +198,7 @@ class Reader {
     }
   }
 
+  std::string_view text_;
   std::string_view label_;
   std::string key_;  // the one being read, for messages
   Document document_;
@@ -205,7 +207,7 @@ class Reader {
 }  // namespace
 
 Document read_document(std::string_view text, std::string_view label) {
-  return Reader(label).read(parse_toml(text, label));
+  return Reader(text, label).read(parse_toml(text, label));
 }
 
 }  // namespace sandlock::profile

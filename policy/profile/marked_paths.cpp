@@ -32,7 +32,9 @@ std::vector<std::string> prefixes_of(const std::string& program) {
     for (int links = 0; links < kMostLinks; ++links) {
       const std::string parent = parent_path(path);
       const auto real = real_path(parent);
-      if (real && real->ends_with("/bin")) prefixes.push_back(parent_path(*real));
+      if (real && real->ends_with("/bin") && !covers_home(parent_path(*real))) {
+        prefixes.push_back(parent_path(*real));
+      }
       const auto target = read_link(path);
       if (!target) break;
       path = join_path(parent, *target);
