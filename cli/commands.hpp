@@ -21,6 +21,12 @@ int wait_command(const Arguments& arguments);
 int logs_command(const Arguments& arguments);
 int check_command(const Arguments& arguments);
 
+int learn_command(const Arguments& arguments);
+int profile_list_command(const Arguments& arguments);
+int profile_show_command(const Arguments& arguments);
+int profile_delete_command(const Arguments& arguments);
+int complete_command(const Arguments& arguments);
+
 int diff_command(const Arguments& arguments);
 int commit_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);

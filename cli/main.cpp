@@ -1,10 +1,12 @@
 #include <fcntl.h>
 
-#include <array>
+#include <algorithm>
 
 #include "base/text.hpp"
-#include "cli/commands.hpp"
+#include "cli/command_table.hpp"
+#include "cli/help.hpp"
 #include "cli/output.hpp"
+#include "cli/report.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::cli {
@@ -12,54 +14,50 @@ namespace {
 
 constexpr int kFailure = 125;
 
-struct Entry {
-  std::string_view name;
-  int (*run)(const Arguments&);
-  std::string_view summary;  // empty if it is not listed
-};
+bool asks_for_help(std::string_view word) {
+  return word == "--help" || word == "-h";
+}
 
-constexpr auto kCommands = std::to_array<Entry>({
-    {"run", run_command, "Run a command in a new sandbox"},
-    {"start", start_command, "Start a sandbox in the background"},
-    {"exec", exec_command, "Run a command in a live sandbox"},
-    {"attach", attach_command, "Connect this terminal to a sandbox's PTY"},
-    {"connect", attach_command, ""},
-    {"list", list_command, "List the live sandboxes"},
-    {"ps", list_command, ""},
-    {"inspect", inspect_command, "Show a sandbox's policy and processes"},
-    {"logs", logs_command, "Print a started sandbox's recent output"},
-    {"wait", wait_command, "Wait for a sandbox, and exit with its status"},
-    {"signal", signal_command, "Send a signal into a sandbox"},
-    {"pause", pause_command, "Stop every process of a sandbox"},
-    {"resume", resume_command, "Continue a paused sandbox"},
-    {"kill", kill_command, "End sandboxes"},
-    {"diff", diff_command, "Show a kept workspace's changes"},
-    {"commit", commit_command, "Apply a kept workspace"},
-    {"discard", discard_command, "Delete a kept workspace"},
-    {"serve", serve_command, "Serve the E2B API on loopback"},
-    {"check", check_command, "Say what this kernel can enforce"},
-    {"supervise", supervise_command, ""},
-});
+// For words that name no sub-command.
+void help_or_refuse(const Arguments& arguments) {
+  const bool nested = !arguments.empty() && arguments.front() == "profile";
+  const std::string prefix = nested ? "profile " : "";
+  const size_t at = nested ? 1 : 0;
+  const std::string word = at < arguments.size() ? arguments[at] : "";
+  if (asks_for_help(word)) return print(overview(prefix));
+  if (word == "--version" || word == "-V") return print("sandlock " SANDLOCK_VERSION "\n");
 
-int dispatch(const std::string& name, const Arguments& arguments) {
-  std::vector<std::string> names;
-  std::vector<std::vector<std::string>> rows;
-  for (const Entry& entry : kCommands) {
-    if (entry.name == name) return entry.run(arguments);
-    if (entry.summary.empty()) continue;
-    names.emplace_back(entry.name);
-    rows.push_back({cat("  ", entry.name), std::string(entry.summary)});
+  std::vector<std::string> known;
+  for (const Subcommand& command : subcommands()) {
+    if (command.group.empty() || !command.name.starts_with(prefix)) continue;
+    known.emplace_back(words(command.name).at(at));
   }
-  if (name == "--version") {
-    print("sandlock " SANDLOCK_VERSION "\n");
-  } else if (name == "--help" || name == "-h") {
-    print("Usage: sandlock COMMAND [OPTIONS]\n\n" + format_table(rows));
-  } else {
-    throw PolicyError(
-        cat(name.empty() ? "a command is needed" : "there is no command " + quote(name),
-            " (see `sandlock --help`)", suggestion(name, names)));
+  std::string problem = cat("there is no command ", quote(prefix + word), suggestion(word, known));
+  if (word.empty()) problem = "a command is needed, such as " + quote(prefix + known.front());
+  if (word.starts_with('-'))
+    problem = "options follow a command, as in `sandlock run -w . -- make`";
+  throw PolicyError(cat(problem, " (see `sandlock ", prefix, "--help`)"));
+}
+
+int dispatch(Arguments arguments) {
+  if (!arguments.empty() && arguments.front() == "help") {
+    arguments.erase(arguments.begin());
+    // Nothing but a sub-command's name is kept, so that `help run -- x` runs nothing.
+    arguments.resize(std::min<size_t>(arguments.size(), 2));
+    if (arguments.size() == 2 && arguments.front() != "profile") arguments.pop_back();
+    arguments.emplace_back("--help");
   }
-  return 0;
+  const Subcommand* command = take_subcommand(arguments);
+  if (command == nullptr) {
+    help_or_refuse(arguments);
+    return 0;
+  }
+  try {
+    return command->run(arguments);
+  } catch (const HelpWanted& help) {
+    print(command_help(help.syntax, command->examples));
+    return 0;
+  }
 }
 
 // Otherwise the first file that we open would become a stream.
@@ -78,11 +76,9 @@ int main(int argc, char** argv) {
   using namespace sandlock::cli;
   try {
     fill_closed_streams();
-    return dispatch(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc});
-  } catch (const HelpShown&) {
-    return 0;
+    return dispatch({argv + std::min(argc, 1), argv + argc});
   } catch (const std::exception& error) {
-    complain(error.what());
+    report_error(error.what());
     return kFailure;
   }
 }

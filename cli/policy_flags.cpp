@@ -1,12 +1,23 @@
 #include "cli/policy_flags.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
-#include "policy/options.hpp"
+#include "cli/report.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::cli {
 
+using profile::Source;
+
 PolicyFlags::PolicyFlags(Parser& parser) {
+  parser.group("Profiles");
+  parser.option(
+      "-p,--profile", "PROFILE", "Start from a profile or a preset; repeatable",
+      [this](const std::string& name) { sources_.push_back({Source::Kind::Name, name}); });
+  parser.option(
+      "--profile-file", "FILE", "The same, from any file",
+      [this](const std::string& path) { sources_.push_back({Source::Kind::File, path}); });
   for (const Option& option : policy_options()) {
     parser.group(option.group);
     if (option.name == "uid") {
@@ -17,17 +28,32 @@ PolicyFlags::PolicyFlags(Parser& parser) {
                       find_option("uid")->set(policy_, ids[0]);
                       find_option("gid")->set(policy_, ids[1]);
                     });
-    } else if (option.kind == ValueKind::Switch) {
-      parser.flag(option.flags, option.help, policy_.*std::get<bool Policy::*>(option.member));
     } else if (!option.flags.empty()) {
       parser.option(option.flags, option.value_name, option.help,
-                    [this, &option](const std::string& text) { option.set(policy_, text); });
+                    [this, &option](const std::string& text) { set(option, text); });
     }
   }
 }
 
-Policy PolicyFlags::resolve(Arguments& /*argv*/) const {
-  return policy_;
+void PolicyFlags::set(const Option& option, const std::string& text) {
+  option.set(policy_, text);
+  if (option.kind != ValueKind::Switch) return;
+  std::erase(switched_off_, &option);
+  if (text == "false") switched_off_.push_back(&option);
+}
+
+void PolicyFlags::add_profiles(const Arguments& names) {
+  auto at = sources_.begin();
+  for (const std::string& name : names) at = sources_.insert(at, {Source::Kind::Name, name}) + 1;
+}
+
+Policy PolicyFlags::resolve(Arguments& argv) const {
+  if (sources_.empty()) return policy_;
+  profile::Profile loaded = profile::load(sources_, policy_);
+  for (const Option* option : switched_off_) option->set(loaded.policy, "false");
+  if (argv.empty()) argv = std::move(loaded.command);
+  set_namespace_advice(loaded.without_namespaces);
+  return std::move(loaded.policy);
 }
 
 }  // namespace sandlock::cli

@@ -1,19 +1,71 @@
 #include "cli/report.hpp"
 
+#include <unistd.h>
+
+#include "base/fd.hpp"
+#include "base/text.hpp"
+#include "cli/denial_text.hpp"
 #include "cli/output.hpp"
+#include "cli/style.hpp"
 
 namespace sandlock::cli {
+namespace {
 
-Report::Report(Parser& parser) {
-  parser.flag("-q,--quiet", "Print no hints or warnings", quiet_);
+std::string& namespace_advice() {
+  static std::string advice;
+  return advice;
+}
+
+// A background job keeps quiet: its line would land in someone's typing, or stop it.
+bool someone_is_watching() {
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  return isatty(STDERR_FILENO) != 0 && (foreground < 0 || foreground == getpgrp());
+}
+
+}  // namespace
+
+Report::Report(Parser& parser) : parser_(parser) {
+  parser.flag("-q,--quiet", "Print no hints, warnings or summary of denials", quiet_);
 }
 
 void Report::warn(const std::string& warning) const {
   if (!quiet_) complain(warning);
 }
 
-void Report::after_run(const Policy& /*policy*/, const Outcome& outcome) const {
-  if (!outcome.error.empty()) complain(outcome.error);
+// Programs exit with 1, 2 or 126 when they are refused. An interactive shell's status says nothing.
+bool Report::may_be_a_file_denial(const Outcome& outcome) const {
+  return (outcome.exit_code == 1 || outcome.exit_code == 2 || outcome.exit_code == 126) &&
+         parser_.offers("--explain") && !parser_.was_typed("-i") && !parser_.was_typed("--tty");
+}
+
+void Report::after_run(const Policy& policy, const Outcome& outcome) const {
+  if (!outcome.error.empty()) report_error(outcome.error);
+  if (quiet_) return;
+  const bool never_ran = outcome.reason == ExitReason::SetupFailed;
+  if (policy.explain) {
+    if (never_ran && outcome.denials.empty()) return;
+    write_all(STDERR_FILENO, summarize_denials(outcome.denials));
+  } else if (outcome.status != 0 && !never_ran && someone_is_watching()) {
+    if (!outcome.denials.empty()) {
+      write_all(STDERR_FILENO,
+                cat(hint_at_denials(outcome.denials), "; ",
+                    parser_.offers("--explain") ? "--explain" : "`sandlock inspect`", " shows all\n"));
+    } else if (may_be_a_file_denial(outcome)) {
+      complain("if a file was denied, --explain names the flag to add");
+    }
+  }
+}
+
+void report_error(std::string_view message) {
+  std::string text = cat(paint(STDERR_FILENO, Tone::Error, "sandlock:"), ' ', message, '\n');
+  if (!namespace_advice().empty() && message.find("namespace") != std::string_view::npos) {
+    text += cat("sandlock: ", namespace_advice(), '\n');
+  }
+  write_all(STDERR_FILENO, text);
+}
+
+void set_namespace_advice(std::string_view advice) {
+  namespace_advice() = escape(advice);
 }
 
 }  // namespace sandlock::cli

@@ -18,7 +18,15 @@ class Report {
   void after_run(const Policy& policy, const Outcome& outcome) const;
 
  private:
+  [[nodiscard]] bool may_be_a_file_denial(const Outcome& outcome) const;
+
+  const Parser& parser_;
   bool quiet_ = false;
 };
+
+// Prints an error, on whichever path it arrives.
+void report_error(std::string_view message);
+// What a profile wants added to an error about namespaces.
+void set_namespace_advice(std::string_view advice);
 
 }  // namespace sandlock::cli

@@ -1,7 +1,10 @@
 // For --explain: works out which path calls Landlock is about to refuse.
 #pragma once
 
+#include <optional>
+
 #include "supervisor/broker/context.hpp"
+#include "supervisor/explain/coverage.hpp"
 
 namespace sandlock::supervisor {
 
@@ -11,10 +14,13 @@ class Explainer {
 
   // Called on the broker's thread, for the calls in confine/path_calls.hpp, which then go on to
   // the kernel. It may throw CallError.
-  void observe(const Call& /*call*/) {}
+  void observe(const Call& call);
 
  private:
+  [[nodiscard]] std::vector<std::string> flags_for(const explain::PathUse& use) const;
+
   const BrokerContext& context_;
+  std::optional<explain::Coverage> coverage_;  // made on first use, so that it is free when off
 };
 
 }  // namespace sandlock::supervisor

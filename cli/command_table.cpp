@@ -1,0 +1,79 @@
+#include "cli/command_table.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+
+namespace sandlock::cli {
+namespace {
+
+constexpr std::string_view kRun = "Running";
+constexpr std::string_view kLive = "Live sandboxes";
+constexpr std::string_view kKept = "Kept workspaces";
+constexpr std::string_view kPolicy = "Policies";
+
+constexpr auto kCommands = std::to_array<Subcommand>({
+    {"run", run_command, kRun, "Run a command in a new sandbox",
+     "run -w . -- make\n"
+     "run -i -w . -- bash\n"
+     "run -p project -p python -- pytest\n"
+     "run --net-allow example.com:443 -- curl https://example.com\n"
+     "run --workdir . --dry-run -- ./migrate.sh\n"
+     "run --explain -- ./tool"},
+    {"start", start_command, kRun, "Start a sandbox in the background",
+     "start --name dev -w .\nstart --name shell --tty -w . -- bash"},
+    {"exec", exec_command, kRun, "Run a command in a live sandbox",
+     "exec dev -t 5m -- make test\nexec dev --tty -- bash"},
+    {"serve", serve_command, kRun, "Serve the E2B API on loopback", "serve --port 0 -m 1G"},
+    {"list", list_command, kLive, "List the live sandboxes", "list --json", "ps"},
+    {"inspect", inspect_command, kLive, "Show a sandbox's policy and processes",
+     "inspect dev --toml > dev.toml"},
+    {"attach", attach_command, kLive, "Connect this terminal to a sandbox's PTY",
+     "attach shell --detach-key ctrl-a", "connect"},
+    {"logs", logs_command, kLive, "Print a started sandbox's recent output", "logs -f dev"},
+    {"wait", wait_command, kLive, "Wait for a sandbox, and exit with its status", "wait dev"},
+    {"signal", signal_command, kLive, "Send a signal into a sandbox",
+     "signal shell INT --foreground"},
+    {"pause", pause_command, kLive, "Stop every process of a sandbox", "pause dev"},
+    {"resume", resume_command, kLive, "Continue a paused sandbox", "resume dev"},
+    {"kill", kill_command, kLive, "End sandboxes", "kill dev shell --grace 10"},
+    {"diff", diff_command, kKept, "Show a kept workspace's changes", "diff try --patch"},
+    {"commit", commit_command, kKept, "Apply a kept workspace", "commit try"},
+    {"discard", discard_command, kKept, "Delete a kept workspace", "discard try"},
+    {"learn", learn_command, kPolicy, "Write the profile that a trusted command needs",
+     "learn -o build.toml -- make\n"
+     "learn --merge build.toml -- make test\n"
+     "learn -o server.toml --timeout 10 -- ./server"},
+    {"profile list", profile_list_command, kPolicy, "List your profiles and the presets",
+     "profile list"},
+    {"profile show", profile_show_command, kPolicy, "Print a profile",
+     "profile show python\nprofile show --resolved -p project -p python -m 1G"},
+    {"profile delete", profile_delete_command, kPolicy, "Delete your own profiles",
+     "profile delete old"},
+    {"check", check_command, kPolicy, "Say what this kernel can enforce", "check --json"},
+    {"supervise", supervise_command},
+    {"__complete", complete_command},
+});
+
+}  // namespace
+
+std::span<const Subcommand> subcommands() {
+  return kCommands;
+}
+
+const Subcommand* take_subcommand(Arguments& arguments) {
+  if (arguments.empty() || arguments.front().empty()) return nullptr;
+  for (const Subcommand& command : kCommands) {
+    const auto name = words(command.alias == arguments.front() ? command.alias : command.name);
+    if (name.size() <= arguments.size() &&
+        std::equal(name.begin(), name.end(), arguments.begin())) {
+      arguments.erase(arguments.begin(), arguments.begin() + std::ssize(name));
+      return &command;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace sandlock::cli

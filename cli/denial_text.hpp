@@ -1,0 +1,16 @@
+// Denials, for people. The text is meant for stderr.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "sandlock/outcome.hpp"
+
+namespace sandlock::cli {
+
+// A few lines, the last of which holds the flags to paste.
+std::string summarize_denials(std::span<const Denial> denials);
+// The start of a line about the first denial. `denials` is not empty.
+std::string hint_at_denials(std::span<const Denial> denials);
+
+}  // namespace sandlock::cli

@@ -1,0 +1,69 @@
+#include "supervisor/explain/folders.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "policy/profile/marked_paths.hpp"
+#include "policy/profile/store.hpp"
+#include "supervisor/explain/sensitive.hpp"
+
+namespace sandlock::explain {
+namespace {
+
+constexpr size_t kManyEntries = 8;
+constexpr std::string_view kSharedInHome =
+    ".cache .config .local .local/share .local/state Desktop Documents Downloads";
+
+}  // namespace
+
+std::string real_home() {
+  return real_path(profile::home_folder().value_or("")).value_or("");
+}
+
+bool is_shared(const std::string& folder) {
+  const std::string home = real_home();
+  return profile::covers_home(folder) || parent_path(folder) == "/" || folder == "/var/tmp" ||
+         std::ranges::any_of(words(kSharedInHome), [&](std::string_view place) {
+           return folder == join_path(home, place);
+         });
+}
+
+bool is_held(const Paths& folders, std::string path) {
+  for (; !folders.contains(path); path = parent_path(path)) {
+    if (path.size() <= 1) return false;
+  }
+  return true;
+}
+
+void drop_nested(Paths& paths) {
+  std::erase_if(paths, [&](const std::string& path) {
+    return path != "/" && is_held(paths, parent_path(path));
+  });
+}
+
+void gather_reads(Paths& paths) {
+  drop_nested(paths);
+  std::map<std::string, Paths> used;
+  for (const std::string& read : paths) {
+    for (std::string path = read; path.size() > 1; path = parent_path(path)) {
+      used[parent_path(path)].insert(path);
+    }
+  }
+  for (const auto& [folder, entries] : used) {
+    const bool many = entries.size() >= kManyEntries || folder.ends_with("/node_modules");
+    if (many && !is_shared(folder) && sensitivity(folder, false).empty()) paths.insert(folder);
+  }
+  drop_nested(paths);
+}
+
+bool is_byte_code_cache(const std::string& path) {
+  return path.ends_with("/__pycache__") || parent_path(path).ends_with("/__pycache__");
+}
+
+bool is_terminal_device(const std::string& path) {
+  return path == "/dev/ptmx" || is_within(path, "/dev/pts");
+}
+
+}  // namespace sandlock::explain

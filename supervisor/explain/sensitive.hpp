@@ -1,0 +1,13 @@
+// Which grants deserve a second look.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace sandlock::explain {
+
+// What granting this real path would open, as in "keys or credentials"; empty if nothing of note.
+std::string_view sensitivity(const std::string& path, bool writable);
+std::string_view socket_sensitivity(std::string_view path);
+
+}  // namespace sandlock::explain
