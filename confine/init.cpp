@@ -119,6 +119,7 @@ void reap(DirectCommand& command, int lifeline) {
       inputs[1].fd = -1;
     } else if (launch.direct()) {
       gate.pass([&] { command = {launch.start(plan.limits), launch.take_channel()}; });
+      if (command.pid < 0) command.channel.reset();
     } else {
       gate.pass([&] { launch.start_kept(plan.limits); });
     }

@@ -65,7 +65,12 @@ std::vector<std::string> RuntimeFolder::names(std::string_view suffix) const {
 
 Fd RuntimeFolder::listen(std::string_view name) const {
   Fd listener = use_address(*this, name, ::bind);
-  if (listener && ::listen(listener.get(), SOMAXCONN) != 0) listener.reset();
+  // The sticky bit is how a broker knows a control socket under any name.
+  if (listener &&
+      (fchmodat(fd.get(), cat(name, kSocketSuffix).c_str(), S_ISVTX | S_IRUSR | S_IWUSR, 0) != 0 ||
+       ::listen(listener.get(), SOMAXCONN) != 0)) {
+    listener.reset();
+  }
   return listener;
 }
 

@@ -7,9 +7,13 @@
 #include <thread>
 
 #include "base/signals.hpp"
+#include "base/text.hpp"
 #include "confine/path_calls.hpp"
 #include "confine/privileges.hpp"
+#include "sandlock/error.hpp"
 #include "supervisor/broker/metadata.hpp"
+#include "supervisor/broker/net/sockets.hpp"
+#include "supervisor/broker/processes.hpp"
 #include "supervisor/explain/explainer.hpp"
 
 namespace sandlock::supervisor {
@@ -26,10 +30,22 @@ int events_of(int listener) {
   return state.revents;
 }
 
+void do_without_datagrams(const Policy& policy, Layout& layout, Environment& environment) {
+  const NetworkRules rules(policy);
+  if (rules.names_udp())
+    throw PolicyError(cat("--net-allow udp://: ", confine::kNoDatagramsReason));
+  if (rules.has_transport(Transport::Udp)) {
+    layout.warnings.push_back(cat("only TCP is open: ", confine::kNoDatagramsReason));
+  }
+  // The C library then asks its name server over TCP.
+  if (rules.outbound()) set_variables(environment, Environment{"RES_OPTIONS=use-vc"});
+}
+
 }  // namespace
 
 struct Broker::State {
   BrokerContext context;
+  std::vector<AllowedSocket> allowed_sockets;
   std::shared_ptr<CallSource> source = std::make_shared<CallSource>();
 
   void run();
@@ -54,6 +70,8 @@ void Broker::State::run() {
     });
   }
   add_metadata_routes(routes, context);
+  add_process_routes(routes, context);
+  const Sockets sockets(routes, context, allowed_sockets);
   const Routes::Handler unknown = [](const Call&) { return Verdict::error(EACCES); };
 
   for (;;) {
@@ -69,18 +87,21 @@ void Broker::State::run() {
 }
 
 Broker::Broker(Loop& loop, const Policy& policy, const confine::Enforcement& enforcement,
-               Layout& layout, Environment& /*environment*/, std::shared_ptr<DenialLog> denials)
+               Layout& layout, Environment& environment, std::shared_ptr<DenialLog> denials)
     : loop_(loop),
       state_(std::make_shared<State>(State{{policy, enforcement, layout, std::move(denials)}})) {
+  state_->allowed_sockets = AllowedSocket::open_all(policy, layout);
+  if (!enforcement.host().has_datagrams()) do_without_datagrams(policy, layout, environment);
   const int namespaces = confine::namespace_flags(layout.view);
   state_->source->takes_fds = enforcement.host().takes_fds;
   state_->source->own_mounts = (namespaces & CLONE_NEWNS) != 0;
   state_->source->own_pids = (namespaces & CLONE_NEWPID) != 0;
 }
 
-void Broker::serve(Fd listener, pid_t init, int ruleset) {
-  state_->context.init = init;
-  state_->context.ruleset = duplicate(ruleset);
+void Broker::serve(Fd listener, const InitProcess& init) {
+  state_->context.init = init.pid();
+  state_->context.ruleset = duplicate(init.ruleset().fd());
+  state_->context.command_rules = init.command_rules();
   first_call_ = Watch(loop_, std::move(listener));
   first_call_.on_readable([this] {
     const int events = events_of(first_call_.fd());

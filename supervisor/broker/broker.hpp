@@ -6,6 +6,7 @@
 #include "confine/protections.hpp"
 #include "supervisor/broker/denials.hpp"
 #include "supervisor/layout.hpp"
+#include "supervisor/lifecycle/init_process.hpp"
 #include "supervisor/loop.hpp"
 #include "supervisor/program.hpp"
 
@@ -19,7 +20,7 @@ class Broker {
          Environment& environment, std::shared_ptr<DenialLog> denials);
 
   // Its thread starts with the first call, which many commands never make.
-  void serve(Fd listener, pid_t init, int ruleset);
+  void serve(Fd listener, const InitProcess& init);
 
  private:
   struct State;

@@ -8,6 +8,7 @@
 
 #include "confine/protections.hpp"
 #include "supervisor/broker/call.hpp"
+#include "supervisor/broker/command_rules.hpp"
 #include "supervisor/broker/denials.hpp"
 #include "supervisor/layout.hpp"
 
@@ -20,6 +21,7 @@ struct BrokerContext {
   std::shared_ptr<DenialLog> denials;
   pid_t init = 0;
   Fd ruleset;  // the file layer
+  std::shared_ptr<CommandRules> command_rules;
 
   // Records a refusal. `allow` is the arguments that would permit it.
   void record(const Call& call, std::string operation, std::string target,

@@ -107,6 +107,7 @@ std::string InitProcess::last_words() {
 bool InitProcess::add_rule(int target, std::uint64_t rights) {
   struct stat info{};
   if (!ruleset_.allow(target, rights) || fstat(target, &info) != 0) return false;
+  command_rules_->add(info.st_dev, info.st_ino);
   const std::tuple rule{info.st_dev, info.st_ino, rights};
   // A PTY's number comes round again, but as a new file.
   if (!sealed_ && !S_ISCHR(info.st_mode)) shared_rules_.insert(rule);

@@ -7,6 +7,7 @@
 
 #include "confine/init.hpp"
 #include "confine/messages.hpp"
+#include "supervisor/broker/command_rules.hpp"
 #include "supervisor/layout.hpp"
 #include "supervisor/loop.hpp"
 #include "supervisor/program.hpp"
@@ -38,6 +39,7 @@ class InitProcess {
   [[nodiscard]] pid_t pid() const { return pid_; }
   void reaped() { pid_ = -1; }
   [[nodiscard]] const confine::Ruleset& ruleset() const { return ruleset_; }
+  [[nodiscard]] const auto& command_rules() const { return command_rules_; }
   // The root of the sandbox's view, or -1 if that is ours.
   [[nodiscard]] int root() const { return root_.get(); }
   [[nodiscard]] bool launched_any() const { return sealed_; }
@@ -58,6 +60,7 @@ class InitProcess {
 
   confine::Ruleset ruleset_;
   std::set<std::tuple<dev_t, ino_t, std::uint64_t>> shared_rules_;
+  std::shared_ptr<CommandRules> command_rules_ = std::make_shared<CommandRules>();
   bool sealed_ = false;
   bool own_mounts_ = false;
   Fd root_;

@@ -69,7 +69,7 @@ void Sandbox::await_ready() {
     // The message may be older than a command that has started since.
     if (ending_ && members().empty()) teardown_.kill_now();
   });
-  broker_.serve(std::move(listener), init_.pid(), init_.ruleset().fd());
+  broker_.serve(std::move(listener), init_);
   if (settings_.name) protocol::forget_ended(name());
   log("sandbox ", name(), " is up at Landlock ABI ", enforcement_.host().abi);
 }
@@ -230,6 +230,9 @@ void Sandbox::finish() {
   limits_.stop();
   for (const auto& command : commands_) command->catch_up();
   Outcome outcome = main_ ? main_->describe() : describe_end(SIGKILL, cause_);
+  if (main_ && main_->pid() == 0 && outcome.reason == ExitReason::Killed && !error_.empty()) {
+    outcome = {};  // init failed before the command was forked
+  }
   if (!main_ && succeeded_ && error_.empty()) outcome = describe_end(0, std::nullopt);
   if (outcome.error.empty()) outcome.error = error_;
   if (!survivors_.empty()) outcome.status = kStatusFailure;

@@ -1,6 +1,6 @@
 // When the caller is a script or an SDK's host, a witness stands in for it. This is a process
-// outside the confinement that sits in the command's group. It passes Ctrl-C and Ctrl-\ on to the
-// caller's group, which would have got them with no sandbox, and it can tell them from signals that
+// outside the confinement that sits in the command's group. It passes Ctrl-C and Ctrl-\ on to a
+// script's group, which would have got them with no sandbox, and it can tell them from signals that
 // the workload sent. It also returns the terminal if the supervisor is killed.
 #include "supervisor/terminal/foreground.hpp"
 
@@ -68,12 +68,13 @@ std::unique_ptr<TerminalLoan> TerminalLoan::open(pid_t caller, pid_t init) {
 TerminalLoan::TerminalLoan(Fd terminal, pid_t caller, pid_t init)
     : terminal_(std::move(terminal)), caller_group_(check(getpgid(caller), "find the caller")) {
   // A job that is just us has a shell that sees to all this.
-  if (caller_group_ != getpid()) start_witness(init);
+  if (caller_group_ != getpid()) start_witness(init, /*relay=*/caller == getpid());
 }
 
-void TerminalLoan::start_witness(pid_t init) {
+void TerminalLoan::start_witness(pid_t init, bool relay) {
   Pipe orders = make_pipe();
-  const Fd signals = make_signalfd({SIGINT, SIGQUIT});
+  // An SDK's host is like a shell: it learns of a Ctrl-C from the command's status.
+  const Fd signals = relay ? make_signalfd({SIGINT, SIGQUIT}) : make_signalfd({});
   const Fd init_handle = open_pidfd(init);
   // With no exit signal, waitpid(-1) does not count it as part of the sandbox.
   witness_ = check(static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0)), "start a process");

@@ -36,7 +36,7 @@ class TerminalLoan {
   void end(const Lister& members, bool clean);
 
  private:
-  void start_witness(pid_t init);
+  void start_witness(pid_t init, bool relay);
   void set_lent(bool lent);
 
   Fd terminal_;

@@ -1,0 +1,224 @@
+#include "supervisor/broker/net/message.hpp"
+
+#include <netinet/in.h>
+#include <netinet/udp.h>
+#include <poll.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "supervisor/broker/context.hpp"
+#include "supervisor/broker/net/waiting.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+// A stream takes the rest in the caller's next call.
+constexpr size_t kLargestCopy = 16U << 20U;
+constexpr size_t kLargestHastyCopy = 256U << 10U;
+constexpr size_t kLargestControl = 64U << 10U;
+
+std::uint64_t number(const void* pointer) {
+  return reinterpret_cast<std::uint64_t>(pointer);
+}
+
+std::vector<iovec> read_parts(const Call& call, const msghdr& header) {
+  if (header.msg_iovlen > UIO_MAXIOV) throw CallError{EMSGSIZE};
+  std::vector<iovec> parts(header.msg_iovlen);
+  call.read(number(header.msg_iov), parts.data(), parts.size() * sizeof(iovec));
+  return parts;
+}
+
+// False once the message is as long as it may be.
+bool append_part(Message& message, const Call& call, const Socket& socket, std::uint64_t address,
+                 size_t size) {
+  const bool stream = socket.type == SOCK_STREAM;
+  const size_t most =
+      stream && size > kLargestHastyCopy && !socket.blocking() ? kLargestHastyCopy : kLargestCopy;
+  const size_t room = most - std::min(most, message.data.size());
+  if (size > room && !stream) throw CallError{EMSGSIZE};
+  message.data += call.read_bytes(address, std::min(size, room));
+  return size <= room;
+}
+
+// Other kinds can set a route, and so a first hop that no rule has seen.
+bool is_harmless_option(int level, int type) {
+  if (level == IPPROTO_IP) return type == IP_PKTINFO || type == IP_TOS || type == IP_TTL;
+  if (level == IPPROTO_IPV6) {
+    return type == IPV6_PKTINFO || type == IPV6_TCLASS || type == IPV6_HOPLIMIT ||
+           type == IPV6_DONTFRAG;
+  }
+  return level == SOL_SOCKET || level == IPPROTO_UDP;
+}
+
+void translate_control(Message& message, const Call& call) {
+  std::string& control = message.control;
+  for (size_t at = 0; at + sizeof(cmsghdr) <= control.size();) {
+    cmsghdr item{};
+    std::memcpy(&item, &control[at], sizeof item);
+    if (item.cmsg_len < sizeof item || item.cmsg_len > control.size() - at ||
+        !is_harmless_option(item.cmsg_level, item.cmsg_type)) {
+      throw CallError{EINVAL};
+    }
+    const std::span data(control.data() + at + sizeof item, item.cmsg_len - sizeof item);
+    if (item.cmsg_level == SOL_SOCKET && item.cmsg_type == SCM_RIGHTS) {
+      for (size_t offset = 0; offset + sizeof(int) <= data.size(); offset += sizeof(int)) {
+        constexpr size_t kMostPassed = 253;
+        if (message.passed.size() == kMostPassed) throw CallError{EINVAL};
+        int fd = -1;
+        std::memcpy(&fd, &data[offset], sizeof fd);
+        fd = message.passed.emplace_back(call.take_fd(fd)).get();
+        std::memcpy(&data[offset], &fd, sizeof fd);
+      }
+    } else if (item.cmsg_level == SOL_SOCKET && item.cmsg_type == SCM_CREDENTIALS) {
+      const ucred ours{getpid(), geteuid(), getegid()};
+      std::memcpy(data.data(), &ours, std::min(data.size(), sizeof ours));
+    }
+    at += CMSG_ALIGN(item.cmsg_len);
+  }
+}
+
+class Sending {
+ public:
+  Sending(Socket socket, Message message, int flags)
+      : socket_(std::move(socket)), message_(std::move(message)), flags_(flags) {}
+
+  // Sends what fits. False if the workload's own call would block now.
+  bool advance() {
+    iovec part{message_.data.data() + sent_, message_.data.size() - sent_};
+    const Address& to = message_.to.address;
+    const msghdr header{.msg_name = to.size == 0 ? nullptr : const_cast<sockaddr*>(to.get()),
+                        .msg_namelen = to.size,
+                        .msg_iov = &part,
+                        .msg_iovlen = 1,
+                        .msg_control = message_.control.data(),
+                        .msg_controllen = sent_ == 0 ? message_.control.size() : 0};
+    const ssize_t size =
+        sendmsg(socket_.fd.get(), &header, (flags_ | MSG_DONTWAIT | MSG_NOSIGNAL) & ~MSG_ZEROCOPY);
+    error_ = size < 0 ? errno : 0;
+    if (size > 0) sent_ += size;
+    const bool unfinished = error_ == EAGAIN || (error_ == 0 && sent_ < message_.data.size());
+    return !unfinished || (flags_ & MSG_DONTWAIT) != 0 || !socket_.blocking();
+  }
+
+  void block(const Call& call) {
+    SocketWait wait(call, socket_.fd.get(), SO_SNDTIMEO);
+    // An unconnected datagram socket is always writable, however full its receiver is.
+    const short events = message_.to.address.size == 0 ? POLLOUT : 0;
+    do {
+      error_ = wait.pause(events, EAGAIN);
+    } while (error_ == 0 && !advance());
+  }
+
+  size_t finish(const Call& call) {
+    // Before the answer, so that the workload's close is the last.
+    socket_.fd.reset();
+    message_.passed.clear();
+    if (error_ == 0 || sent_ > 0) return sent_;
+    if (error_ == EPIPE && (flags_ & MSG_NOSIGNAL) == 0 && socket_.type == SOCK_STREAM) {
+      const pid_t process = call.process();
+      if (call.waiting()) tgkill(process, call.thread(), SIGPIPE);
+    }
+    throw CallError{error_};
+  }
+
+ private:
+  Socket socket_;
+  Message message_;
+  int flags_;
+  size_t sent_ = 0;
+  int error_ = 0;
+};
+
+// Writes an address where the caller wants it, and its size at `size_at`.
+void write_address(const Call& call, const Address& address, std::uint64_t to,
+                   std::uint64_t size_at) {
+  if (to == 0) return;
+  call.write(to, &address.storage, std::min(address.size, call.read<socklen_t>(size_at)));
+  call.write(size_at, &address.size, sizeof address.size);
+}
+
+// Returns how much of `data` fitted.
+size_t write_received(const Call& call, bool with_header, std::string_view data,
+                      const Address& from) {
+  const std::uint64_t first = call.argument(1);
+  if (!with_header) {
+    data = data.substr(0, call.argument(2));
+    call.write(first, data.data(), data.size());
+    write_address(call, from, call.argument(4), call.argument(5));
+    return data.size();
+  }
+  auto header = call.read<msghdr>(first);
+  size_t written = 0;
+  for (const iovec& part : read_parts(call, header)) {
+    const std::string_view piece = data.substr(written, part.iov_len);
+    call.write(number(part.iov_base), piece.data(), piece.size());
+    written += piece.size();
+  }
+  header.msg_controllen = 0;
+  header.msg_flags = written < data.size() ? MSG_TRUNC : 0;
+  call.write(first, &header, sizeof header);
+  write_address(call, from, number(header.msg_name), first + offsetof(msghdr, msg_namelen));
+  return written;
+}
+
+}  // namespace
+
+Message Message::from_buffer(const Call& call, const Socket& socket, std::uint64_t address,
+                             size_t size) {
+  Message message;
+  append_part(message, call, socket, address, size);
+  return message;
+}
+
+Message Message::from_header(const Call& call, const Socket& socket, const msghdr& header) {
+  Message message;
+  for (const iovec& part : read_parts(call, header)) {
+    if (!append_part(message, call, socket, number(part.iov_base), part.iov_len)) break;
+  }
+  if (header.msg_controllen > kLargestControl) throw CallError{ENOBUFS};
+  message.control = call.read_bytes(number(header.msg_control), header.msg_controllen);
+  translate_control(message, call);
+  return message;
+}
+
+Verdict send_message(const Call& call, Socket socket, Message message, int flags,
+                     std::function<size_t(const Call&, size_t)> result) {
+  const auto sending = std::make_shared<Sending>(std::move(socket), std::move(message), flags);
+  const auto finish = [sending, result = std::move(result)](const Call& sender) {
+    return Verdict::value(static_cast<std::int64_t>(result(sender, sending->finish(sender))));
+  };
+  if (sending->advance()) return finish(call);
+  return answer_later(call, [sending, finish](const Call& later) {
+    sending->block(later);
+    return finish(later);
+  });
+}
+
+Verdict receive_message(const Call& call, Socket socket, bool with_header, int flags,
+                        const Endpoint& sender, const Address& disguise) {
+  const bool blocks = (flags & MSG_DONTWAIT) == 0 && socket.blocking();
+  const auto fd = std::make_shared<Fd>(std::move(socket.fd));
+  const auto attempt = [=](const Call& receiver) {
+    std::string data(UINT16_MAX, '\0');
+    Address from{.size = sizeof(sockaddr_storage)};
+    const ssize_t size = recvfrom(fd->get(), data.data(), data.size(), flags | MSG_DONTWAIT,
+                                  reinterpret_cast<sockaddr*>(&from.storage), &from.size);
+    if (size < 0) return Verdict::error(errno);
+    data.resize(size);
+    const size_t fitted =
+        write_received(receiver, with_header, data, from.endpoint() == sender ? disguise : from);
+    return Verdict::value((flags & MSG_TRUNC) != 0 ? size : static_cast<ssize_t>(fitted));
+  };
+  if (const Verdict verdict = attempt(call); verdict.result != -EAGAIN || !blocks) return verdict;
+  return answer_later(call, [fd, attempt](const Call& later) {
+    for (SocketWait wait(later, fd->get(), SO_RCVTIMEO);;) {
+      if (const int stop = wait.pause(POLLIN, EAGAIN)) return Verdict::error(stop);
+      if (const Verdict verdict = attempt(later); verdict.result != -EAGAIN) return verdict;
+    }
+  });
+}
+
+}  // namespace sandlock::supervisor

@@ -1,0 +1,34 @@
+// The broker's socket calls. It judges its own copy of each address, and then makes the call itself
+// on the workload's socket.
+#pragma once
+
+#include "supervisor/broker/net/inet.hpp"
+#include "supervisor/broker/net/unix.hpp"
+
+namespace sandlock::supervisor {
+
+class Sockets {
+ public:
+  Sockets(Routes& routes, const BrokerContext& context, const std::vector<AllowedSocket>& allowed);
+  Sockets(const Sockets&) = delete;
+  Sockets& operator=(const Sockets&) = delete;
+
+ private:
+  Destination judge(const Call& call, const Socket& socket, const Address& address,
+                    bool connecting);
+  Verdict on_connect(const Call& call);
+  Verdict on_bind(const Call& call);
+  Verdict on_listen(const Call& call);
+  Verdict on_sendto(const Call& call);
+  Verdict on_sendmsg(const Call& call, bool many);
+  Verdict on_receive(const Call& call, bool with_header);
+
+  std::shared_ptr<SocketHandles> handles_;
+  InetGate inet_;
+  UnixGate unix_;
+  // Landlock refuses whatever a swapped address or descriptor could reach, so a call that needs no
+  // grant can be left to the kernel, which keeps the caller's credentials and blocking exact.
+  bool backstop_;
+};
+
+}  // namespace sandlock::supervisor

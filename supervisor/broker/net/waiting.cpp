@@ -1,0 +1,54 @@
+#include "supervisor/broker/net/waiting.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kSliceMs = 20;
+// ERESTARTSYS: the kernel restarts the call or gives EINTR, as the handler asked. It is only
+// understood on the way to a signal.
+constexpr int kRestart = 512;
+
+}  // namespace
+
+SocketWait::SocketWait(const Call& call, int socket, int timeout_option)
+    : call_(call), socket_(socket) {
+  timeval limit{};
+  socklen_t size = sizeof limit;
+  getsockopt(socket, SOL_SOCKET, timeout_option, &limit, &size);
+  if ((limit.tv_sec != 0 || limit.tv_usec != 0) && limit.tv_sec < INT32_MAX) {
+    deadline_ = std::chrono::steady_clock::now() + limit.tv_sec * 1s + limit.tv_usec * 1us;
+  }
+}
+
+int SocketWait::interruption() {
+  const std::string status = call_.status();
+  const auto mask = [&](const char* key) {
+    return to_number<std::uint64_t>(proc_field(status, key), 16).value_or(0);
+  };
+  const bool shared = (mask("ShdPnd") & ~mask("SigBlk")) != 0;
+  // A signal for the whole process goes to its first thread if that will have it.
+  if ((mask("SigPnd") & ~mask("SigBlk")) != 0 ||
+      (shared && proc_field(status, "Tgid") == cat(call_.thread()))) {
+    return deadline_ ? EINTR : kRestart;
+  }
+  // Any other thread would have taken it by the second look.
+  return std::exchange(signal_seen_, shared) && shared ? EINTR : 0;
+}
+
+int SocketWait::pause(short events, int timed_out) {
+  pollfd state{events == 0 ? -1 : socket_, events, 0};
+  const bool ready = poll(&state, 1, events == 0 ? 2 : kSliceMs) > 0;
+  if (!call_.waiting()) return EINTR;
+  if (deadline_ && std::chrono::steady_clock::now() >= *deadline_) return timed_out;
+  return ready ? 0 : interruption();
+}
+
+}  // namespace sandlock::supervisor
