@@ -47,9 +47,9 @@ def test_wheel(work):
             shutil.copy2(ROOT / name, source / name)
 
     # The same relative paths as in the checkout, so that the compiler's cache hits.
-    options = ["-Cbuild-dir=build"]
+    options = ["--config-settings=build-dir=build"]
     if ccache := shutil.which("ccache", path=REAL_PATH):
-        options.append(f"-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER={ccache}")
+        options.append(f"--config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER={ccache}")
     cache = os.environ.get("CCACHE_DIR", str(REAL_HOME / ".cache/ccache"))
     pip = [sys.executable, "-m", "pip", "--no-cache-dir", "--disable-pip-version-check"]
     run(
