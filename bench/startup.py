@@ -1,6 +1,7 @@
 """Starting /bin/true, beside the other sandboxes and the unsupervised floor."""
 
 import os
+import pwd
 import shutil
 import sys
 from collections.abc import Iterator
@@ -8,9 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.harness import BWRAP, Bench, Contender, timed
-
-# firejail needs a user that has an account.
-NOBODY = 65534
 
 
 def compare(bench: Bench, who: str, program: str) -> None:
@@ -33,12 +31,13 @@ def compare(bench: Bench, who: str, program: str) -> None:
 
 
 @contextmanager
-def as_nobody(folder: Path) -> Iterator[None]:
-    """Root stays only in the saved ids, which exec drops."""
+def as_user(folder: Path) -> Iterator[None]:
+    """Root stays only in the saved ids, which exec drops. firejail needs a person's account."""
+    user = min((each.pw_uid for each in pwd.getpwall() if each.pw_uid >= 1000), default=65534)
     for path in (folder, *folder.iterdir()):
-        os.chown(path, NOBODY, NOBODY)
-    os.setresgid(NOBODY, NOBODY, 0)
-    os.setresuid(NOBODY, NOBODY, 0)
+        os.chown(path, user, user)
+    os.setresgid(user, user, 0)
+    os.setresuid(user, user, 0)
     try:
         yield
     finally:
@@ -54,6 +53,6 @@ def measure(bench: Bench) -> None:
     if os.geteuid() != 0:
         compare(bench, "ordinary user", str(program))
         return
-    with as_nobody(bench.folder.parent):
+    with as_user(bench.folder.parent):
         compare(bench, "ordinary user", str(program))
     compare(bench, "root", str(program))

@@ -1,30 +1,112 @@
 #include "cli/workspace_commands.hpp"
 
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "protocol/messages.hpp"
 #include "sandlock/error.hpp"
+#include "supervisor/view/probe.hpp"
+#include "supervisor/workspace/patch.hpp"
+#include "supervisor/workspace/workspace.hpp"
 
 namespace sandlock::cli {
+namespace {
+
+namespace workspace = supervisor::workspace;
+using protocol::Json;
+using workspace::Workspace;
+
+std::string parse_workspace(Parser& parser, const Arguments& arguments) {
+  std::string name;
+  parser.positional("NAME", "The kept workspace", name);
+  parser.parse(arguments);
+  return name;
+}
+
+std::string utc_text(std::time_t seconds) {
+  std::tm parts{};
+  std::array<char, 32> text{};
+  if (gmtime_r(&seconds, &parts) != nullptr) strftime(text.data(), text.size(), "%FT%TZ", &parts);
+  return text.data();
+}
+
+// A change under review must not be able to hide itself, even with a carriage return.
+void print_escaped(std::string_view patch) {
+  std::string shown;
+  for (size_t end = 0; (end = patch.find_first_of("\n\t")) != std::string_view::npos;) {
+    shown += escape(patch.substr(0, end)) + patch[end];
+    patch.remove_prefix(end + 1);
+  }
+  print(shown + escape(patch));
+}
+
+}  // namespace
 
 nlohmann::json kept_workspaces() {
-  return nlohmann::json::array();
+  Json list = Json::array();
+  for (const workspace::Summary& kept : Workspace::list()) {
+    list.push_back({{"name", kept.name},
+                    {"pid", nullptr},
+                    {"supervisor_pid", nullptr},
+                    {"state", kept.interrupted ? "interrupted" : "kept"},
+                    {"command", Json::array()},
+                    {"started_at", utc_text(kept.started_at)},
+                    {"tty", false},
+                    {"processes", 0},
+                    {"workdir", protocol::write_bytes(kept.folder)}});
+  }
+  return list;
 }
 
 std::optional<std::string> namespace_refusal() {
-  return "not available in this build";
+  return supervisor::try_view({.option = "--isolate, like the other view options,",
+                               .identity = supervisor::identity_for_mounting(),
+                               .mounts = {{confine::Mount::Kind::Proc, "/proc"}},
+                               .hostname = "probe"});
 }
 
-int diff_command(const Arguments& /*arguments*/) {
-  throw PolicyError("workspaces are not available in this build");
+int diff_command(const Arguments& arguments) {
+  Parser parser("diff", "List what a kept workspace would add, modify and delete.");
+  bool patch = false;
+  parser.flag("-p,--patch", "Print a unified diff", patch);
+  Workspace kept = Workspace::open(parse_workspace(parser, arguments));
+  if (patch) {
+    write_patch(kept.record(), kept.plan(), isatty(STDOUT_FILENO) != 0 ? print_escaped : print);
+    return 0;
+  }
+  std::string list;
+  for (const Change& change : kept.plan().changes()) {
+    list += cat(change.kind, "  ", escape(change.path), '\n');
+  }
+  print(list);
+  return 0;
 }
 
 int commit_command(const Arguments& arguments) {
-  return diff_command(arguments);
+  Parser parser("commit", "Apply a kept workspace to its folder, or finish an interrupted commit.");
+  bool force = false;
+  parser.flag("--force", "Overwrite what was also changed outside", force);
+  const std::string name = parse_workspace(parser, arguments);
+  Workspace kept = Workspace::open(name);
+  try {
+    kept.commit(force);
+  } catch (const Error& error) {
+    throw SandboxError(cat(error.what(), "; ", workspace::advice(name)));
+  }
+  if (!kept.plan().withheld.empty()) complain(describe_withheld(kept.plan()));
+  return 0;
 }
 
 int discard_command(const Arguments& arguments) {
-  return diff_command(arguments);
+  Parser parser("discard", "Delete a kept workspace, leaving its folder as it is.");
+  Workspace::discard(parse_workspace(parser, arguments));
+  return 0;
 }
 
 }  // namespace sandlock::cli

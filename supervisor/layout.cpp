@@ -3,18 +3,20 @@
 #include <algorithm>
 
 #include "base/path.hpp"
+#include "supervisor/view/project.hpp"
 
 namespace sandlock::supervisor {
 namespace {
 
-bool leaves_out(const confine::Grant& grant, const std::string& path) {
-  return std::ranges::any_of(grant.except,
-                             [&](const std::string& left) { return is_within(path, left); });
+bool lies_in(const std::vector<std::string>& folders, const std::string& path) {
+  return std::ranges::any_of(folders,
+                             [&](const std::string& folder) { return is_within(path, folder); });
 }
 
 }  // namespace
 
 Layout plan_layout(const Policy& policy, const std::string& tmpdir) {
+  if (changes_view(policy)) return {.tmpdir = tmpdir};
   Layout layout{.grants = confine::requested_grants(policy), .tmpdir = tmpdir};
   if (!policy.no_defaults) {
     std::ranges::move(confine::default_grants(), std::back_inserter(layout.grants));
@@ -27,13 +29,12 @@ Layout plan_layout(const Policy& policy, const std::string& tmpdir) {
 bool is_granted(const Layout& layout, const std::string& path, confine::Access access) {
   return std::ranges::any_of(layout.grants, [&](const confine::Grant& grant) {
     return (grant.access == access || grant.access == confine::Access::Write) &&
-           is_within(path, grant.path) && !leaves_out(grant, path);
+           is_within(path, grant.path) && !lies_in(grant.except, path);
   });
 }
 
 bool may_grant_program(const Layout& layout, const std::string& path) {
-  return std::ranges::none_of(layout.grants,
-                              [&](const confine::Grant& grant) { return leaves_out(grant, path); });
+  return !lies_in(layout.denied, path);
 }
 
 }  // namespace sandlock::supervisor

@@ -15,11 +15,12 @@ struct Layout {
   confine::View view;
   std::string cwd;     // absolute, as seen inside; empty to inherit ours without naming it
   std::string tmpdir;  // $TMPDIR as seen inside; empty if there is none
+  std::vector<std::string> denied;  // what --fs-deny matched, granted or not
   std::vector<std::string> warnings;
   bool metadata_guarded_by_mounts = false;
 };
 
-// The plain case, which Project then amends. `tmpdir` is the sandbox's private folder, if any.
+// The plain case; Project plans the others. `tmpdir` is the sandbox's private folder, if any.
 Layout plan_layout(const Policy& policy, const std::string& tmpdir);
 
 // Whether a grant with at least `access` covers `path`, which is free of links.

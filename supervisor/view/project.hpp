@@ -1,6 +1,7 @@
 // The options that change what a sandbox sees of the user's files.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "sandlock/error.hpp"
@@ -9,17 +10,32 @@
 
 namespace sandlock::supervisor {
 
+namespace workspace {
+class Workspace;
+}
+
+// Whether any of them is set.
+bool changes_view(const Policy& policy);
+
 class Project {
  public:
-  Project(const Policy& policy, const std::string& /*sandbox_name*/, Layout& /*layout*/) {
-    if (!policy.fs_denied.empty() || !policy.fs_protected.empty() || policy.workdir ||
-        policy.isolate || policy.chroot || !policy.fs_mount.empty() || policy.uid || policy.gid) {
-      throw PolicyError("options that need a namespace are not available in this build");
-    }
-  }
+  // If the policy changes the view, this fills in `layout` around its `tmpdir`.
+  Project(const Policy& policy, const std::string& sandbox_name, Layout& layout);
+  ~Project();
 
-  // Called once nothing of the sandbox is left.
-  void settle(Outcome& /*outcome*/) {}
+  // Commits, aborts or keeps the workspace. Called once nothing of the sandbox is left.
+  void settle(Outcome& outcome);
+
+ private:
+  void plan(const Policy& policy, Layout& layout);
+  void conclude(workspace::Workspace& layer, BranchAction action, Outcome& outcome) const;
+  void abandon() noexcept;
+
+  std::string name_;
+  std::string tmpdir_;
+  BranchAction on_exit_;
+  BranchAction on_error_;
+  std::unique_ptr<workspace::Workspace> workspace_;
 };
 
 }  // namespace sandlock::supervisor

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support import PYTHON
+from support import PYTHON, landlock_abi
 from support.calls import (
     AT_FDCWD,
     DENIED,
@@ -133,12 +133,17 @@ def test_nothing_outside_can_change(everywhere, file, work, readable):
     assert (state(file), state(file.parent)) == before
 
 
-def test_everything_inside_can_change(everywhere, file, work):
+def test_everything_inside_can_change(everywhere, file, work, abi):
+    def usable(probes):
+        """Before ABI 3, the opens that POSIX leaves undefined are refused wherever they lead."""
+        odd = ("O_TRUNC", "mode 3") if min(abi or 99, landlock_abi()) < 3 else ()
+        return {name: probe for name, probe in probes.items() if not any(w in name for w in odd)}
+
     flags = ["-w", file.parent, "-r", work]
-    assert_all(confined(everywhere, changes(file, work / "link"), *flags), "ok")
+    assert_all(confined(everywhere, usable(changes(file, work / "link")), *flags), "ok")
     # Callers of the newest calls fall back to older ones on ENOSYS.
     expected = bare(optional_changes(file))
-    results = confined(everywhere, optional_changes(file), *flags)
+    results = confined(everywhere, usable(optional_changes(file)), *flags)
     assert all(result in (expected[name], "ENOSYS") for name, result in results.items()), results
 
 

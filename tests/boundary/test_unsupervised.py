@@ -42,7 +42,7 @@ def test_on_an_old_kernel_it_refuses_or_still_holds(sandlock, abi, serve):
 
 
 def test_it_says_what_it_gives_up(sandlock):
-    assert "metadata" in sandlock("run", "--no-supervisor", "--", "true").ok().stderr
+    assert "outside files" in sandlock("run", "--no-supervisor", "--", "true").ok().stderr
     assert sandlock("run", "--no-supervisor", "--quiet", "--", "true").ok().stderr == ""
 
 

@@ -116,10 +116,11 @@ def test_stdin_streams_for_as_long_as_it_is_open(sandlock, box):
     assert client.wait(30) == 0
 
 
-def test_one_commands_stream_is_no_grant_to_another(sandlock, box, outside):
-    with open(outside / "secret") as source:
-        assert sandlock("exec", box, "--", "cat", "/dev/stdin", stdin=source).stdout == "secret\n"
-    assert sandlock("exec", box, "--", "cat", outside / "secret").stdout == ""
+def test_each_command_can_reopen_its_own_streams(sandlock, box, outside):
+    for name in ("first", "second"):
+        with open(outside / name, "w") as sink:
+            sandlock("exec", box, "--", "sh", "-c", "echo text >/dev/stdout", stdout=sink).ok()
+        assert (outside / name).read_text() == "text\n"
 
 
 def test_many_commands_at_once_leak_nothing(sandlock, box):

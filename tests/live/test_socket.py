@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support import IS_ROOT, PYTHON, ROOT, require, wait_for
+from support import IS_ROOT, PYTHON, REAL_HOME, ROOT, require, wait_for
 from support.control import Control, frame, socket_path
 from support.processes import proc_number
 
@@ -41,7 +41,7 @@ def test_a_folder_too_long_for_a_socket_address_works(sandlock, work):
 
 
 def test_a_login_shell_and_a_cron_job_find_the_same_folder(sandlock):
-    login = sandlock.under(SANDLOCK_RUNTIME_DIR=None)
+    login = sandlock.under(SANDLOCK_RUNTIME_DIR=None, HOME=REAL_HOME)
     cron = login.under(XDG_RUNTIME_DIR=None, XDG_STATE_HOME=None, TMPDIR=None)
     name = login.start()
     try:

@@ -43,7 +43,16 @@ class Island:
         with theirs:
             command = [*unshare, "sh", "-c", script, "sh", PYTHON, "-Sc", KEEPER]
             self._keeper = subprocess.Popen(command, stdin=theirs)
-        self.enter = ["nsenter", "-t", self._keeper.pid, "-U", "-m", "-n", "--preserve-credentials", "--wd"]
+        self.enter = [
+            "nsenter",
+            "-t",
+            self._keeper.pid,
+            "-U",
+            "-m",
+            "-n",
+            "--preserve-credentials",
+            "--wd",
+        ]
         self._servers = []
         self._udp = self.serve(RESOLVER, 53, socket.SOCK_DGRAM)
         self._tcp = self.serve(RESOLVER, 53)

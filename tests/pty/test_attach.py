@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from support import PYTHON, SANDLOCK, SANITIZED, wait_for, wait_gone
+from support import PYTHON, SANDLOCK, SANITIZED, wait_for, wait_gone, wait_running
 from support.processes import proc_number, stopped
 
 CTRL_C, DETACH = "\x03", "\x1d"
@@ -30,8 +30,8 @@ def box(sandlock):
 
 
 def start_job(client, command):
-    client.line(f"sh -c 'echo job$$.; exec {command}'")
-    return int(client.expect(r"job(\d+)\.")[1])
+    client.line(command)
+    return wait_running(os.path.basename(command.split()[0]))
 
 
 def assert_responds(client):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import PYTHON, SANDLOCK, process_stat, wait_for
+from support import PYTHON, SANDLOCK, process_stat, wait_for, wait_running
 
 # Prints the process's group, session, terminal and that terminal's foreground group.
 WHERE = "cut -d' ' -f5-8 /proc/self/stat"
@@ -51,8 +51,8 @@ def test_otherwise_it_gets_a_fresh_session_without_a_terminal(terminal, redirect
 
 
 def test_a_redirected_run_leaves_the_foreground_alone(terminal):
-    session = terminal("sh", "-c", "sandlock run -e 'echo up; sleep 300' </dev/null; :")
-    session.expect("up")
+    session = terminal("sh", "-c", "sandlock run -- sleep 300 </dev/null; :")
+    wait_running("sleep")
     assert session.foreground() == session.pid
     session.send("\x03")
     assert session.wait() == -signal.SIGINT

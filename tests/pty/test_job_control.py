@@ -4,7 +4,15 @@ import os
 
 import pytest
 
-from support import PYTHON, descendants, process_stat, wait_for, wait_for_file, wait_gone
+from support import (
+    PYTHON,
+    descendants,
+    process_stat,
+    wait_for,
+    wait_for_file,
+    wait_gone,
+    wait_running,
+)
 
 CTRL_C, CTRL_Z = "\x03", "\x1a"
 INNER = "env PS1='inner> ' bash --norc --noediting"
@@ -29,10 +37,8 @@ def test_ctrl_c_ends_the_command_and_the_rest_of_the_line(terminal, run):
 
 
 def test_ctrl_c_ends_a_script_that_loops_over_runs(terminal, run):
-    session = terminal(
-        "bash", "-c", f"for _ in 1 2; do {run} sh -c 'echo up; exec sleep 300'; done"
-    )
-    session.expect("up")
+    session = terminal("bash", "-c", f"for _ in 1 2; do {run} sleep 300; done")
+    wait_running("sleep")
     session.send(CTRL_C)
     assert session.wait() == -2
 
@@ -161,7 +167,9 @@ def test_vim_is_suspended_and_resumed(terminal, run, work):
 
 def test_resize(terminal, run):
     shell = terminal()
-    shell.line(f"{run} sh -c 'trap \"stty size; kill \\$!\" WINCH; (echo up$?; exec sleep 300) & wait'")
+    shell.line(
+        f"{run} sh -c 'trap \"stty size; kill \\$!\" WINCH; (echo up$?; exec sleep 300) & wait'"
+    )
     shell.expect("up0")
     shell.resize(41, 133)
     shell.expect("41 133")
@@ -181,7 +189,9 @@ def test_hang_up_ends_an_inner_shell_and_its_jobs(terminal, run, stopped):
     shell = terminal()
     shell.line(f"{run} {INNER}")
     shell.expect(r"\ninner> ")
-    shell.line("sleep 300 & suspend" if stopped else "sleep 300 & cat")
+    shell.line("sleep 300 &")
+    wait_running("sleep")
+    shell.line("suspend" if stopped else "cat")
     shell.prompt() if stopped else shell.wait_foreground("cat")
     shell.hang_up()
     wait_for(lambda: not descendants(os.getpid()), "an empty tree")

@@ -7,7 +7,16 @@ import time
 
 import pytest
 
-from support import PYTHON, alive, descendants, process_stat, read_line, wait_for, wait_gone
+from support import (
+    PYTHON,
+    alive,
+    descendants,
+    process_stat,
+    read_line,
+    wait_for,
+    wait_gone,
+    wait_running,
+)
 
 # Each prints "ready" once it is in place. Every loop ends by itself.
 STRAYS = {
@@ -143,8 +152,9 @@ child and os.wait()
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, -2)])
 def test_an_unhandled_signal_ends_the_run(sandlock, number, status):
-    process = sandlock.popen("run", "-e", "setsid sleep 300 & echo $!; exec sleep 300")
+    process = sandlock.popen("run", "-e", "setsid sleep 300 & echo $!; exec tail -f /dev/null")
     stray = int(read_line(process.stdout))
+    wait_running("tail")
     process.send_signal(number)
     assert process.wait(30) == status
     assert not alive(stray)

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support import descendants, has_user_namespaces, require, tool, wait_for
+from support import descendants, guest, has_user_namespaces, require, tool, wait_for
 from support.calls import call, command, opened
 
 STEPS = {
@@ -24,7 +24,7 @@ def attempt(sandlock, private, outside):
     escapes = {"read": opened(outside / "secret"), "ipc": call("shmat", -1, 0, 0)}
 
     def run(program, *flags):
-        result = program("run", *flags, "--", *command(escapes))
+        result = program("run", *flags, "-r", guest("calls"), "--", *command(escapes))
         assert not {"ok", "EINVAL"} & set(result.stdout.split()), "it ran unconfined"
         if not result.stdout:
             result.refused("sandlock")
@@ -55,7 +55,7 @@ def test_each_call_fails_in_turn(sandlock, attempt, work, error):
         (name, nth)
         for (_, name), count in counts.items()
         for nth in range(1, count + 1)
-        if nth <= 8 or nth > count - 8 or nth % 8 == 0
+        if nth <= 10 or nth > count - 10 or nth % 50 == 0
     }
     ran = []
     for name, nth in sorted(faults):

@@ -18,7 +18,7 @@ from .host import (
 from .processes import alive, children, descendants, process_stat
 from .program import Result, Sandlock
 from .terminal import Shell, Terminal
-from .waiting import PATIENCE, read_line, wait_for, wait_for_file, wait_gone
+from .waiting import PATIENCE, read_line, wait_for, wait_for_file, wait_gone, wait_running
 
 __all__ = [
     "BUILD",
@@ -47,4 +47,5 @@ __all__ = [
     "wait_for",
     "wait_for_file",
     "wait_gone",
+    "wait_running",
 ]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from .processes import alive
+from .processes import alive, descendants, process_stat
 
 PATIENCE = float(os.environ.get("SANDLOCK_TEST_PATIENCE", 30))
 
@@ -33,6 +33,16 @@ def wait_for_file(path: Path) -> str:
 
 def wait_gone(*pids: int) -> None:
     wait_for(lambda: not any(map(alive, pids)), f"the end of {pids}")
+
+
+def wait_running(name: str) -> int:
+    """The pid of our descendant `name`. A shell can lose a signal that comes before its exec."""
+
+    def find() -> int | None:
+        stats = {pid: process_stat(pid) for pid in descendants(os.getpid())}
+        return next((pid for pid, stat in stats.items() if stat and stat.name == name), None)
+
+    return wait_for(find, f"{name} to run")
 
 
 def read_line(stream: IO[Any] | int) -> str:

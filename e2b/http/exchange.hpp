@@ -1,0 +1,92 @@
+// One HTTP/1.1 request and its response. Every call blocks, on the connection's own thread.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "e2b/wire/json.hpp"
+#include "e2b/wire/source.hpp"
+#include "e2b/wire/waiting.hpp"
+
+namespace sandlock::e2b {
+
+inline constexpr size_t kHeaderBytes = 32U << 10U;
+// For a whole header or JSON body, from its first byte.
+inline constexpr std::chrono::seconds kRequestPatience{10};
+// For each piece of an upload, and of a response that is no stream.
+inline constexpr std::chrono::seconds kTransferPatience{60};
+
+// The client has left, so there is nobody to tell.
+struct Hangup : std::exception {};
+
+// A client's socket, and what was received from it but not yet parsed.
+struct Peer {
+  Fd socket;
+  std::string received;
+};
+
+class Exchange {
+ public:
+  explicit Exchange(Peer& peer);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  // The reading calls throw a Failure if the request is malformed, too large, cut short or stalled.
+  void read_header();
+
+  [[nodiscard]] const std::string& method() const { return method_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  // Both are empty if absent. Header names are in lower case.
+  [[nodiscard]] std::string query(const std::string& name) const;
+  [[nodiscard]] std::string header(const std::string& name) const;
+  [[nodiscard]] const TextMap& headers() const { return headers_; }
+
+  // A body of any size, which may arrive slowly.
+  Source upload();
+  // A body of at most `limit` bytes, which must arrive promptly.
+  Source small_body(size_t limit);
+  std::string read_body(size_t limit);
+
+  void add_header(std::string_view name, std::string_view value);
+  // A whole response.
+  void respond(int status, std::string_view json = {});
+  // A response in pieces; chunked if it has no length. A slow reader is waited for.
+  void begin(int status, std::string_view type, std::optional<std::uint64_t> length = {});
+  void write(std::string_view data);
+  void finish(std::string_view last = {});
+
+  [[nodiscard]] bool begun() const { return begun_; }
+  // Whether the connection is in step for another request.
+  [[nodiscard]] bool reusable() const { return finished_ && keep_alive_; }
+  // For `wait_for`: fires when the client has left.
+  [[nodiscard]] pollfd departure() const { return {peer_.socket.get(), POLLRDHUP, 0}; }
+
+ private:
+  struct Parser;
+
+  void receive(Deadline deadline);
+  bool parse();
+  std::string_view read_some(Deadline deadline);
+  std::string head(int status, std::string_view type, std::optional<std::uint64_t> length);
+  [[nodiscard]] std::string framed(std::string_view data) const;
+  void send(std::string_view data, bool patient) const;
+
+  Peer& peer_;
+  std::unique_ptr<Parser> parser_;
+  std::string method_;
+  std::string path_;
+  TextMap query_;
+  TextMap headers_;
+  std::string extra_headers_;
+  bool continue_owed_ = false;
+  bool keep_alive_ = false;
+  bool chunked_ = false;
+  bool begun_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace sandlock::e2b

@@ -1,0 +1,175 @@
+#include "supervisor/view/guards.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "sandlock/error.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+using confine::Access;
+using confine::Grant;
+
+constexpr std::string_view kDeny = "--fs-deny";
+constexpr std::string_view kProtect = "--fs-protect";
+
+bool covers(const std::set<std::string>& folders, std::string path) {
+  for (; !folders.contains(path); path = parent_path(path)) {
+    if (path == "/") return false;
+  }
+  return true;
+}
+
+// Its owner can open a closed folder with chmod, and anyone can guess the names in one that may be
+// searched but not listed.
+bool could_be_entered(const std::string& host) {
+  struct stat info{};
+  return stat(host.c_str(), &info) == 0 &&
+         (info.st_uid == geteuid() || access(host.c_str(), X_OK) == 0);
+}
+
+bool has_other_names(const std::string& host) {
+  struct stat info{};
+  return lstat(host.c_str(), &info) == 0 && S_ISREG(info.st_mode) && info.st_nlink > 1;
+}
+
+}  // namespace
+
+Guards::Guards(const Policy& policy, Scene& scene) : scene_(scene) {
+  for (const std::string& pattern : policy.fs_denied) add(kDeny, pattern, denied_);
+  for (const std::string& pattern : policy.fs_protected) add(kProtect, pattern, protected_);
+  for (const auto& [inside, host] : scene_.map.shown()) {
+    refuse_if_hidden(quote(inside), host);
+    refuse_if_hidden(quote(inside), scene_.map.host(parent_path(inside)));
+  }
+  if (!scene_.workdir) return;
+  const std::string folder = scene_.map.host(scene_.workdir->path);
+  refuse_if_hidden("--workdir", folder);
+  if (covers(protected_, folder)) throw PolicyError("--fs-protect covers all of --workdir");
+  // Or the commit could be led to another folder.
+  for (const std::string& step : PathMap().resolve(parent_path(folder)).trail) passed_.insert(step);
+}
+
+void Guards::refuse_if_hidden(std::string_view what, const std::string& host) const {
+  if (covers(denied_, host)) throw PolicyError(cat("--fs-deny covers all of ", what));
+}
+
+void Guards::add(std::string_view flag, const std::string& pattern, std::set<std::string>& into) {
+  const auto warn = [&](std::string_view text) {
+    scene_.warnings.push_back(cat(flag, ' ', quote(pattern), ' ', text));
+  };
+  const bool rooted = scene_.map.host("/") != "/";
+  const std::string here = pattern.starts_with('/') ? "/" : absolute_path(".");
+  const Matches matches = scene_.map.glob(pattern, rooted ? scene_.cwd : here);
+  bool found = take(flag, matches, scene_.map, into);
+  // It may also be the host's name for something that is shown elsewhere.
+  if (const PathMap host; scene_.map.shown().size() > 1 &&
+                          scene_.is_moved(host.resolve(join_path(here, pattern)).path)) {
+    found = take(flag, host.glob(pattern, here), host, into) || found;
+  }
+
+  if (matches.folders_walked > 0) {
+    warn(cat("took a walk of ", matches.folders_walked, " folders"));
+  }
+  const std::string base = scene_.map.host(matches.base.path);
+  const bool plain = matches.pattern == matches.base.path;
+  if (!found && plain && flag == kDeny && !scene_.is_writable(base)) {
+    absent_.push_back(base);
+  } else if (!found && (flag == kDeny ? scene_.is_granted(base) : scene_.is_writable(base))) {
+    warn(plain ? "does not exist, and is not covered if it is created"
+               : "matches nothing; paths created later are not covered");
+  } else if (!plain && flag == kProtect && scene_.is_writable(base) && !scene_.workdir) {
+    warn("does not cover paths created later");
+  }
+}
+
+bool Guards::take(std::string_view flag, const Matches& matches, const PathMap& map,
+                  std::set<std::string>& into) {
+  patterns_.insert(matches.pattern);
+  bool found = false;
+  for (const Place& place : matches.places) {
+    const std::string host = map.host(place.path);
+    if (place.kind == Place::Kind::Closed) {
+      if (!could_be_entered(host)) continue;
+      scene_.warnings.push_back(
+          cat(flag, " cannot look into ", quote(place.path), ", so it covers all of it"));
+    } else if (has_other_names(host)) {
+      scene_.warnings.push_back(
+          cat(flag, ' ', quote(place.path), " has other hard links, which are not covered"));
+    }
+    found = true;
+    into.insert(host);
+    patterns_.insert(place.path);
+    for (const std::string& step : place.trail) passed_.insert(map.host(step));
+    for (const auto& [inside, source] : map.shown()) {
+      if (is_within(inside, place.path)) into.insert(source);
+    }
+  }
+  return found;
+}
+
+std::vector<std::string> Guards::patterns() const {
+  return {patterns_.begin(), patterns_.end()};
+}
+
+void Guards::shield(const std::string& host) {
+  if (!scene_.is_writable(host)) return;
+  denied_.insert(host);
+  for (const std::string& step : PathMap().resolve(host).trail) passed_.insert(step);
+}
+
+void Guards::narrow_grants() {
+  std::erase_if(scene_.grants, [&](const Grant& grant) {
+    if (!covers(denied_, scene_.map.host(grant.path))) return false;
+    if (!grant.optional)
+      scene_.warnings.push_back(cat(quote(grant.path), " is granted but denied"));
+    return true;
+  });
+  for (Grant& grant : scene_.grants) {
+    if (grant.access == Access::Write && covers(protected_, scene_.map.host(grant.path))) {
+      grant.access = Access::Read;
+    }
+  }
+}
+
+void Guards::apply(bool mounting) {
+  narrow_grants();
+  confine::View& view = scene_.view;
+  const auto is_writable = [&](const std::string& host) { return scene_.is_writable(host); };
+  for (const std::string& host : passed_) {
+    if (host != "/" && is_writable(parent_path(host))) view.pinned.push_back(host);
+  }
+  mounting = mounting || !view.pinned.empty() || std::ranges::any_of(denied_, is_writable) ||
+             std::ranges::any_of(protected_, is_writable);
+
+  if (!mounting) {
+    denied_.insert(absent_.begin(), absent_.end());
+    for (Grant& grant : scene_.grants) {
+      for (const std::string& host : denied_) {
+        if (is_within(host, grant.path)) grant.except.push_back(host);
+      }
+    }
+    return;
+  }
+  for (const std::string& host : absent_) {
+    if (!scene_.is_granted(host)) continue;
+    scene_.warnings.push_back(
+        cat(kDeny, ' ', quote(host), " does not exist, and is not covered if it is created"));
+  }
+  const auto is_outermost = [&](const std::set<std::string>& all, const std::string& host) {
+    return host != "/" && !covers(all, parent_path(host)) && scene_.is_granted(host);
+  };
+  for (const std::string& host : protected_) {
+    if (is_outermost(protected_, host)) view.frozen.push_back(host);
+  }
+  for (const std::string& host : denied_) {
+    if (is_outermost(denied_, host)) view.hidden.push_back(host);
+  }
+}
+
+}  // namespace sandlock::supervisor

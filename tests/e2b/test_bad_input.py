@@ -1,0 +1,100 @@
+"""Each bad request gets the protocol's error, and harms no other client."""
+
+import json
+
+import pytest
+
+from .helpers import STREAM, bash, frame, peak_memory
+
+START = "/process.Process/Start"
+
+
+def answer(data):
+    head, _, body = data.partition(b"\r\n\r\n")
+    return int(head.split()[1]), json.loads(body)
+
+
+def test_malformed_http(server, box):
+    get = f"GET /v2/sandboxes HTTP/1.1\r\nHost: localhost\r\nX-API-Key: {server.key}\r\n".encode()
+    post = get.replace(b"GET", b"POST")
+    chunked = post + b"Transfer-Encoding: chunked\r\n"
+    for request, status in (
+        (b"\x16\x03\x01 junk\r\n\r\n", 400),
+        (get, 400),
+        (get + b"Big: " + b"x" * 40_000 + b"\r\n\r\n", 431),
+        (get.replace(b"sandboxes", b"sandboxes?limit=%z") + b"\r\n", 400),
+        (post + b"Content-Length: 9\r\n\r\n{", 400),
+        (post + b"Content-Length: -1\r\n\r\n", 400),
+        (post + b"Content-Length: 99999999999\r\n\r\n", 413),
+        (chunked + b"Content-Length: 2\r\n\r\n{}", 400),
+        (chunked + b"\r\nzz\r\n", 400),
+        (chunked + b"\r\n1;" + b"x" * 400_000, 431),
+        (chunked + b"\r\n200000\r\n" + bytes(0x200000), 413),
+    ):
+        got, body = answer(server.raw(request))
+        assert got == body["code"] == status, request[-60:]
+    assert server.raw((get + b"\r\n") * 2).count(b"200 OK") == 2
+    assert box.sh("echo fine") == (0, "fine\n")
+
+
+def test_malformed_json(server):
+    for body in (
+        b"{",
+        b"[]",
+        b'{"a":"\xff"}',
+        b"[" * 100_000,
+        b'{"timeout":-1}',
+        b'{"timeout":1e99}',
+        b'{"timeout":18446744073709551615}',
+        b'{"metadata":{"a":1}}',
+        b'{"envVars":{"A=B":"secret"}}',
+        b'{"envVars":{"A":"secret\\u0000"}}',
+        b'{"network":{"denyOut":7}}',
+    ):
+        response = server.open("POST", "/sandboxes", body, {"X-API-Key": server.key})
+        assert response.status == 400 and b"secret" not in response.read(), body[:40]
+    assert not server.homes()
+
+
+def test_malformed_frames(server, box):
+    good = frame(bash("touch ran"))
+    before = peak_memory(server.process.pid)
+    for body, code in (
+        (b"", "invalid_argument"),
+        (good[:3], "invalid_argument"),
+        (good[:-1], "invalid_argument"),
+        (good + good, "invalid_argument"),
+        (b"\0\xff\xff\xff\xff", "resource_exhausted"),
+        (b"\x01" + good[1:], "unimplemented"),
+        (b"\x02" + good[1:], "invalid_argument"),
+        (frame(b"not json"), "invalid_argument"),
+        (frame({}), "invalid_argument"),
+        (frame(bash("touch ran\0")), "invalid_argument"),
+        (frame(bash("touch ran", pty={"size": {"rows": 70_000}})), "invalid_argument"),
+    ):
+        assert box.stream("Start", body).error["code"] == code, body
+    assert box.stream("Start", good, {"Connect-Timeout-Ms": "-1"}).error
+    assert box.open("POST", START, good, {"Content-Type": "application/grpc"}).status == 415
+    assert peak_memory(server.process.pid) - before < 16 << 20
+    assert box.sh("ls") == (0, "")
+
+
+@pytest.mark.once
+def test_stalled_requests_time_out_and_hold_up_nobody(server, box):
+    header = server.dial(b"GET /v2/sandboxes HTTP/1.1\r\nHo")
+    body = server.dial(box.head(START, {"Content-Type": STREAM, "Content-Length": 99}) + b"\0")
+    assert server.create().sh("echo fine") == (0, "fine\n")
+    with header, body:
+        assert answer(header.makefile("rb").read())[0] == 408
+        assert b"deadline_exceeded" in body.makefile("rb").read()
+
+
+def test_idle_connections_lock_nobody_out(serve, sandlock):
+    server = serve(program=sandlock.under("prlimit", "--nofile=256:256"))
+    box = server.create()
+    events = box.stream("Start", bash("cat")).started()
+    idle = [server.dial() for _ in range(300)]
+    assert box.call("CloseStdin", {"process": {"pid": events.pid}})[0] == 200
+    assert events.finish().end["exitCode"] == 0
+    for client in idle:
+        client.close()

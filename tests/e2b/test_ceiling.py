@@ -1,0 +1,137 @@
+"""A template or a request can narrow the server's policy, and never widen it."""
+
+import shutil
+import socket
+
+import pytest
+
+
+@pytest.fixture
+def profile(home):
+    folder = home / ".config/sandlock/profiles"
+    folder.mkdir(parents=True)
+    return lambda name, text: (folder / f"{name}.toml").write_text(text)
+
+
+@pytest.fixture
+def open_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]
+
+
+def reaches(box, port, host="127.0.0.1"):
+    return box.sh(f"exec 3<>/dev/tcp/{host}/{port}")[0] == 0
+
+
+def refusal(server, **fields):
+    status, body = server.api("POST", "/v2/sandboxes", fields)
+    assert status in (400, 501), body
+    return body["message"]
+
+
+@pytest.mark.parametrize(
+    "flags", [("--net-allow", "*"), ("--net-allow", "127.0.0.1"), ("--net-deny", "127.0.0.9")]
+)
+def test_a_sandbox_cannot_reach_the_control_plane(serve, open_port, flags):
+    server = serve(*flags)
+    for box in (server.create(), server.create(network={"allowOut": ["127.0.0.1"]})):
+        assert reaches(box, open_port)
+        for host in ("127.0.0.1", "0.0.0.0", "::ffff:127.0.0.1"):
+            assert not reaches(box, server.port, host), host
+
+
+def test_a_request_opens_no_network(server, open_port):
+    assert not reaches(server.create(allow_internet_access=True), open_port)
+    assert not reaches(server.create(network={"denyOut": ["127.0.0.9"]}), open_port)
+    assert "--net-allow" in refusal(server, network={"allowOut": ["127.0.0.1"]})
+
+
+def test_a_request_narrows_the_network(serve, open_port):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        server = serve("--net-allow", f"127.0.0.0/24:{open_port}")
+
+        def only(host):
+            return server.create(network={"allowOut": [host], "denyOut": ["0.0.0.0/0"]})
+
+        assert reaches(only("127.0.0.1"), open_port)
+        assert not reaches(only("127.0.0.1"), other.getsockname()[1])
+        assert not reaches(only("127.0.0.2"), open_port)
+    assert not reaches(server.create(allow_internet_access=False), open_port)
+    assert not reaches(server.create(network={"denyOut": ["127.0.0.1"]}), open_port)
+    assert "--net-allow" in refusal(server, network={"allowOut": ["127.0.0.0/8"]})
+
+
+def test_a_command_grants_itself_nothing(serve, outside):
+    shutil.copy("/bin/true", outside)
+    request = {"process": {"cmd": f"{outside}/true"}}
+    assert serve("-r", outside).create().stream("Start", request).finish().end["exitCode"] == 0
+    assert serve().create().stream("Start", request).error["code"] == "invalid_argument"
+
+
+def test_a_template_has_its_own_grants_and_the_servers_limits(serve, profile, work, outside):
+    profile("reader", f'[filesystem]\nread = ["{work}"]\n[program]\nenv = {{ ROLE = "reader" }}')
+    (work / "file").write_text("shared\n")
+    server = serve("-w", work, "-r", outside, "--max-open-files", 99)
+    script = f"cat {work}/file {outside}/secret; touch {work}/new && echo wrote; ulimit -n"
+    assert server.create().sh(script)[1] == "shared\nsecret\nwrote\n99\n"
+    script = f"exec 2>/dev/null; {script}; echo $ROLE"
+    assert server.create(templateID="reader").sh(script)[1] == "shared\n99\nreader\n"
+
+
+def test_a_template_cannot_widen(serve, profile, work, outside):
+    (work / "link").symlink_to(outside)
+    (work / "inner").mkdir()
+    server = serve("-w", work, "--max-open-files", 99)
+    for text, mention in (
+        (f'[filesystem]\nread = ["{outside}"]', "--fs-read"),
+        (f'[filesystem]\nwrite = ["{work}/link"]', "--fs-write"),
+        (f'[filesystem]\nwrite = ["{work}/inner"]', "swap"),
+        (f'[filesystem]\nmount = ["/mnt:{outside}"]', "--fs-mount"),
+        (f'[config]\nworkdir = "{outside}"', "--workdir"),
+        ('[network]\nallow = ["127.0.0.1"]', "--net-allow"),
+        ('[network]\ndeny = ["127.0.0.9"]', "--net-allow"),
+        ("[limits]\nopen_files = 100", "--max-open-files"),
+        ('[syscalls]\nextra_allow = ["ptrace"]', "--extra-allow-syscall"),
+    ):
+        profile("wide", text)
+        assert mention in refusal(server, templateID="wide"), text
+    assert not server.homes()
+
+
+def test_a_template_is_a_name_and_never_a_file(server, profile, work):
+    profile("narrow", "")
+    (work / "local.toml").write_text("")
+    assert "did you mean 'narrow'" in refusal(server, templateID="narow")
+    for name in (f"{work}/local.toml", "./local.toml", "../profiles/narrow", ""):
+        assert "not 'base' or a profile" in refusal(server, templateID=name)
+
+
+def test_one_sandbox_cannot_redirect_the_next_ones_grant(serve, sandlock, work, outside):
+    (work / "inner").mkdir()
+    server = serve("-w", work, "-r", work / "inner")
+    assert server.create().sh(f"rmdir {work}/inner && ln -s {outside} {work}/inner")[0] == 0
+    assert server.create().sh(f"cat {work}/inner/secret")[0] == 1
+    (work / "data").mkdir()
+    sandlock("serve", "--port", 0, "-w", work, "--fs-mount", f"/mnt:{work}/data").refused("swap")
+
+
+def test_cores_and_memory_can_be_lowered(serve):
+    server = serve("-m", "512M")
+    box = server.create(cpuCount=1, memoryMB=256)
+    _, info = server.api("GET", f"/sandboxes/{box.id}")
+    assert (info["cpuCount"], info["memoryMB"]) == (1, 256)
+    assert box.sh("nproc") == (0, "1\n")
+    assert "--max-memory" in refusal(server, memoryMB=513)
+    assert "cores" in refusal(server, cpuCount=4096)
+
+
+def test_what_cannot_be_honoured_is_refused_by_name(server):
+    for name, value in (
+        ("autoPause", True),
+        ("autoResume", {"enabled": True}),
+        ("volumeMounts", [{"name": "a", "path": "/a"}]),
+        ("mcp", {"some": {}}),
+        ("newRestriction", 1),
+    ):
+        assert name in refusal(server, **{name: value})
+    assert "egressProxy" in refusal(server, network={"egressProxy": {"address": "localhost:1"}})

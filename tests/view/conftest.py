@@ -1,0 +1,22 @@
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import has_user_namespaces, require
+
+
+@pytest.fixture(autouse=True)
+def namespaces():
+    require(has_user_namespaces(), "user namespaces")
+
+
+@pytest.fixture
+def elsewhere(work):
+    """A folder on another file system than `work`."""
+    folder = Path(tempfile.mkdtemp(prefix="slt-", dir="/dev/shm"))
+    require(folder.stat().st_dev != work.stat().st_dev, "/dev/shm on a file system of its own")
+    yield folder
+    subprocess.run(["chmod", "-R", "u+rwx", folder], check=True)
+    subprocess.run(["rm", "-rf", folder], check=True)

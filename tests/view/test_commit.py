@@ -1,0 +1,198 @@
+"""A commit gives the tree of a bare run, or stops and loses nothing."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import PYTHON, SANDLOCK, tool
+from view.helpers import changes, keep, paused, populate, snapshot, stored, texts
+
+MUTATE = Path(__file__).with_name("mutate.py")
+SEEDS = range(int(os.environ.get("SANDLOCK_TEST_SEEDS", "16")))
+
+
+def mutation(seed):
+    return [PYTHON, "-IS", MUTATE, f"run {seed}", "40", "links"]
+
+
+def first_tree(folder, seed):
+    folder.mkdir()
+    subprocess.run([PYTHON, "-IS", MUTATE, f"tree {seed}", "60"], cwd=folder, check=True)
+    return folder
+
+
+def after_a_bare_run(folder, seed):
+    subprocess.run(mutation(seed), cwd=first_tree(folder, seed), check=True)
+    return snapshot(folder)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_commit_gives_the_tree_of_a_bare_run(sandlock, work, elsewhere, seed):
+    project = first_tree(work / "project", seed)
+    before = {str(path.relative_to(project)) for path in project.rglob("*")}
+    flags = ["--workdir", project, "-r", MUTATE, "--name", "draft"]
+    copied, kept = seed & 1, seed & 2
+    flags += ["--fs-storage", elsewhere] if copied else []
+    flags += ["--on-exit", "keep"] if kept else []
+    result = sandlock.run(*flags, "--", *mutation(seed)).ok()
+    if kept:
+        sandlock("commit", "draft").ok()
+
+    expected = after_a_bare_run(work / "bare", seed)
+    assert snapshot(project) == expected
+    assert stored() == [] and list(elsewhere.iterdir()) == []
+    after = set(expected) - {"."}
+    for kind, paths in (("A", after - before), ("D", before - after)):
+        shown = {f"{kind} {os.fsencode(path).decode(errors='replace')}" for path in paths}
+        assert {change for change in changes(result) if change[0] == kind} == shown
+
+
+@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize("call", ["linkat", "unlinkat", "mkdirat", "/^renameat", "utimensat"])
+def test_a_killed_commit_can_be_finished(sandlock, work, elsewhere, call, copied):
+    seed = 3
+    project = first_tree(work / "project", seed)
+    flags = ["--workdir", project, "-r", MUTATE, "--name", "draft", "--on-exit", "keep"]
+    flags += ["--fs-storage", elsewhere] if copied else []
+    sandlock.run(*flags, "--", *mutation(seed)).ok()
+    trace = [tool("strace"), "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when=3"]
+    assert sandlock.under(*trace)("commit", "draft").returncode == -9
+    sandlock("commit", "draft").ok()
+    assert snapshot(project) == after_a_bare_run(work / "bare", seed)
+    assert stored() == []
+
+
+CONFLICTS = {
+    "both edit": ("echo ours > a", "echo theirs > a", "a"),
+    "same size and time": ("echo ours > a", "cp -p a t; echo 9 > a; touch -r t a; rm t", "a"),
+    "both create": ("echo ours > new", "echo theirs > new", "new"),
+    "edit and delete": ("echo ours >> a", "rm a", "a"),
+    "delete and edit": ("rm a", "echo theirs > a", "a"),
+    "edit and chmod": ("echo ours > a", "chmod 600 a", "a"),
+    "add to a deleted folder": ("rm -r src", "echo theirs > src/new", "src/new"),
+    "folder swapped": ("echo ours > src/b", "mv src old; mv other src", "src/b"),
+    "folder became a link": ("echo ours > src/b", "mv src old; ln -s other src", "src"),
+}
+
+
+@pytest.mark.parametrize("when", ["during the run", "while kept"])
+@pytest.mark.parametrize("case", CONFLICTS)
+def test_a_conflict_loses_neither_side(sandlock, work, case, when):
+    ours, theirs, path = CONFLICTS[case]
+    populate(work, {"a": "1\n", "src/b": "2\n", "other/b": "3\n"})
+    ours += "; echo also > unrelated"
+    if when == "while kept":
+        keep(sandlock, work, ours)
+        commit = None
+    else:
+        commit = paused(sandlock, ours, "--workdir", work, "--name", "draft")
+    subprocess.run(theirs, shell=True, check=True)
+    outside = texts(work)
+
+    commit = commit or sandlock.popen("commit", "draft")
+    errors = commit.communicate()[1].decode()
+    assert commit.returncode == 125 and "conflict" in errors and f"'{path}'" in errors
+    assert texts(work) == outside
+    assert "A  unrelated" in sandlock("diff", "draft").ok().stdout
+    sandlock("commit", "draft").refused("conflict")
+
+    sandlock("commit", "--force", "draft").ok()
+    assert (work / "unrelated").read_text() == "also\n"
+    assert "ours" not in ours or "ours" in "".join(texts(work).values())
+
+
+def test_other_changes_outside_are_no_conflict(sandlock, work):
+    populate(work, {"a": "1", "b": "2", "same": "3", "src/c": "4", "src/d": "5"})
+    script = "mv a moved; echo ours > src/c; echo both > same"
+    run = paused(sandlock, script, "--workdir", work)
+    populate(work, {"b": "theirs", "src/new": "theirs", "same": "both\n"})
+    sandlock.sh("echo second > src/d; echo second > top", "--workdir", work).ok()
+    assert run.communicate()[1] == b"" and run.returncode == 0
+    assert texts(work) == {
+        "moved": "1",
+        "src/c": "ours\n",
+        "same": "both\n",
+        "b": "theirs",
+        "src/new": "theirs",
+        "src/d": "second\n",
+        "top": "second\n",
+    }
+
+
+def test_a_replaced_project_is_not_written(sandlock, work):
+    (work / "project").mkdir()
+    keep(sandlock, work / "project", "echo ours > new")
+    (work / "project").rename(work / "old")
+    (work / "project").mkdir()
+    sandlock("commit", "draft").refused("conflict")
+    assert texts(work) == {}
+
+
+def test_a_commit_follows_no_link(sandlock, work, outside):
+    populate(work, {"src/secret": "old"})
+    (work / "folder").symlink_to(outside)
+    (work / "file").symlink_to(outside / "secret")
+    (outside / "secret").chmod(0o700)
+    before = snapshot(outside)
+    script = f"""set -e; rm -r src; ln -s {outside} src
+        rm folder; mkdir -m 700 folder; echo new > folder/secret; rm file; echo new > file"""
+    sandlock.sh(script, "--workdir", work).ok()
+    assert os.readlink(work / "src") == str(outside)
+    assert (work / "folder/secret").read_text() == (work / "file").read_text() == "new\n"
+    assert snapshot(outside) == before
+
+
+def test_a_commit_never_writes_a_guarded_path(sandlock, work):
+    populate(work, {".env": "secret"})
+    guards = ["--fs-deny", ".env*", "--fs-protect", ".git/hooks", "--fs-protect", "ci/run"]
+    script = """set -e; echo x > .env.local; mkdir -p .git/hooks other; echo x > .git/hooks/commit
+        echo x > other/run; ln -s other ci"""
+    result = sandlock.sh(script, "--workdir", work, *guards).ok()
+    assert texts(work) == {".env": "secret", "other/run": "x\n"}
+    assert not (work / "ci").is_symlink()
+    assert changes(result) == {"A .git", "A other", "A other/run"}
+    assert "'.env.local'" in result.stderr
+
+
+def test_force_does_not_delete_a_guarded_path(sandlock, work):
+    populate(work, {"app/code": "1"})
+    keep(sandlock, work, "rm -r app", "--fs-deny", "**/.env")
+    populate(work, {"app/.env": "secret"})
+    sandlock("commit", "--force", "draft").ok()
+    assert texts(work) == {"app/.env": "secret"}
+
+
+def test_a_full_disk_changes_nothing_and_keeps_the_workspace(sandlock, work):
+    script = f"""mkdir small; mount -t tmpfs -o size=1m tmpfs small; cd small; echo old > a
+        {SANDLOCK} run --workdir . --name big -- sh -c 'echo new > a; head -c 2M /dev/zero > z'
+        echo $? $(ls -A) $(cat a)
+        mount -o remount,size=4m .; {SANDLOCK} commit big
+        echo $? $(ls -A) $(cat a) $(wc -c < z)"""
+    done = subprocess.run(["unshare", "-Urm", "sh", "-c", script], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["125 a old", "0 a z new 2097152"], done.stderr
+    assert "No space left" in done.stderr and "sandlock commit big" in done.stderr
+
+
+def test_a_sparse_file_stays_sparse(sandlock, work, elsewhere):
+    script = "truncate -s 1G holes; echo end >> holes"
+    sandlock.sh(script, "--workdir", work, "--fs-storage", elsewhere).ok()
+    info = (work / "holes").stat()
+    assert info.st_size == 2**30 + 4 and info.st_blocks < 1000
+
+
+def test_read_only_folders_are_committed(sandlock, work):
+    populate(work, {"cache/old": "1"})
+    (work / "cache").chmod(0o555)
+    script = "chmod u+w cache; rm cache/old; echo 2 > cache/new; chmod u-w cache"
+    assert changes(sandlock.sh(script, "--workdir", work).ok()) == {"D cache/old", "A cache/new"}
+    assert texts(work) == {"cache/new": "2\n"} and (work / "cache").stat().st_mode & 0o777 == 0o555
+
+
+def test_a_tree_too_deep_to_commit_is_kept(sandlock, work):
+    result = sandlock.run("--workdir", work, "--name", "deep", "--", "mkdir", "-p", "d/" * 300)
+    result.refused("deep")
+    assert list(work.iterdir()) == []
+    sandlock("discard", "deep").ok()
+    assert stored() == []
