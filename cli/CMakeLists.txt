@@ -10,6 +10,7 @@ if(NOT SANDLOCK_SANITIZE)
   # Loading shared libraries would cost half as much again as all of our own start-up.
   target_link_options(sandlock PRIVATE -static-pie)
   # Parts of c-ares that we never call name these, which would draw in NSS.
-  target_link_options(sandlock PRIVATE LINKER:--wrap=getservbyname,--wrap=getservbyport_r)
+  target_link_options(sandlock PRIVATE
+    LINKER:--defsym=getservbyname=abort,--defsym=getservbyport_r=abort)
 endif()
 install(TARGETS sandlock RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT programs)
