@@ -1,7 +1,6 @@
 """Starting /bin/true, beside the other sandboxes and the unsupervised floor."""
 
 import os
-import pwd
 import shutil
 import sys
 from collections.abc import Iterator
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.harness import BWRAP, Bench, Contender, timed
+
+NOBODY = 65534
 
 
 def compare(bench: Bench, who: str, program: str) -> None:
@@ -24,6 +25,7 @@ def compare(bench: Bench, who: str, program: str) -> None:
     try:
         firejail()
     except RuntimeError as error:
+        # It refuses system accounts, and some hosts.
         print(f"firejail is left out: {error}", file=sys.stderr)
         return
     contenders = {"sandlock": contenders["sandlock"], "firejail": firejail}
@@ -31,13 +33,12 @@ def compare(bench: Bench, who: str, program: str) -> None:
 
 
 @contextmanager
-def as_user(folder: Path) -> Iterator[None]:
-    """Root stays only in the saved ids, which exec drops. firejail needs a person's account."""
-    user = min((each.pw_uid for each in pwd.getpwall() if each.pw_uid >= 1000), default=65534)
+def as_nobody(folder: Path) -> Iterator[None]:
+    """Root stays only in the saved ids, which exec drops."""
     for path in (folder, *folder.iterdir()):
-        os.chown(path, user, user)
-    os.setresgid(user, user, 0)
-    os.setresuid(user, user, 0)
+        os.chown(path, NOBODY, NOBODY)
+    os.setresgid(NOBODY, NOBODY, 0)
+    os.setresuid(NOBODY, NOBODY, 0)
     try:
         yield
     finally:
@@ -53,6 +54,6 @@ def measure(bench: Bench) -> None:
     if os.geteuid() != 0:
         compare(bench, "ordinary user", str(program))
         return
-    with as_user(bench.folder.parent):
+    with as_nobody(bench.folder.parent):
         compare(bench, "ordinary user", str(program))
     compare(bench, "root", str(program))
