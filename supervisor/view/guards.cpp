@@ -8,6 +8,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "sandlock/error.hpp"
+#include "supervisor/view/probe.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -119,8 +120,10 @@ std::vector<std::string> Guards::patterns() const {
 
 void Guards::shield(const std::string& host) {
   if (!scene_.is_writable(host)) return;
+  const Place place = PathMap().resolve(host);
+  if (!place.exists()) return;
   denied_.insert(host);
-  for (const std::string& step : PathMap().resolve(host).trail) passed_.insert(step);
+  passed_.insert(place.trail.begin(), place.trail.end());
 }
 
 void Guards::narrow_grants() {
@@ -137,6 +140,37 @@ void Guards::narrow_grants() {
   }
 }
 
+// Landlock alone closes contents. But it leaves a folder's names listable, and in /proc it would
+// close the sandbox's own processes too, so those get a mask if the host has namespaces.
+void Guards::split_grants() {
+  std::set<std::string> awkward;
+  for (const std::string& host : denied_) {
+    const bool folder = PathMap().resolve(host).kind == Place::Kind::Folder;
+    if ((folder || is_within(host, "/proc")) && is_outermost(denied_, host)) awkward.insert(host);
+  }
+  confine::View masks{.identity = identity_for_mounting(),
+                      .hidden = {awkward.begin(), awkward.end()}};
+  const bool masked = !awkward.empty() && !try_view(masks);
+  if (masked) scene_.view.hidden = std::move(masks.hidden);
+
+  for (const std::string& host : masked ? std::set<std::string>() : awkward) {
+    scene_.warnings.push_back(cat(
+        kDeny, ' ', quote(host), ": with no namespace to use, ",
+        is_within(host, "/proc") ? "/proc/self is closed too" : "the names in it can be listed"));
+  }
+  denied_.insert(absent_.begin(), absent_.end());
+  for (Grant& grant : scene_.grants) {
+    for (const std::string& host : denied_) {
+      if (masked && is_within(host, "/proc")) continue;
+      if (is_within(host, grant.path)) grant.except.push_back(host);
+    }
+  }
+}
+
+bool Guards::is_outermost(const std::set<std::string>& all, const std::string& host) const {
+  return host != "/" && !covers(all, parent_path(host)) && scene_.is_granted(host);
+}
+
 void Guards::apply(bool mounting) {
   narrow_grants();
   confine::View& view = scene_.view;
@@ -147,23 +181,13 @@ void Guards::apply(bool mounting) {
   mounting = mounting || !view.pinned.empty() || std::ranges::any_of(denied_, is_writable) ||
              std::ranges::any_of(protected_, is_writable);
 
-  if (!mounting) {
-    denied_.insert(absent_.begin(), absent_.end());
-    for (Grant& grant : scene_.grants) {
-      for (const std::string& host : denied_) {
-        if (is_within(host, grant.path)) grant.except.push_back(host);
-      }
-    }
-    return;
-  }
+  if (!mounting) return split_grants();
+
   for (const std::string& host : absent_) {
     if (!scene_.is_granted(host)) continue;
     scene_.warnings.push_back(
         cat(kDeny, ' ', quote(host), " does not exist, and is not covered if it is created"));
   }
-  const auto is_outermost = [&](const std::set<std::string>& all, const std::string& host) {
-    return host != "/" && !covers(all, parent_path(host)) && scene_.is_granted(host);
-  };
   for (const std::string& host : protected_) {
     if (is_outermost(protected_, host)) view.frozen.push_back(host);
   }

@@ -27,6 +27,8 @@ class Guards {
   bool take(std::string_view flag, const Matches& matches, const PathMap& map,
             std::set<std::string>& into);
   void narrow_grants();
+  void split_grants();
+  [[nodiscard]] bool is_outermost(const std::set<std::string>& all, const std::string& host) const;
   void refuse_if_hidden(std::string_view what, const std::string& host) const;
 
   Scene& scene_;

@@ -157,7 +157,7 @@ class Planner {
     for (const Grant& grant : scene_.grants) paths.insert(grant.path);
     for (const std::string& socket : policy_.unix_allow) {
       const Place place = scene_.map.resolve(absolute_path(socket));
-      if (place.exists() && !is_hidden(place.path)) paths.insert(place.path);
+      if (S_ISSOCK(type_of(scene_.map.host(place.path)))) paths.insert(place.path);
     }
     for (const std::string& path : paths) {
       if (wanted_.contains(path) || is_hidden(path)) continue;

@@ -103,6 +103,10 @@ void Project::plan(const Policy& policy, Layout& layout) {
     refuse_mounts_below(record.folder);
     record.aliases = scene.map.aliases(record.folder);
     if (!tmpdir_.empty() && is_within(tmpdir_, record.folder)) record.guards.push_back(tmpdir_);
+    const std::vector<std::string> stores = Workspace::stores();
+    for (const std::string& store : stores) {
+      for (std::string& alias : scene.map.aliases(store)) record.guards.push_back(std::move(alias));
+    }
     // Guards may use the host's name too, unless that means another folder inside.
     if (!scene.map.resolve(record.folder).exists()) record.aliases.push_back(record.folder);
     workspace_ = std::make_unique<Workspace>(Workspace::create(name_, record, policy.fs_storage));
@@ -110,7 +114,7 @@ void Project::plan(const Policy& policy, Layout& layout) {
     if (on_error_ != BranchAction::Abort) workspace_->keep();
     const workspace::Record& made = workspace_->record();
     view.overlay = {made.folder, made.upper(), made.work()};
-    guards.shield(workspace_->store());
+    for (const std::string& store : stores) guards.shield(store);
     guards.shield(made.layer);
   }
   const char* option = namespace_option(policy);
@@ -159,7 +163,7 @@ void Project::settle(Outcome& outcome) {
   }
 }
 
-void Project::conclude(Workspace& layer, BranchAction action, Outcome& outcome) const {
+void Project::conclude(Workspace& layer, BranchAction action, Outcome& outcome) {
   if (action != BranchAction::Abort) layer.keep();
   workspace::Plan plan = layer.plan();
   outcome.changes = plan.changes();
@@ -170,6 +174,7 @@ void Project::conclude(Workspace& layer, BranchAction action, Outcome& outcome) 
   }
   if (action == BranchAction::Keep) {
     layer.seal();
+    kept_ = true;
   } else {
     layer.commit();
   }

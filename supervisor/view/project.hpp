@@ -25,16 +25,19 @@ class Project {
 
   // Commits, aborts or keeps the workspace. Called once nothing of the sandbox is left.
   void settle(Outcome& outcome);
+  // Whether `settle` kept it because the policy said so.
+  [[nodiscard]] bool kept() const { return kept_; }
 
  private:
   void plan(const Policy& policy, Layout& layout);
-  void conclude(workspace::Workspace& layer, BranchAction action, Outcome& outcome) const;
+  void conclude(workspace::Workspace& layer, BranchAction action, Outcome& outcome);
   void abandon() noexcept;
 
   std::string name_;
   std::string tmpdir_;
   BranchAction on_exit_;
   BranchAction on_error_;
+  bool kept_ = false;
   std::unique_ptr<workspace::Workspace> workspace_;
 };
 

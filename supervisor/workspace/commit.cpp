@@ -228,8 +228,9 @@ class Commit {
 
 void apply_plan(const Record& record, const Plan& plan, bool resuming,
                 const std::function<void()>& on_first_change) {
-  const auto matters = [](const Step& step) {
-    return step.changed || (step.before && step.after && step.before->mtime != step.after->mtime);
+  const auto matters = [&](const Step& step) {
+    return step.changed || (step.before && step.after && step.before->mtime != step.after->mtime &&
+                            step.before->ctime < record.started);
   };
   if (std::ranges::any_of(plan.steps, matters)) Commit(record, plan, resuming).run(on_first_change);
 }

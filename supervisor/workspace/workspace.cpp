@@ -253,8 +253,10 @@ void Workspace::sweep() {
   }
 }
 
-std::string Workspace::store() const {
-  return parent_path(path_);
+std::vector<std::string> Workspace::stores() {
+  std::vector<std::string> paths = store_paths();
+  std::ranges::transform(paths, paths.begin(), future_path);
+  return paths;
 }
 
 const Plan& Workspace::plan() {
@@ -275,7 +277,7 @@ void Workspace::seal() {
 
 void Workspace::commit(bool force) {
   // Two commits at once could each pass the check for conflicts.
-  Fd turn = lock_folder(store(), LOCK_EX);
+  Fd turn = lock_folder(parent_path(path_), LOCK_EX);
   const int folder = lock_.get();
   const bool resuming = exists(kJournal, folder);
   if (force) {

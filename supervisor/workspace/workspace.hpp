@@ -28,10 +28,10 @@ class Workspace {
   static void discard(const std::string& name);
   static std::vector<Summary> list();
   static void sweep();
+  // The real paths of the folders that may hold the user's workspaces.
+  static std::vector<std::string> stores();
 
   [[nodiscard]] const Record& record() const { return record_; }
-  // The folder that holds this and the user's other workspaces.
-  [[nodiscard]] std::string store() const;
 
   // Made on first use, which must come after the sandbox's end.
   const Plan& plan();

@@ -74,6 +74,9 @@ def change_file(dice, action, path, fresh, links):
     elif action == "open":
         os.close(os.open(path, os.O_WRONLY))
     elif action == "rename" and not (os.path.lexists(fresh) and is_folder(fresh)):
+        # overlayfs may give ESTALE for a rename between two names of one file.
+        if fresh != path and os.path.lexists(fresh) and os.lstat(fresh).st_nlink > 1:
+            os.unlink(fresh)
         os.rename(path, fresh)
     elif action == "link" and links and not os.path.lexists(fresh):
         os.link(path, fresh)

@@ -165,13 +165,14 @@ def test_force_does_not_delete_a_guarded_path(sandlock, work):
 
 
 def test_a_full_disk_changes_nothing_and_keeps_the_workspace(sandlock, work):
-    script = f"""mkdir small; mount -t tmpfs -o size=1m tmpfs small; cd small; echo old > a
+    script = f"""mkdir small; mount -t tmpfs -o size=3m tmpfs small; cd small; echo old > a
+        head -c 2M /dev/zero > filler
         {SANDLOCK} run --workdir . --name big -- sh -c 'echo new > a; head -c 2M /dev/zero > z'
         echo $? $(ls -A) $(cat a)
-        mount -o remount,size=4m .; {SANDLOCK} commit big
+        rm filler; {SANDLOCK} commit big
         echo $? $(ls -A) $(cat a) $(wc -c < z)"""
     done = subprocess.run(["unshare", "-Urm", "sh", "-c", script], capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["125 a old", "0 a z new 2097152"], done.stderr
+    assert done.stdout.splitlines() == ["125 a filler old", "0 a z new 2097152"], done.stderr
     assert "No space left" in done.stderr and "sandlock commit big" in done.stderr
 
 

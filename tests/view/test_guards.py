@@ -1,6 +1,7 @@
 """--fs-deny and --fs-protect."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -184,3 +185,21 @@ def test_the_root_of_a_process_outside_is_no_way_around(sandlock, project):
     script = f"cat /proc/{os.getpid()}/root{project}/.env /proc/$PPID/root{project}/.env"
     assert "secret" in subprocess.check_output(script, shell=True, text=True)
     assert sandlock.sh(script, "-w", ".", *DENY).stderr.count("Permission denied") == 2
+
+
+def test_a_denied_folder_in_a_read_grant_is_listed_only_with_a_warning(sandlock, project):
+    flags = ["-r", ".", "--fs-deny", "app/keys"]
+    masked = sandlock.sh("ls app/keys", *flags)
+    assert masked.stdout == "" and "can be listed" not in masked.stderr
+    assert "can be listed" in sandlock.in_container().sh("true", *flags).ok().stderr
+
+
+def test_a_denial_in_proc_leaves_the_rest(sandlock):
+    attempts = ["cat /proc/version", "cat /proc/self/status"]
+    assert succeeding(sandlock, attempts, "--fs-deny", "/proc/version") == attempts[1:]
+
+
+def test_a_denied_program_is_not_granted_as_its_own_file(sandlock, work):
+    shutil.copy("/bin/true", work / "program")
+    sandlock.run("--", "./program").ok()
+    assert sandlock.run("--fs-deny", "program", "--", "./program").returncode == 126

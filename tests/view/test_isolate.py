@@ -220,3 +220,30 @@ def test_a_host_without_namespaces_refuses_by_name(sandlock, work, flags):
 def test_check_says_so_beforehand(sandlock):
     assert "seccomp=unconfined" in sandlock.in_container()("check").stdout
     assert "seccomp=unconfined" not in sandlock("check").ok().stdout
+
+
+def test_an_allowed_socket_under_tmp_stays_visible(sandlock, in_tmp):
+    path = in_tmp / "agent"
+    code = f"import socket; socket.socket(socket.AF_UNIX).connect('{path}')"
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(path))
+        server.listen()
+        sandlock.run("--isolate", "--unix-allow", path, "--", PYTHON, "-c", code).ok()
+        assert sandlock.run("--isolate", "-r", in_tmp, "--", PYTHON, "-c", code).returncode == 1
+
+
+@pytest.mark.parametrize("abi", [4, None])
+@pytest.mark.parametrize("flags", [["--workdir", "."], ["--fs-mount", "/src:.", "--cwd", "/src"]])
+def test_its_own_sockets_work_in_a_view(sandlock, work, flags, abi):
+    code = """if True:
+        import os, socket
+        server = socket.socket(socket.AF_UNIX); server.bind('socket'); server.listen()
+        socket.socket(socket.AF_UNIX).connect(os.path.abspath('socket'))"""
+    sandlock.at_abi(abi).run(*flags, "--", PYTHON, "-c", code).ok()
+    assert (work / "socket").is_socket()
+
+
+def test_a_bind_in_a_workdir_does_not_reach_the_real_folder(sandlock, work):
+    code = "import socket; socket.socket(socket.AF_UNIX).bind('socket')"
+    sandlock.run("--workdir", ".", "--dry-run", "--", PYTHON, "-c", code).ok()
+    assert list(work.iterdir()) == []

@@ -117,6 +117,17 @@ def test_the_store_is_never_inside_the_project(sandlock, home):
     sandlock.sh("true", "--workdir", home, "--fs-storage", home / "layers").refused("outside")
 
 
+def test_a_later_sandbox_cannot_alter_a_kept_workspace(sandlock, home):
+    project = home / "project"
+    populate(project, BEFORE)
+    keep(sandlock, project, SCRIPT)
+    [file] = home.glob(".local/state/sandlock/workspaces/draft/*/upper/edited")
+    for grant in (["-w", project], ["--workdir", project, "-w", home], ["--workdir", home]):
+        assert "denied" in sandlock.sh(f"echo planted > {file}", *grant).stderr
+    sandlock("commit", "draft").ok()
+    assert texts(project) == AFTER
+
+
 def test_a_sandbox_cannot_reach_its_own_layer(sandlock, work, private):
     (work / "project").mkdir()
     flags = ["-w", private, "--workdir", "project", "--fs-storage", "layers"]
