@@ -54,15 +54,6 @@ void relay(Stream& stream, const Job& job, Output::Reader& reader) {
   }
 }
 
-// Clients hand the pid to `ps` and `kill` inside the sandbox, which may number processes anew.
-pid_t inner_pid(pid_t pid) {
-  const std::string status = read_file(cat("/proc/", pid, "/status")).value_or("");
-  for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with("NSpid:")) return to_number<pid_t>(words(line).back()).value_or(pid);
-  }
-  return pid;
-}
-
 std::shared_ptr<Job> spawn_job(const Guest& guest, const Fields& request,
                                Process::Duration timeout) {
   const Fields config = request.object("process");
@@ -72,7 +63,7 @@ std::shared_ptr<Job> spawn_job(const Guest& guest, const Fields& request,
   Command command{.argv = {config.text("cmd")},
                   .cwd = guest.plan().places.resolve(config.text("cwd")),
                   .timeout = timeout,
-                  .parked = guest.plan().policy.isolate,
+
                   .grant_program = false};
   command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
   TextMap variables = own_variables;
@@ -91,8 +82,7 @@ std::shared_ptr<Job> spawn_job(const Guest& guest, const Fields& request,
   Job::Label label{0, request.text("tag"), shown.str(), command.terminal.has_value()};
   Process process = guest.sandbox().spawn(command);
   if (process.pid() == 0) refuse(process.wait().error);
-  label.pid = command.parked ? inner_pid(process.pid()) : process.pid();
-  if (command.parked) process.start();
+  label.pid = process.inner_pid();  // clients hand it to `ps` and `kill` in the sandbox
   return std::make_shared<Job>(std::move(process), std::move(label));
 }
 

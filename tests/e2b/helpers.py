@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support import PATIENCE, descendants, read_line
 
+RAW = {"Content-Type": "application/octet-stream"}
 STREAM = "application/connect+json"
 
 

@@ -5,6 +5,10 @@ import socket
 
 import pytest
 
+from support import has_user_namespaces, require
+
+from .helpers import RAW
+
 
 @pytest.fixture
 def profile(home):
@@ -113,6 +117,16 @@ def test_one_sandbox_cannot_redirect_the_next_ones_grant(serve, sandlock, work, 
     assert server.create().sh(f"cat {work}/inner/secret")[0] == 1
     (work / "data").mkdir()
     sandlock("serve", "--port", 0, "-w", work, "--fs-mount", f"/mnt:{work}/data").refused("swap")
+
+
+def test_each_sandbox_has_its_own_layer_of_a_workspace(serve, work):
+    require(has_user_namespaces(), "user namespaces")
+    server = serve("--workdir", work)
+    box = server.create()
+    assert box.open("POST", f"/files?path={work}/new", b"text", RAW).status == 200
+    assert server.create().sh(f"ls {work}") == (0, "") and not (work / "new").exists()
+    assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204
+    assert (work / "new").read_text() == "text"
 
 
 def test_cores_and_memory_can_be_lowered(serve):

@@ -7,7 +7,7 @@ import pytest
 
 from support import wait_for
 
-RAW = {"Content-Type": "application/octet-stream"}
+from .helpers import RAW
 
 
 def call(box, method, **fields):

@@ -106,6 +106,18 @@ def test_a_timeout_ends_a_daemonised_child(server, sandbox):
     wait_for(lambda: not server.running("sleep 100"))
 
 
+def test_a_reconnect_gets_what_it_missed(sandbox):
+    script = "read; echo missed; touch said; read"
+    handle = sandbox.commands.run(script, background=True, stdin=True)
+    handle.disconnect()
+    sandbox.commands.run("true")
+    sandbox.commands.send_stdin(handle.pid, "\n")
+    wait_for(lambda: sandbox.files.exists("said"))
+    again = sandbox.commands.connect(handle.pid)
+    sandbox.commands.send_stdin(handle.pid, "\n")
+    assert again.wait().stdout == "missed\n"
+
+
 def test_ctrl_c_in_a_terminal_across_a_reconnect(server, sandbox):
     terminal = sandbox.pty.create(e2b.PtySize(rows=24, cols=80), timeout=0)
     sandbox.pty.send_stdin(terminal.pid, b"sleep $((1000+10))\n")

@@ -1,12 +1,22 @@
 """Starting and stopping, and who may ask for what."""
 
 import re
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, descendants, has_user_namespaces, require, wait_for, wait_gone
+from support import (
+    PATIENCE,
+    SANDLOCK,
+    descendants,
+    has_user_namespaces,
+    require,
+    wait_for,
+    wait_gone,
+)
 
 from .helpers import Guest, bash
 
@@ -153,6 +163,30 @@ def test_a_new_server_leaves_a_live_ones_homes_alone(serve, box):
     box.sh("echo kept >file")
     serve().stop()
     assert box.sh("cat file") == (0, "kept\n")
+
+
+def test_a_sandbox_that_stops_its_own_init_harms_no_other(server, box):
+    stuck = box.stream("Start", bash("read; kill -STOP $PPID; echo stopped; read")).started()
+    box.call("SendInput", {"process": {"pid": stuck.pid}, "input": {"stdin": "Cg=="}})
+    stuck.expect(b"stopped")
+    assert server.create().sh("echo fine") == (0, "fine\n")
+    assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204
+    assert stuck.error["code"] == "unavailable"
+
+
+def test_installed_inside_a_writable_grant_it_cannot_be_swapped(serve, sandlock, work, outside):
+    built = Path(SANDLOCK).parent
+    for name in ("bin/sandlock", *(f"libexec/sandlock/sandlock-{x}" for x in ("serve", "files"))):
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(built / Path(name).name, work / name)
+    installed = sandlock.under("sh", "-c", f'shift; exec {work}/bin/sandlock "$@"', "sh")
+    server = serve("-w", work, program=installed)
+    swap = f"""cd {work}; rm bin/sandlock; cp /bin/false bin/sandlock
+               ln -sfn {outside} libexec/sandlock/sandlock-files"""
+    assert server.create().sh(f"set -e; {swap}") == (0, "")
+    box = server.create()
+    assert box.open("GET", "/files?path=/etc/passwd").status == 200
+    assert box.sh(f"cat {outside}/secret")[0] == 1
 
 
 def test_the_shell_idiom_works(serve):
