@@ -1,11 +1,13 @@
 #include "e2b/server/ceiling.hpp"
 
+#include <linux/openat2.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 
 #include "base/error.hpp"
+#include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/net_rules.hpp"
@@ -36,6 +38,19 @@ void resolve(std::string& path) {
   path = *real;
 }
 
+// Under --chroot, a path is one in that root unless it already begins with the root's own.
+void resolve_in(const std::optional<std::string>& root, std::string& path) {
+  if (root && path.starts_with('/') && !is_within(path, *root)) {
+    const Fd folder = open_path(*root, O_PATH | O_DIRECTORY);
+    const Fd found = open_resolved(folder.get(), path, O_PATH, RESOLVE_IN_ROOT);
+    if (!found) fail(cat("find ", quote(path), " in ", quote(*root)));
+    path = fd_link(found.get());
+    resolve(path);
+  } else {
+    resolve(path);
+  }
+}
+
 struct Mount {
   std::string inside;
   std::string host;
@@ -49,12 +64,12 @@ struct Mount {
 };
 
 void resolve_paths(Policy& policy) {
-  for (Texts* paths : {&policy.fs_readable, &policy.fs_writable, &policy.unix_allow}) {
-    std::ranges::for_each(*paths, resolve);
+  if (policy.chroot) resolve(*policy.chroot);
+  for (Texts* paths : {&policy.fs_readable, &policy.fs_writable}) {
+    for (std::string& path : *paths) resolve_in(policy.chroot, path);
   }
-  for (auto* path : {&policy.workdir, &policy.chroot}) {
-    if (*path) resolve(**path);
-  }
+  if (policy.workdir) resolve_in(policy.chroot, *policy.workdir);
+  std::ranges::for_each(policy.unix_allow, resolve);
   if (policy.cwd) policy.cwd = absolute_path(*policy.cwd);
   for (std::string& text : policy.fs_mount) {
     Mount mount(text);
@@ -238,6 +253,7 @@ Policy pin_paths(Policy ceiling) {
 }
 
 Policy apply_template(const Policy& ceiling, Policy profile) {
+  if (!profile.chroot) profile.chroot = ceiling.chroot;
   resolve_paths(profile);
   drop_covered(profile);
   require_files_within(ceiling, profile);

@@ -16,6 +16,7 @@ namespace {
 
 constexpr size_t kMostSandboxes = 1024;
 constexpr const char* kHome = "/home/user";
+constexpr const char* kHelperInRoot = "/home/.sandlock-files";
 
 // Every sandbox is granted the helper's path, so none may be able to turn it into a link.
 std::string safe_helper(const std::string& helper, const Policy& ceiling, const Homes& homes) {
@@ -60,14 +61,22 @@ Fleet::Fleet(const Policy& ceiling, const std::string& helper, std::uint16_t por
 
 void Fleet::rehearse() const {
   const auto guest = start({.id = new_id(), .policy = ceiling_});
-  const std::string home = guest->plan().host_home;
-  {
+  const auto list = [&](const std::string& path) {
     const auto helper = guest->file_helper("ListDir", {-1, 0, 0});
-    helper->send(R"({"path":"~"})");
+    helper->send(Object().text("path", path).str());
     helper->answer();
+  };
+  list("~");
+  const std::string neighbour = join_path(homes_.path(), "neighbour");
+  if (!make_folders(neighbour, S_IRWXU)) fail("create a folder beside the homes");
+  try {
+    list(neighbour);
+    throw PolicyError("a sandbox can read the homes of the others");
+  } catch (const Failure&) {
+    remove_tree(neighbour);
   }
   for (const std::string& warning : guest->sandbox().warnings()) notice(warning);
-  remove_tree(home);
+  remove_tree(guest->plan().host_home);
 }
 
 std::shared_ptr<Guest> Fleet::start(GuestPlan plan) const {
@@ -79,11 +88,16 @@ std::shared_ptr<Guest> Fleet::start(GuestPlan plan) const {
   if (own_view_) {
     policy.isolate = true;
     policy.fs_mount.push_back(cat(kHome, ':', plan.host_home));
-    if (homes_.exposed()) policy.fs_denied.push_back(homes_.path());
+
   } else {
     policy.fs_writable.push_back(plan.host_home);
   }
-  policy.fs_readable.push_back(helper_);
+  if (policy.chroot) {
+    plan.helper = kHelperInRoot;
+    policy.fs_mount.push_back(cat(kHelperInRoot, ':', helper_, ":ro"));
+  } else {
+    policy.fs_readable.push_back(helper_);
+  }
   policy.cwd = plan.places.start;
   policy.clean_env = true;
   policy.env.insert(policy.env.begin(), {"HOME=" + plan.places.home, "USER=user", "LOGNAME=user",

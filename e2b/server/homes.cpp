@@ -57,7 +57,7 @@ Homes::Homes(const Policy& ceiling) {
   const auto hidden = std::ranges::find_if(
       places, [&](const std::string& place) { return !can_read(ceiling, place); });
   exposed_ = hidden == places.end();
-  const std::string& place = exposed_ ? places.front() : *hidden;
+  const std::string& place = exposed_ ? places.back() : *hidden;
   // Another server's sweep may take the folder between our making and locking it.
   for (int tries = 0; !lock_; ++tries) {
     if (tries == 8) fail("lock a folder in " + quote(place));

@@ -18,7 +18,7 @@ class Homes {
   ~Homes() { remove(); }
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  // Whether every place lay inside a grant, so that the folder has to be hidden.
+  // Whether every place lay inside a grant. It is then in /tmp, which only a private /tmp hides.
   [[nodiscard]] bool exposed() const { return exposed_; }
   void remove() const;
 

@@ -131,7 +131,7 @@ def test_commands_see_and_signal_each_others_groups(serve, sandlock, container):
     events = box.stream("Start", bash("sleep 1007 & echo $$; wait", pty={})).expect(b"\n")
     assert int(events.output) == events.pid
     pids = server.running("sleep 1007")
-    assert server.create().sh(f"kill -- -{events.pid}")[0] == 1
+    server.create().sh(f"kill -KILL -- -{events.pid}")  # another sandbox's has no effect
     code, shown = box.sh(f"ps -o pgid= -p {events.pid} && kill -- -{events.pid}")
     assert (code, int(shown)) == (0, events.pid)
     assert events.finish().end["status"] == "signal: terminated"

@@ -114,10 +114,24 @@ def test_without_namespaces_the_home_is_elsewhere_and_it_says_so(serve, sandlock
 def test_a_wide_grant_does_not_open_the_other_homes(serve, sandlock):
     require(has_user_namespaces(), "user namespaces")
     server = serve("-r", "/")
-    assert server.create().sh("echo mine >file; cat file") == (0, "mine\n")
-    (home,) = server.homes()
+    box = server.create()
+    assert box.sh("echo mine >file; cat file") == (0, "mine\n")
+    (home,) = Path("/tmp").glob(f"sandlock-homes-*/{box.id}")
     assert "mine" not in server.create().sh(f"cat {home}/file")[1]
     sandlock.in_container()("serve", "--port", 0, "-r", "/").refused("TMPDIR")
+    sandlock("serve", "--port", 0, "-r", "/", "--fs-mount", "/tmp:/tmp:ro").refused("TMPDIR")
+
+
+def test_another_root(serve, work):
+    require(has_user_namespaces(), "user namespaces")
+    for name in ("bin", "lib", "lib64"):
+        (work / name).symlink_to(f"usr/{name}")
+    (work / "shared").mkdir()
+    box = serve("--chroot", work, "--fs-mount", "/usr:/usr:ro", "-w", "/shared").create()
+    assert box.sh("echo made >/shared/file; pwd") == (0, "/home/user\n")
+    assert box.open("GET", "/files?path=/shared/file").read() == b"made\n"
+    assert box.open("GET", "/files?path=/etc/passwd").status == 404
+    assert (work / "shared/file").exists()
 
 
 def test_a_sandbox_is_listed_and_can_be_killed_from_outside(server, box, sandlock):
