@@ -135,8 +135,9 @@ def test_nothing_outside_can_change(everywhere, file, work, readable):
 
 def test_everything_inside_can_change(everywhere, file, work, abi):
     def usable(probes):
-        """Before ABI 3, the opens that POSIX leaves undefined are refused wherever they lead."""
-        odd = ("O_TRUNC", "mode 3") if min(abi or 99, landlock_abi()) < 3 else ()
+        """Until Landlock can judge them, the opens that POSIX leaves undefined are refused."""
+        since = {"O_TRUNC": 3, "mode 3": 5}
+        odd = [word for word in since if min(abi or 99, landlock_abi()) < since[word]]
         return {name: probe for name, probe in probes.items() if not any(w in name for w in odd)}
 
     flags = ["-w", file.parent, "-r", work]

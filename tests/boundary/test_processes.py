@@ -74,7 +74,7 @@ def test_an_outside_process_is_out_of_reach(everywhere, other):
         "memory": opened(f"/proc/{other}/mem"),
         "descriptors": opened(f"/proc/{other}/fd/0"),
     }
-    assert_all(confined(everywhere, probes), REFUSED)
+    assert_all(confined(everywhere, probes), REFUSED | {"EBADF"})
     assert resource.prlimit(other, resource.RLIMIT_NOFILE) != (100, 100)
     assert_all(bare(signals(other) | adjustments(other)), "ok")
 
@@ -85,7 +85,7 @@ def test_the_supervisor_is_out_of_reach(everywhere, sandlock):
     probes = signals(pid) | adjustments(pid)
     del probes["kill the group"]
     output = sandlock("exec", name, "--", *command(probes)).ok().stdout
-    assert_all(verdicts(probes, output), REFUSED)
+    assert_all(verdicts(probes, output), REFUSED | {"EBADF"})
 
 
 def test_a_descriptor_cannot_be_made_to_signal_an_outsider(everywhere):

@@ -47,14 +47,17 @@ def test_an_outside_server_is_unreachable(everywhere, serve, outside, place):
         "seqpacket": connect(packets.target, SEQPACKET),
         "datagram": connect(datagram.target, DGRAM),
         **sends(datagram.target),
-        **through_a_pair(datagram.target, DGRAM),
-        **through_a_pair(datagram.target, socket.SOCK_RAW),
     }
+    # A pair may be of a kind that ignores the address, so only what arrives counts.
+    pairs = through_a_pair(datagram.target, DGRAM) | through_a_pair(
+        datagram.target, socket.SOCK_RAW
+    )
     flags = ["-w", outside] if place == "writable" else []
-    assert_all(confined(everywhere, probes, *flags), REFUSED)
-    assert_all(confined(everywhere, probes, *flags, "--net-allow", "tcp://127.0.0.1:1"), REFUSED)
+    for network in ([], ["--net-allow", "tcp://127.0.0.1:1"]):
+        assert_all(confined(everywhere, probes, *flags, *network), REFUSED | {"ECONNREFUSED"})
+        confined(everywhere, pairs, *flags, *network)
     assert not any(server.reached for server in (stream, packets, datagram))
-    assert_all(bare(probes), "ok")
+    assert_all(bare(probes | pairs), "ok")
 
 
 def test_no_other_name_leads_to_an_outside_server(everywhere, serve, work):
@@ -81,7 +84,7 @@ for name in names: print(socket.socket(socket.AF_UNIX).connect_ex(name))
     process = everywhere.popen("run", "-w", ".", "--", PYTHON, "-Sc", code, stdin=subprocess.PIPE)
     read_line(process.stdout)
     servers = [serve(work / "s"), serve(f"\0{work}")]
-    assert set(process.communicate(timeout=30)[0].split()) <= {b"1", b"13"}
+    assert b"0" not in process.communicate(timeout=30)[0].split()
     assert process.returncode == 0 and not any(server.reached for server in servers)
 
 

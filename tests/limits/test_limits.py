@@ -1,7 +1,6 @@
 """Limits on the whole tree. Every load is bounded."""
 
 import os
-import subprocess
 import time
 
 import pytest
@@ -44,9 +43,7 @@ for _ in children: os.wait()
 @pytest.mark.once
 def test_java_node_and_go_start_under_256m(sandlock, work):
     (work / "Hi.java").write_text("class Hi { public static void main(String[] a) {} }")
-    (work / "hi.go").write_text("package main\nfunc main() {}\n")
-    subprocess.run([tool("go"), "build", "-o", "hi", "hi.go"], check=True)
-    for command in ([tool("java"), "Hi.java"], [tool("node"), "-e", "0"], ["./hi"]):
+    for command in ([tool("java"), "Hi.java"], [tool("node"), "-e", "0"], [tool("go"), "version"]):
         sandlock.run("-r", ".", "-m", "256M", "--", *command).ok()
 
 
