@@ -150,6 +150,7 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
     add_grants(plan.ruleset, plan.grants);
     // Not before the view, whose id maps only a dumpable process can write.
     check(prctl(PR_SET_DUMPABLE, 0), "hide init's memory");
+    plan.limits.pin_to_cores();
     drop_privileges();
     enforce_shared_layer(plan.enforcement);
     std::thread(run_janitor, std::cref(plan), sockets.lifeline, listener.get_future(),

@@ -60,7 +60,11 @@ bool ProcessLimits::apply() const {
     limit.rlim_cur = limit.rlim_max = std::min(most, limit.rlim_max);
     if (setrlimit(resource, &limit) != 0) return false;
   }
-  return !cores || sched_setaffinity(0, sizeof *cores, &*cores) == 0;
+  return true;
+}
+
+void ProcessLimits::pin_to_cores() const {
+  if (cores) check(sched_setaffinity(0, sizeof *cores, &*cores), "keep to --cpu-cores");
 }
 
 }  // namespace sandlock::confine

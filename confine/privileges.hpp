@@ -23,7 +23,9 @@ struct ProcessLimits {
 
   // Throws PolicyError for a core that this process may not use.
   static ProcessLimits from(const Policy& policy);
-  // Allocates nothing. False, with errno set, on failure.
+  // Before the filter, which traps the call. Throws.
+  void pin_to_cores() const;
+  // The others. Allocates nothing. False, with errno set, on failure.
   [[nodiscard]] bool apply() const;
 };
 

@@ -39,7 +39,8 @@ unsigned socket_traits(const Policy& policy, const Host& host) {
   const bool sends = !policy.net_allow.empty() || !policy.net_deny.empty() || policy.net_local ||
                      !policy.net_allow_bind.empty() || !policy.net_deny_bind.empty() ||
                      !policy.unix_allow.empty();
-  if (!host.takes_fds) return kTrapSocket | (host.has_datagrams() ? 0U : kNoDatagrams);
+  if (!host.has_datagrams()) return kTrapSocket | kNoDatagrams;
+  if (!host.takes_fds) return kTrapSocket | kTrapSend | (names ? kTrapReceive : 0U);
   // From ABI 10 Landlock refuses every addressed datagram, which is all that "no network" needs.
   return (sends || host.abi < 10 ? kTrapSend : 0U) | (names ? kTrapReceive : 0U);
 }

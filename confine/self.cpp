@@ -59,6 +59,7 @@ void confine_self(const Policy& policy, const std::optional<std::string>& progra
   enforce_shared_layer(enforcement, threaded);
   if (!enforce_ruleset(ruleset.fd(), threaded)) fail("enforce Landlock");
   if (!limits.apply()) fail("apply the resource limits");
+  limits.pin_to_cores();
   install_plain_filter(filter);
 }
 

@@ -14,7 +14,7 @@ std::vector<unsigned> usual_traits() {
     for (const unsigned kernel : {0U, unsigned{kTrapSignals}, kTrapSignals | kGuardIoctlOpen,
                                   kTrapSignals | kGuardIoctlOpen | kGuardTruncate}) {
       for (const unsigned sockets : {0U, unsigned{kTrapSend}, kTrapSend | kTrapReceive,
-                                     unsigned{kTrapSocket}, kTrapSocket | kNoDatagrams}) {
+                                     kTrapSocket | kTrapSend, kTrapSocket | kNoDatagrams}) {
         all.push_back(kBrokered | metadata | kernel | sockets);
       }
     }

@@ -74,7 +74,10 @@ Verdict on_pidfd_signal(Context context, const Call& call) {
   constexpr unsigned kToGroup = 1U << 2U;
   const std::string info =
       read_file(cat("/proc/", call.thread(), "/fdinfo/", call.int_argument(0))).value_or("");
-  const auto pid = to_number<pid_t>(proc_field(info, "Pid"));
+  auto pid = to_number<pid_t>(proc_field(info, "Pid"));
+  // A process's folder serves as a pidfd too.
+  const std::string folder = pid ? "" : path_of(call.file_of(call.int_argument(0)).get());
+  if (folder.starts_with("/proc/")) pid = to_number<pid_t>(folder.substr(6));
   if (!pid) throw CallError{EBADF};
   if (*pid <= 0) throw CallError{ESRCH};
   const ProcessInfo target = require_inside(context, call, *pid, "signal");

@@ -38,8 +38,9 @@ Sockets::Sockets(Routes& routes, const BrokerContext& context,
                                                context.enforcement.host().has_datagrams())),
       inet_(context),
       unix_(context, allowed),
-      backstop_(context.enforcement.host().abi >= 10 && context.enforcement.host().takes_fds &&
-                context.enforcement.by(confine::Protection::Tcp) == confine::Mechanism::Landlock) {
+      send_backstop_(context.enforcement.host().abi >= 10),
+      connect_backstop_(send_backstop_ && context.enforcement.by(confine::Protection::Tcp) ==
+                                              confine::Mechanism::Landlock) {
   routes.add("socket", [this](const Call& call) { return handles_->on_socket(call); });
   routes.add("socketpair", SocketHandles::on_socketpair);
   routes.add("connect", std::bind_front(&Sockets::on_connect, this));
@@ -65,10 +66,14 @@ Destination Sockets::judge(const Call& call, const Socket& socket, const Address
 
 Verdict Sockets::on_connect(const Call& call) {
   auto found = handles_->find(call);
-  if (!found) return Verdict::error(EISCONN);
   const Address address = Address::read(call, call.argument(1), call.int_argument(2));
+  if (!found) {
+    return connect_backstop_ && address.family() == AF_UNIX ? Verdict::proceed()
+                                                            : Verdict::error(EISCONN);
+  }
   const auto destination = std::make_shared<Destination>(judge(call, *found, address, true));
-  if (destination->own && backstop_) return Verdict::proceed();
+  // To Landlock, a socket that we made belongs to the outside.
+  if (destination->own && connect_backstop_ && call.source().takes_fds) return Verdict::proceed();
 
   const auto socket = std::make_shared<Socket>(std::move(*found));
   const auto finish = [socket, handles = handles_](int error) {
@@ -128,8 +133,8 @@ Verdict Sockets::on_listen(const Call& call) {
 
 Verdict Sockets::on_sendto(const Call& call) {
   auto socket = handles_->find(call);
-  // Without pidfd_getfd this call is trapped only from ABI 10, where Landlock judges it.
-  if (!socket || (backstop_ && is_stream(*socket))) return Verdict::proceed();
+  if (send_backstop_ && (!socket || is_stream(*socket))) return Verdict::proceed();
+  if (!socket) return Verdict::error(EACCES);
   Message message = Message::from_buffer(call, *socket, call.argument(1), call.argument(2));
   message.to =
       judge(call, *socket, Address::read(call, call.argument(4), call.int_argument(5)), false);
@@ -139,15 +144,15 @@ Verdict Sockets::on_sendto(const Call& call) {
 
 Verdict Sockets::on_sendmsg(const Call& call, bool many) {
   auto socket = handles_->find(call);
+  if (send_backstop_ && (!socket || is_stream(*socket))) return Verdict::proceed();
   if (!socket) return Verdict::error(EACCES);
-  if (backstop_ && is_stream(*socket)) return Verdict::proceed();
   const int flags = call.int_argument(many ? 3 : 2);
   if ((flags & MSG_FASTOPEN) != 0) return Verdict::error(EOPNOTSUPP);
   if (many && static_cast<unsigned>(call.argument(2)) == 0) return Verdict::value(0);
 
   const auto header = call.read<msghdr>(call.argument(1));
   const auto name = reinterpret_cast<std::uint64_t>(header.msg_name);
-  if (backstop_ && name == 0) return Verdict::proceed();
+  if (send_backstop_ && name == 0) return Verdict::proceed();
   Message message = Message::from_header(call, *socket, header);
   const auto name_size =
       std::min<socklen_t>(name == 0 ? 0 : header.msg_namelen, sizeof(sockaddr_storage));

@@ -28,7 +28,8 @@ class Sockets {
   UnixGate unix_;
   // Landlock refuses whatever a swapped address or descriptor could reach, so a call that needs no
   // grant can be left to the kernel, which keeps the caller's credentials and blocking exact.
-  bool backstop_;
+  bool send_backstop_;
+  bool connect_backstop_;
 };
 
 }  // namespace sandlock::supervisor

@@ -84,12 +84,11 @@ Destination UnixGate::judge(const Call& call, const Socket& socket, const Addres
     }
     // A name is free again once its socket closes, so it must still be open in the sandbox.
     const auto found = own_names_.find({socket.type, name});
-    if (found != own_names_.end()) {
-      if (sockets_in_use(context_.init).contains(found->second)) return {address, {}, true};
-      throw CallError{ECONNREFUSED};
+    if (found != own_names_.end() && sockets_in_use(context_.init).contains(found->second)) {
+      return {address, {}, true};
     }
     context_.record(call, operation, '@' + name.substr(1));
-    throw CallError{ECONNREFUSED};
+    throw CallError{EPERM};
   }
 
   Fd file = call.resolve(AT_FDCWD, name);
