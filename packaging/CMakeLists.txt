@@ -1,0 +1,31 @@
+# Programs and the library are installed by the folders that build them.
+foreach(section 1 5 7)
+  file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/man/*.${section})
+  install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()
+
+set(completions ${PROJECT_SOURCE_DIR}/completions)
+set(data ${CMAKE_INSTALL_DATADIR})
+install(FILES ${completions}/sandlock.bash DESTINATION ${data}/bash-completion/completions
+  RENAME sandlock)
+install(FILES ${completions}/sandlock.fish DESTINATION ${data}/fish/vendor_completions.d)
+# Debian's zsh searches site-functions only under /usr/local.
+foreach(folder site-functions vendor-completions)
+  install(FILES ${completions}/_sandlock DESTINATION ${data}/zsh/${folder})
+endforeach()
+
+# The program holds the presets itself. These copies are for reading and adapting.
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/presets DESTINATION ${data}/sandlock)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC OPTIONAL)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "sandlock" CACHE STRING "The .deb's Maintainer field")
+set(CPACK_PACKAGE_DESCRIPTION "Confines a command with Landlock and seccomp, supervises its process
+tree and its terminal, and leaves nothing behind.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+include(CPack)
