@@ -67,23 +67,30 @@ bool has_line(const std::string& path, const std::vector<std::string>& globs) {
   });
 }
 
-// A glob counts as there if the folder in which it starts is.
-bool glob_may_match(const std::string& glob) {
-  std::string plain;
-  for (size_t at = 0; at < glob.size(); ++at) {
-    if (std::string_view("*?[").find(glob[at]) != std::string_view::npos) {
-      plain = parent_path(plain);
-      break;
-    }
-    if (glob[at] == '\\' && at + 1 < glob.size()) ++at;
-    plain += glob[at];
-  }
-  return faccessat(AT_FDCWD, plain.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+// Whether the rest of a glob matches anything below `folder`. A "**" is assumed to.
+bool matches_anything(const std::string& folder, std::span<const std::string_view> parts) {
+  if (parts.empty()) return faccessat(AT_FDCWD, folder.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+  const std::string part(parts.front());
+  if (part == "**") return true;
+  const auto below = [&](std::string_view name) {
+    return matches_anything(cat(folder, '/', name), parts.subspan(1));
+  };
+  if (part.find_first_of("*?[\\") == std::string::npos) return below(part);
+  const Fd listing = open_path(folder, O_RDONLY | O_DIRECTORY);
+  // What cannot be listed may still hold a match, and dropping the rule would expose it.
+  if (!listing) return errno != ENOENT && errno != ENOTDIR;
+  std::vector<std::string> names;
+  const bool whole = for_each_entry(listing.get(), [&](const char* name, unsigned char) {
+    if (fnmatch(part.c_str(), name, 0) == 0) names.emplace_back(name);
+  });
+  return !whole || std::ranges::any_of(names, below);
 }
 
 bool is_selected(const std::string& path, const PathMarks& marks, bool is_glob) {
   if (marks.file_only && !is_file(path)) return false;
-  if (is_glob) return !marks.optional || glob_may_match(path);
+  if (is_glob) {
+    return !marks.optional || matches_anything(path.starts_with('/') ? "/" : ".", split(path, '/'));
+  }
   if (has_line(path, marks.unless)) return false;
   const auto real = real_path(path);
   if (!real) return !marks.optional;

@@ -53,6 +53,16 @@ bool Coverage::permits(const std::string& holder, Operation operation) const {
                              [&](const Grant& grant) { return grants(grant, holder, operation); });
 }
 
+bool Coverage::nearest_is_read_only(const std::string& path) const {
+  size_t reads = 0;
+  size_t writes = 0;
+  for (const Grant& grant : grants_) {
+    size_t& longest = grant.access == Access::Read ? reads : writes;
+    if (is_within(path, grant.path)) longest = std::max(longest, grant.path.size());
+  }
+  return reads > writes;
+}
+
 bool Coverage::hides(const std::string& path) const {
   return std::ranges::any_of(grants_, [&](const Grant& grant) { return leaves_out(grant, path); });
 }

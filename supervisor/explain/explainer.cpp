@@ -52,6 +52,13 @@ int ordinary_error(const PathUse& use) {
 
 }  // namespace
 
+// A command's program and streams have rules that are not among the grants.
+bool Explainer::has_own_rule(const PathUse& use) const {
+  struct stat status{};
+  return fstat(use.handle.get(), &status) == 0 &&
+         context_.command_rules->covers(status.st_dev, status.st_ino);
+}
+
 std::vector<std::string> Explainer::flags_for(const PathUse& use) const {
   if (coverage_->hides(use.target)) return {};
   if (is_within(use.holder, "/proc")) {
@@ -68,13 +75,15 @@ void Explainer::observe(const Call& call) {
     const bool granted = coverage_->permits(use.holder, use.operation);
     // Inside a writable grant, only a read-only mount such as --fs-protect's says no.
     if (granted && !(use.writes() && call.source().own_mounts)) continue;
-    if (explain::is_byte_code_cache(use.target)) continue;
+    if (explain::is_byte_code_cache(use.target) || has_own_rule(use)) continue;
     const int error = ordinary_error(use);
     // Under --isolate, what is not granted for writing is mounted read-only too.
     const bool mounted_so = error == EROFS && call.source().own_mounts;
     if (!mounted_so && (granted || error != 0)) continue;
+    // A read grant below a private /tmp is a read-only mount as well, and there a flag does help.
+    const bool is_protected = granted && !coverage_->nearest_is_read_only(use.holder);
     context_.record(call, std::string(operation_name(use.operation)), use.target,
-                    granted ? std::vector<std::string>{} : flags_for(use));
+                    is_protected ? std::vector<std::string>{} : flags_for(use));
   }
 }
 

@@ -17,6 +17,7 @@ class Explainer {
   void observe(const Call& call);
 
  private:
+  [[nodiscard]] bool has_own_rule(const explain::PathUse& use) const;
   [[nodiscard]] std::vector<std::string> flags_for(const explain::PathUse& use) const;
 
   const BrokerContext& context_;

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from profiles.helpers import put
 from support import IS_ROOT, PYTHON, SANDLOCK, has_user_namespaces, require
 
@@ -38,8 +39,14 @@ def pasted(result):
         ("ln secret new", "link", "secret", "-w", ""),
         ("unlink secret", "remove", "secret", "-w", ""),
         ("rmdir sub", "remove", "sub", "-w", ""),
-        (f"{PYTHON} -Ic 'import os; os.rename(\"secret\", \"tool\")'", "rename", "tool", "-w", ""),
-        (f"{PYTHON} -Ic 'import os; os.truncate(\"secret\", 0)'", "write", "secret", "-w", "secret"),
+        (f'{PYTHON} -Ic \'import os; os.rename("secret", "tool")\'', "rename", "tool", "-w", ""),
+        (
+            f"{PYTHON} -Ic 'import os; os.truncate(\"secret\", 0)'",
+            "write",
+            "secret",
+            "-w",
+            "secret",
+        ),
     ],
 )
 def test_each_denial_names_the_flag_that_permits_it(
@@ -146,7 +153,9 @@ def test_the_broker_records_without_explain(sandlock, outside):
 
 def test_sensitive_flags_are_marked(sandlock, home, outside):
     script = f"cat {put(home / '.ssh/key')} {outside}/secret; echo >>{put(home / '.bashrc')}"
-    marked = [line for line in sandlock.sh(script, "--explain").stderr.split("\n") if "sens" in line]
+    marked = [
+        line for line in sandlock.sh(script, "--explain").stderr.split("\n") if "sens" in line
+    ]
     assert marked == [
         f"sandlock: sensitive: -r {home}/.ssh/key opens keys or credentials",
         f"sandlock: sensitive: -w {home}/.bashrc opens shell start-up files",

@@ -31,11 +31,11 @@ def repository(work, home):
 def test_project_hides_secrets_and_protects_git(sandlock, repository, work):
     config = (work / ".git/config").read_text()
     attempts = "cat .env .env.local; echo x >.git/hooks/pre-commit; git config core.pager x"
-    assert "hidden" not in sandlock.sh(attempts, "-p", "project", "-p", "git").stdout
+    assert "hidden" not in sandlock.sh(attempts, "-p", "project").stdout
     assert not (work / ".git/hooks/pre-commit").exists()
     assert (work / ".git/config").read_text() == config
     script = "echo x >file && git add . && git commit -qm one && git log --format=%an"
-    result = sandlock.sh(script, "-p", "project", "-p", "git").ok()
+    result = sandlock.sh(script, "-p", "project").ok()
     assert (result.stdout, result.stderr) == ("Tester\n", "")
     assert "hidden" in sandlock.sh(attempts, "-w", ".", "-p", "git").ok().stdout
     assert (work / ".git/hooks/pre-commit").exists()
@@ -46,6 +46,10 @@ def test_project_protects_the_git_file_of_a_worktree(sandlock, work):
     put(work / ".git", "gitdir: /elsewhere\n")
     sandlock.sh("echo x >.git; rm .git; touch made", "-p", "project").ok()
     assert (work / ".git").read_text() == "gitdir: /elsewhere\n"
+
+
+def test_project_is_silent_where_there_is_nothing_to_hide(sandlock):
+    assert sandlock.sh("touch made", "-p", "project").ok().stderr == ""
 
 
 def test_project_refuses_the_home_folder(sandlock, home, work):
@@ -178,7 +182,7 @@ def test_node_from_nvm(sandlock, work, home):
 def test_rust(sandlock, work, home):
     put(work / "Cargo.toml", '[package]\nname = "p"\nversion = "0.1.0"\n')
     put(work / "src/main.rs", 'fn main() { println!("{}", 6 * 7); }\n')
-    put(home / ".cargo/config.toml", '[build]\ntarget-dir = "built"\n')
+    put(home / ".cargo/config.toml", f'[build]\ntarget-dir = "{work}/built"\n')
     env = on_path(Path(tool("cargo")).parent) | {"CARGO_HOME": None}
     env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", REAL_HOME / ".rustup")
     command = ["-w", ".", "--", "cargo", "run", "-q", "--offline"]
