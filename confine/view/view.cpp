@@ -96,31 +96,41 @@ void mount_overlay(const Overlay& overlay) {
   }
 }
 
-// The kernel refuses to rename or remove a name that has a mount on it anywhere in the namespace.
-// So the pins go in a copy of the tree that is buried under /proc, where they put no mount
-// boundary, and no EXDEV, in the workload's way.
-void pin(const std::vector<std::string>& paths) {
+// Mounts a tree where no path leads: between /proc and a copy of /proc.
+void bury(const Fd& tree) {
   const Fd proc = locate("/proc");
   const Fd cover = copy_tree(proc);
+  attach(tree, proc, "/proc");
+  attach(cover, tree, "/proc");
+}
+
+// The kernel refuses to rename or remove a name that has a mount on it anywhere in the namespace.
+// In a buried copy of the tree, the pins put no mount boundary, and no EXDEV, in the workload's
+// way.
+void pin(const std::vector<std::string>& paths) {
   const Fd buried = copy_tree(locate("/"));
-  attach(buried, proc, "/proc");
+  bury(buried);
   for (const std::string& path : paths) {
     const Fd place = locate(path, buried.get());
     attach(copy_tree(place), place, path);
   }
-  attach(cover, buried, "/proc");
 }
 
-// A folder gets an empty one that nobody may enter, and a file a device that nobody may open.
-void mask(const std::string& path, const Fd& null_device) {
-  constexpr unsigned kFlags = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
+// An empty file and folder, whose mode lets nobody in and cannot be changed.
+Fd make_blanks() {
+  Fd blanks = make_file_system("tmpfs", "", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+  check(mknodat(blanks.get(), "file", S_IFREG, 0), "create a mask");
+  check(mkdirat(blanks.get(), "folder", 0), "create a mask");
+  restrict_tree(blanks, MOUNT_ATTR_RDONLY);
+  bury(blanks);  // older kernels copy only from a mount that is attached
+  return blanks;
+}
+
+void mask(const std::string& path, const Fd& blanks) {
   const Fd place = locate(path);
   struct stat info{};
   check(fstat(place.get(), &info), "examine a denied path");
-  const Fd blank =
-      S_ISDIR(info.st_mode) ? make_file_system("tmpfs", "mode=0", 0) : copy_tree(null_device);
-  restrict_tree(blank, kFlags);
-  attach(blank, place, path);
+  attach(copy_tree(locate(S_ISDIR(info.st_mode) ? "/folder" : "/file", blanks.get())), place, path);
 }
 
 void make_entry(const Mount& step) {
@@ -151,7 +161,7 @@ Fd prepare(const Mount& step) {
   }
 }
 
-void arrange(const View& view, const Fd& null_device) {
+void arrange(const View& view, const Fd& blanks) {
   // Every source is copied before a mount can cover it, and while it is still writable.
   std::vector<Fd> trees;
   trees.reserve(view.mounts.size());
@@ -161,7 +171,7 @@ void arrange(const View& view, const Fd& null_device) {
   for (size_t at = 0; at < trees.size(); ++at) {
     const Mount& step = view.mounts[at];
     if (step.kind == Kind::Mask) {
-      mask(step.path, null_device);
+      mask(step.path, blanks);
     } else if (!trees[at]) {
       make_entry(step);
     } else {
@@ -195,17 +205,17 @@ void enter_view(const View& view) {
   if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
     refuse_namespaces(view, errno);
   }
-  const Fd null_device = locate("/dev/null");
   if (view.overlay) mount_overlay(*view.overlay);
   if (!view.pinned.empty()) pin(view.pinned);
+  const Fd blanks = view.hidden.empty() ? Fd() : make_blanks();
   for (const std::string& path : view.frozen) {
     const Fd place = locate(path);
     const Fd tree = copy_tree(place);
     restrict_tree(tree, MOUNT_ATTR_RDONLY);
     attach(tree, place, path);
   }
-  for (const std::string& path : view.hidden) mask(path, null_device);
-  arrange(view, null_device);
+  for (const std::string& path : view.hidden) mask(path, blanks);
+  arrange(view, blanks);
   if (view.hostname) {
     check(sethostname(view.hostname->data(), view.hostname->size()), "set the hostname");
   }
