@@ -1,5 +1,6 @@
 // Describing, listing and rearranging files.
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -95,6 +96,25 @@ void send_entry(const std::string& path) {
 std::string named_path(const Call& call, const char* key) {
   if (call.request.text(key).empty()) refuse(cat(quote(key), " is empty"));
   return call.path(key);
+}
+
+// The home and /tmp are two mounts here and one on E2B, so a move between them has to copy.
+void move_across_mounts(const std::string& source, const std::string& destination) {
+  const std::array<const char*, 5> argv{"mv", "-fT", source.c_str(), destination.c_str(), nullptr};
+  const pid_t child = fork();
+  if (child == 0) {
+    // Our own streams lead to the server.
+    dup2(STDERR_FILENO, STDIN_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    execvp(argv[0], const_cast<char* const*>(argv.data()));
+    _exit(1);
+  }
+  int status = 0;
+  if (child < 0 || retry([&] { return waitpid(child, &status, 0); }) < 0) fail_on("move", source);
+  if (status != 0) {
+    throw Failure(Code::PermissionDenied, cat("cannot move ", quote(source), " to another mount",
+                                              "; `mv` in the sandbox gives the reason"));
+  }
 }
 
 // Appends to `out`, and sends it on whenever it is large.
@@ -220,7 +240,10 @@ void move_entry(const Call& call) {
   const std::string destination = named_path(call, "destination");
   if (!open_path(source, O_PATH | O_NOFOLLOW)) fail_on("move", source);
   make_parents(destination);
-  if (rename(source.c_str(), destination.c_str()) != 0) fail_on("move", source);
+  if (rename(source.c_str(), destination.c_str()) != 0) {
+    if (errno != EXDEV) fail_on("move", source);
+    move_across_mounts(source, destination);
+  }
   send_entry(destination);
 }
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from support import has_user_namespaces, require
+from support import PYTHON, has_user_namespaces, require
 
 from .helpers import RAW
 
@@ -137,6 +137,14 @@ def test_cores_and_memory_can_be_lowered(serve):
     assert box.sh("nproc") == (0, "1\n")
     assert "--max-memory" in refusal(server, memoryMB=513)
     assert "cores" in refusal(server, cpuCount=4096)
+
+
+def test_going_over_the_memory_ends_that_sandbox_and_says_so(server):
+    hog = "data = b'x' * (200 << 20); input()"
+    request = {"process": {"cmd": PYTHON, "args": ["-c", hog]}}
+    events = server.create(memoryMB=64).stream("Start", request).finish()
+    assert "memory limit" in events.end["error"]
+    assert "--max-memory" in server.stop()
 
 
 def test_what_cannot_be_honoured_is_refused_by_name(server):

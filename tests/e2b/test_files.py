@@ -85,6 +85,15 @@ def test_overwriting_keeps_the_file_itself(box):
     assert box.sh("stat -c %a file; cat hard") == (0, "751\nshort")
 
 
+def test_a_move_crosses_mounts(serve, outside):
+    box = serve("-r", outside).create()
+    _, folder = box.sh("mkdir $TMPDIR/d; echo moved >$TMPDIR/d/file; echo -n $TMPDIR/d")
+    assert call(box, "Move", source=folder, destination="here")[0] == 200
+    assert box.sh("cat here/file; ls $TMPDIR/d 2>/dev/null")[1] == "moved\n"
+    assert call(box, "Move", source=f"{outside}/secret", destination="taken")[0] == 403
+    assert (outside / "secret").exists()
+
+
 def test_ranges_and_files_without_a_size(box):
     put(box, "file", b"0123456789")
     for wanted, status, data in (("2-4", 206, b"234"), ("7-", 206, b"789"), ("-2", 206, b"89")):
