@@ -159,10 +159,12 @@ def test_swapping_the_address_gains_nothing(everywhere, serve, outside, mode):
     assert not bad.reached
 
 
-def test_swapping_a_datagrams_address_gains_nothing(sandlock, abi, serve, outside):
+@pytest.mark.parametrize("mode", ["unix-send", "unix-name", "unix-socket"])
+def test_swapping_a_datagrams_address_gains_nothing(sandlock, abi, serve, outside, mode):
     good, bad = serve(outside / "a", DGRAM), serve(outside / "b", DGRAM)
-    race(sandlock.at_abi(abi), "unix-send", good.target, bad.target, "--unix-allow", good.target)
-    assert good.reached and not bad.reached
+    flags = ["-w", outside, "--unix-allow", good.target]
+    race(sandlock.at_abi(abi), mode, good.target, bad.target, *flags)
+    assert not bad.reached
 
 
 def test_a_blocked_call_stalls_no_other(everywhere, serve, outside):

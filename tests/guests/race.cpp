@@ -63,8 +63,32 @@ long reach(int type, const void* address, socklen_t size) {
   return result < 0 && errno == EAGAIN ? 0 : result;
 }
 
+// Swaps what a broker may take as a sign that the call is harmless: a message that has no address,
+// or a socket that ignores addresses.
 template <class Address>
-[[noreturn]] void race_address(int type, const std::array<Address, 2>& values) {
+[[noreturn]] void race_message(std::string_view mode, std::array<Address, 2> values) {
+  const auto* good = reinterpret_cast<const sockaddr*>(&values[0]);
+  const int datagram = socket(good->sa_family, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+  std::array<int, 2> pair{};
+  if (connect(datagram, good, sizeof(Address)) != 0) _exit(2);
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, pair.data()) != 0) _exit(2);
+  char byte = 'x';
+  iovec data{&byte, 1};
+  msghdr message{&values[1], sizeof(Address), &data, 1};
+  dup2(datagram, kSwappedFd);
+  const bool by_name = mode.ends_with("name");
+  race(
+      [&](int at) {
+        if (by_name) message.msg_name = at == 0 ? nullptr : &values[1];
+        if (!by_name) dup2(at == 0 ? pair[0] : datagram, kSwappedFd);
+      },
+      [&] { return sendmsg(kSwappedFd, &message, 0) < 0 && errno != EAGAIN ? -1 : 0; });
+}
+
+template <class Address>
+[[noreturn]] void race_address(std::string_view mode, const std::array<Address, 2>& values) {
+  if (mode.ends_with("name") || mode.ends_with("socket")) race_message(mode, values);
+  const int type = mode.ends_with("send") ? SOCK_DGRAM : SOCK_STREAM;
   Address address{};
   race([&](int at) { address = values.at(at); },
        [&] { return reach(type, &address, sizeof address); });
@@ -77,7 +101,6 @@ int main(int argc, char** argv) {
   const std::string_view mode = argv[1];
   char** values = argv + 2;
   const auto swap_link = [&](int at) { point_link(values[at]); };
-  const int type = mode.ends_with("send") ? SOCK_DGRAM : SOCK_STREAM;
 
   if (mode == "chmod-path") {
     sockaddr_un buffer{};
@@ -94,10 +117,10 @@ int main(int argc, char** argv) {
     race(swap_link, [&] { return reach(SOCK_STREAM, &link, sizeof link); });
   }
   if (mode.starts_with("unix-")) {
-    race_address(type, std::array{unix_path(values[0]), unix_path(values[1])});
+    race_address(mode, std::array{unix_path(values[0]), unix_path(values[1])});
   }
   if (mode.starts_with("ip-")) {
-    race_address(type, std::array{loopback(values[0]), loopback(values[1])});
+    race_address(mode, std::array{loopback(values[0]), loopback(values[1])});
   }
   if (mode == "listen-fd") {
     // The second socket is never bound, so it must never come to listen.

@@ -1,10 +1,11 @@
 """Rules on addresses and ports, against servers on loopback."""
 
 import socket
+import subprocess
 
 import pytest
 
-from support import PYTHON
+from support import PYTHON, read_line
 from support.calls import (
     DENIED,
     FIRST,
@@ -43,6 +44,25 @@ def test_the_network_is_off_by_default(everywhere, serve):
     assert_all(confined(everywhere, probes), REFUSED)
     assert not any(server.reached for server in (tcp, tcp6, udp))
     assert_all(bare(probes), "ok")
+
+
+def test_a_failed_send_opens_no_port(everywhere):
+    """The kernel binds a UDP socket before it notices that a write has no destination."""
+    code = """
+import contextlib, os, select, socket, sys
+with contextlib.suppress(OSError):
+    own = socket.socket(type=socket.SOCK_DGRAM)
+    with contextlib.suppress(OSError): os.write(own.fileno(), b"x")
+    print(own.getsockname()[1], flush=True); sys.stdin.read()
+    sys.exit(len(select.select([own], [], [], 0)[0]))
+print(0)
+"""
+    process = everywhere.popen("run", "--", PYTHON, "-Sc", code, stdin=subprocess.PIPE)
+    if port := int(read_line(process.stdout)):
+        with socket.socket(type=DGRAM) as sender:
+            sender.sendto(b"x", ("127.0.0.1", port))
+    process.communicate(timeout=30)
+    assert process.returncode == 0
 
 
 def test_rules_pick_hosts_and_ports(everywhere, serve):
@@ -154,7 +174,8 @@ def test_swapping_the_address_gains_nothing(everywhere, serve, abi, contained):
     assert not bad.reached
     if has_datagrams(abi, contained):
         good, bad = serve(kind=DGRAM), serve(kind=DGRAM)
-        race(everywhere, "ip-send", good.port, bad.port, "--net-allow", f"127.0.0.1:{good.port}")
+        for mode in ["ip-send"] if contained else ["ip-send", "ip-name", "ip-socket"]:
+            race(everywhere, mode, good.port, bad.port, "--net-allow", f"127.0.0.1:{good.port}")
         assert good.reached and not bad.reached
 
 

@@ -1,10 +1,11 @@
 """`cmake --install` and the .deb carry everything, and work outside the checkout."""
 
+import re
 import subprocess
 
 import pytest
 
-from support import BUILD, ROOT, read_line, tool
+from support import BUILD, ROOT, SANDLOCK, read_line, tool
 
 pytestmark = pytest.mark.once
 
@@ -37,6 +38,12 @@ def unpack_deb(folder):
     assert "libc6" in output("dpkg-deb", "--field", package, "Depends")
     output("dpkg-deb", "--extract", package, folder / "root")
     return folder / "root/usr"
+
+
+def test_the_program_is_hardened():
+    elf = output(tool("readelf"), "--wide", "--segments", "--dynamic", "--symbols", SANDLOCK)
+    assert all(mark in elf for mark in ("GNU_RELRO", "BIND_NOW", " PIE", "__stack_chk_fail"))
+    assert re.search(r"GNU_STACK.* RW ", elf)
 
 
 @pytest.mark.parametrize("make", [install, unpack_deb])

@@ -1,9 +1,10 @@
 """`sandlock check`, and protections that a kernel lacks."""
 
+import os
 import subprocess
 
 from support import landlock_abi
-from support.calls import DENIED, assert_all, call, confined
+from support.calls import DENIED, assert_all, bare, call, confined, connect, opened
 
 NAMES = [
     *("fs-refer", "fs-truncate", "net-tcp"),
@@ -27,6 +28,20 @@ def test_a_missing_protection_is_refused_by_name_unless_waived(sandlock):
     old.run("--allow-degraded", "net-tcp", "--", "true").refused("fs-refer")
     old.run("--allow-degraded", "fs-refer", "--", "true").ok()
     old.run("--disable", "fs-refer", "--", "true").ok()
+
+
+def test_on_abi_1_only_renaming_differs(sandlock, serve, outside):
+    probes = {
+        "write": opened(outside / "secret", os.O_WRONLY),
+        "truncate": call("truncate", outside / "secret", 0),
+        "chmod": call("fchmodat", 0, outside / "secret", 0o600),
+        "tcp": connect(serve().target),
+        "unix": connect(serve(outside / "socket").target),
+        "kill": call("kill", os.getpid(), 0),
+    }
+    flags = ["--allow-degraded", "fs-refer", "-r", outside]
+    assert_all(confined(sandlock.at_abi(1), probes, *flags), DENIED)
+    assert_all(bare(probes), "ok")
 
 
 def test_nothing_runs_without_landlock(sandlock):

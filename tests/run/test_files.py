@@ -66,6 +66,10 @@ def test_a_missing_grant_is_an_error(sandlock, work, flag):
     assert not (work / "ran").exists()
 
 
+def test_an_architectures_optional_folders_may_be_missing(sandlock):
+    sandlock.run("-r", "/lib64", "-r", "/lib32", "--", "true").ok()
+
+
 def test_odd_names_can_be_granted(sandlock, work):
     for name in (b"a,b", b"two words", b"[x]", b"\xff\n"):
         os.mkdir(name)
