@@ -74,6 +74,9 @@ std::string choose_key(const Settings& settings) {
   if (key.empty() || !std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; })) {
     throw PolicyError("the API key must be one word of printable ASCII");
   }
+  for (const std::string& variable : settings.policy.env) {
+    if (variable.ends_with('=' + key)) throw PolicyError("--env would give sandboxes the API key");
+  }
   if (key.size() < kShortKey) notice("the API key is short enough to be guessed");
   return key;
 }

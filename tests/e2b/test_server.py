@@ -35,6 +35,7 @@ def test_the_key_comes_from_the_environment_or_a_file(serve, sandlock, work):
     env = {"E2B_API_KEY": f"e2b_{'a' * 40}"}
     assert serve(env=env).key == env["E2B_API_KEY"]
     assert serve("--key-file", "key", env=env).key == f"e2b_{'b' * 40}"
+    sandlock("serve", "--port", 0, "--env", f"K={env['E2B_API_KEY']}", env=env).refused("API key")
     sandlock("serve", "--port", 0, "--key-file", "missing").refused("missing")
     (work / "key").write_text("\n")
     sandlock("serve", "--port", 0, "--key-file", "key").refused("API key")
