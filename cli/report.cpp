@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/fd.hpp"
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "cli/denial_text.hpp"
 #include "cli/output.hpp"
@@ -20,6 +21,18 @@ std::string& namespace_advice() {
 bool someone_is_watching() {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
   return isatty(STDERR_FILENO) != 0 && (foreground < 0 || foreground == getpgrp());
+}
+
+// A path that does not exist cannot be protected, and this one makes git pass over those that are.
+void warn_of_redirected_git(const Policy& policy) {
+  constexpr std::string_view kConfig = ".git/config";
+  for (const std::string& guarded : policy.fs_protected) {
+    if (!guarded.ends_with(kConfig)) continue;
+    const std::string planted = parent_path(guarded) + "/commondir";
+    if (faccessat(AT_FDCWD, planted.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    report_error(cat(quote(planted), " makes git take its config and hooks from another folder; ",
+                     "unless you made it, delete it before you run git"));
+  }
 }
 
 }  // namespace
@@ -40,6 +53,7 @@ bool Report::may_be_a_file_denial(const Outcome& outcome) const {
 
 void Report::after_run(const Policy& policy, const Outcome& outcome) const {
   if (!outcome.error.empty()) report_error(outcome.error);
+  warn_of_redirected_git(policy);
   if (quiet_) return;
   const bool never_ran = outcome.reason == ExitReason::SetupFailed;
   if (policy.explain) {

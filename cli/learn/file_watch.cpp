@@ -61,7 +61,9 @@ struct Use {
 }  // namespace
 
 void FileUses::add(Operation operation, const std::string& target, const std::string& holder) {
-  if (operation != Operation::Remove && explain::is_byte_code_cache(target)) return;
+  // Removing byte code is the user's own doing, as in `make clean`.
+  const bool cleans = operation == Operation::Remove && !target.starts_with("/tmp/hsperfdata_");
+  if (!cleans && explain::is_dispensable(target)) return;
   if (operation < Operation::Write) {
     read.insert(target);
   } else if (target == holder) {

@@ -13,6 +13,8 @@ namespace {
 
 using Type = Node::Type;
 
+constexpr size_t kLongestMarks = 1024;
+
 // A lone value stands for a list of one.
 std::span<const Node> items(const Node& node) {
   return node.type == Type::List ? std::span<const Node>(node.children) : std::span(&node, 1);
@@ -177,13 +179,15 @@ class Reader {
         marks.file_only = is_on(node);
       } else if (key_ == "refuse_home") {
         marks.refuse_home = is_on(node);
+      } else if (key_ == "when") {
+        marks.when = text(node);
       } else if (key_ == "beside") {
         marks.beside = texts(node);
       } else if (key_ == "unless") {
         marks.unless = texts(node);
       } else if (key_ != "path") {
         const std::vector<std::string> known{"path",        "optional", "create", "file_only",
-                                             "refuse_home", "beside",   "unless"};
+                                             "refuse_home", "beside",   "unless", "when"};
         refuse(node, cat("unknown key ", quote(key_), " beside a path", suggestion(key_, known)));
       }
     }
@@ -192,7 +196,11 @@ class Reader {
     if (paths == nullptr) refuse(table, "write { path = \"...\", optional = true }");
     if (!option.is_list() && paths->type == Type::List) wrong_type(*paths, "one path");
     // Each path gets a copy of the marks.
-    if (marks.beside.size() + marks.unless.size() > 32) refuse(table, "there are too many marks");
+    size_t size = marks.when.size();
+    for (const auto* list : {&marks.beside, &marks.unless}) {
+      for (const std::string& mark : *list) size += mark.size() + sizeof(std::string);
+    }
+    if (size > kLongestMarks) refuse(table, "the marks of this path are too long");
     for (const Node& path : items(*paths)) {
       document_.settings.push_back({&option, path.line, text(path), true, "", marks});
     }

@@ -18,6 +18,7 @@ struct PathMarks {
   bool create = false;
   bool file_only = false;
   bool refuse_home = false;
+  std::string when;                 // another path, which must exist
   std::vector<std::string> beside;  // programs under whose prefix the path lies
   std::vector<std::string> unless;  // globs for a line that rules the file out
 };

@@ -133,6 +133,10 @@ class Loader {
   void apply_path(const Stored& file, const Setting& setting) {
     const Option& option = *setting.option;
     const PathMarks& marks = setting.marks;
+    if (!marks.when.empty()) {
+      const Expansion when = expand(marks.when);
+      if (!when.unset.empty() || access(when.text.c_str(), F_OK) != 0) return;
+    }
     const bool is_glob = option.kind == ValueKind::Pattern;
     const auto [path, unset] = expand(setting.value, is_glob);
     if (!unset.empty()) {

@@ -92,6 +92,7 @@ std::string_view likely_cause(std::string_view line) {
   if (holds("\u201c") || holds("\u201d") || holds("\u2018") || holds("\u2019")) {
     return "; use straight quotes, not curly ones";
   }
+  if (trim(line).starts_with("```")) return "; remove the Markdown fence";
   if (holds("\u00a0")) return "; the line holds a no-break space";
   if (holds("=") && !holds("\"") && !holds("'")) return "; text needs quotes, as in \"512M\"";
   return "";

@@ -15,46 +15,52 @@ namespace {
 constexpr int kMostInterpreters = 6;
 
 // What keeps a file that exists from being executed, whatever the grants.
-std::string own_fault(const std::string& path) {
+std::string own_fault(const Fd& file) {
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return "";
+  if (!file || fstat(file.get(), &status) != 0) return "";
   if (S_ISDIR(status.st_mode)) return "is a folder";
   if ((status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0) return "is not executable (chmod +x)";
   return "";
 }
 
+Fd find_inside(const std::string& path, const Layout& layout, int root) {
+  return open_inside(root, layout.cwd.empty() ? path : join_path(layout.cwd, path), O_PATH);
+}
+
+std::string why_missing(const std::string& path, int error) {
+  if (error != ENOENT) return "cannot be reached: " + describe_errno(error);
+  if (path.ends_with('\r')) return "was not found; the script has Windows line ends (CRLF)";
+  return access(path.c_str(), F_OK) == 0 ? "was not found inside the sandbox" : "was not found";
+}
+
 // Follows the program's #! lines and loader to the first that the kernel could not use.
-std::string interpreter_fault(std::string path, int error, const Layout& layout) {
+std::string interpreter_fault(Fd file, const Layout& layout, int root) {
   const explain::Coverage coverage(layout.grants);
   for (int depth = 0; depth < kMostInterpreters; ++depth) {
-    const auto next = explain::interpreter_of(open_path(path, O_PATH).get());
+    const auto next = explain::interpreter_of(file.get());
     if (!next) break;
     const std::string what =
-        cat("its ", next->is_loader ? "loader " : "#! interpreter ", quote(next->path));
-    const auto real =
-        real_path(layout.cwd.empty() ? next->path : join_path(layout.cwd, next->path));
-    if (!real) {
-      if (next->path.ends_with('\r')) {
-        return what + " was not found; the script has Windows line ends (CRLF)";
-      }
-      return what + (errno == ENOENT ? " was not found" : ": " + describe_errno(errno));
+        cat("its ", next->is_loader ? "loader " : "#! interpreter ", quote(next->path), ' ');
+    file = find_inside(next->path, layout, root);
+    if (!file) return what + why_missing(next->path, errno);
+    if (const std::string fault = own_fault(file); !fault.empty()) return what + fault;
+    const std::string real = read_link(fd_link(file.get())).value_or(next->path);
+    if (!coverage.permits(real, explain::Operation::Execute)) {
+      return cat(what, "is not granted; add -r ", shell_quote(real));
     }
-    if (const std::string fault = own_fault(*real); !fault.empty()) return cat(what, ' ', fault);
-    if (!coverage.permits(*real, explain::Operation::Execute)) {
-      return cat(what, " is not granted; add -r ", shell_quote(*real));
-    }
-    if (error == ENOENT && next->is_loader) return what + " was not found inside the sandbox";
-    path = *real;
   }
   return "";
 }
 
-std::string cause_of(const Program& program, int error, const Layout& layout) {
-  if (error == ENOEXEC) return "it is no program for this machine, and has no #! line";
+std::string cause_of(const Program& program, int error, const Layout& layout, int root) {
+  if (error == ENOEXEC) return "it is no program for this machine";
   if (error != ENOENT && error != EACCES) return "";
-  if (program.file) return interpreter_fault(*program.file, error, layout);
+  if (program.file) {
+    if (!may_grant_program(layout, *program.file)) return "--fs-deny hides it";
+    return interpreter_fault(find_inside(*program.file, layout, root), layout, root);
+  }
   for (const std::string& path : program.paths) {
-    const std::string fault = own_fault(layout.cwd.empty() ? path : join_path(layout.cwd, path));
+    const std::string fault = own_fault(find_inside(path, layout, root));
     if (!fault.empty()) return cat(path == program.name ? "it" : quote(path), ' ', fault);
   }
   return "";
@@ -62,9 +68,10 @@ std::string cause_of(const Program& program, int error, const Layout& layout) {
 
 }  // namespace
 
-std::string explain_exec_failure(const Program& program, int error, const Layout& layout) {
+std::string explain_exec_failure(const Program& program, int error, const Layout& layout,
+                                 int root) {
   if (error == ENOENT && !program.file) return cat(quote(program.name), ": command not found");
-  const std::string cause = cause_of(program, error, layout);
+  const std::string cause = cause_of(program, error, layout, root);
   return cat("cannot execute ", quote(program.name), ": ",
              cause.empty() ? describe_errno(error) : cause);
 }

@@ -9,6 +9,8 @@
 namespace sandlock::supervisor {
 
 // `error` is what execve gave. The text names the program, and never its arguments.
-std::string explain_exec_failure(const Program& program, int error, const Layout& layout);
+// `root` is as for open_inside.
+std::string explain_exec_failure(const Program& program, int error, const Layout& layout,
+                                 int root = -1);
 
 }  // namespace sandlock::supervisor

@@ -75,7 +75,7 @@ void Explainer::observe(const Call& call) {
     const bool granted = coverage_->permits(use.holder, use.operation);
     // Inside a writable grant, only a read-only mount such as --fs-protect's says no.
     if (granted && !(use.writes() && call.source().own_mounts)) continue;
-    if (explain::is_byte_code_cache(use.target) || has_own_rule(use)) continue;
+    if (explain::is_dispensable(use.target) || has_own_rule(use)) continue;
     const int error = ordinary_error(use);
     // Under --isolate, what is not granted for writing is mounted read-only too.
     const bool mounted_so = error == EROFS && call.source().own_mounts;

@@ -51,15 +51,35 @@ void gather_reads(Paths& paths) {
       used[parent_path(path)].insert(path);
     }
   }
-  for (const auto& [folder, entries] : used) {
-    const bool many = entries.size() >= kManyEntries || folder.ends_with("/node_modules");
-    if (many && !is_shared(folder) && sensitivity(folder, false).empty()) paths.insert(folder);
+  const std::string here = real_path(".").value_or("/");
+  Paths sensitive;
+  // Deepest first, so that the innermost folder that will do is taken.
+  for (auto at = used.rbegin(); at != used.rend(); ++at) {
+    const auto& [folder, entries] = *at;
+    const auto first = paths.lower_bound(folder + '/');
+    const auto last = paths.lower_bound(folder + static_cast<char>('/' + 1));
+    // In the project itself, files count however deep they lie.
+    const bool in_project = is_within(folder, here) && !is_shared(here);
+    const size_t count =
+        std::max<size_t>(entries.size(), in_project ? std::distance(first, last) : 0);
+    const bool packages = folder.ends_with("/node_modules");
+    if (count < kManyEntries && !packages) continue;
+    const auto inner = sensitive.lower_bound(folder + '/');
+    const bool holds_one = inner != sensitive.end() && is_within(*inner, folder);
+    if (is_shared(folder) || (holds_one && !packages)) continue;
+    if (sensitivity(folder, false).empty()) {
+      paths.erase(first, last);
+      paths.insert(folder);
+    } else {
+      sensitive.insert(folder);
+    }
   }
-  drop_nested(paths);
 }
 
-bool is_byte_code_cache(const std::string& path) {
-  return path.ends_with("/__pycache__") || parent_path(path).ends_with("/__pycache__");
+bool is_dispensable(const std::string& path) {
+  return path.ends_with("/__pycache__") || parent_path(path).ends_with("/__pycache__") ||
+         path.starts_with("/tmp/hsperfdata_") ||
+         (is_within(path, "/proc") && path.ends_with("/coredump_filter"));
 }
 
 bool is_terminal_device(const std::string& path) {

@@ -19,8 +19,9 @@ void drop_nested(Paths& paths);
 // Lets a folder stand for many of its entries, unless it is shared or sensitive.
 void gather_reads(Paths& paths);
 
-// Python does without its byte code, and a grant for it would make whole libraries writable.
-bool is_byte_code_cache(const std::string& path);
+// What runtimes try at each start and do without: Python's byte code and the JVM's counters. A
+// grant for them would make whole libraries, or /tmp, writable.
+bool is_dispensable(const std::string& path);
 // Any grant on these would open other people's terminals; --isolate gives private ones.
 bool is_terminal_device(const std::string& path);
 

@@ -196,6 +196,7 @@ class Decoder {
     if (!place.path) return;
     Fd handle = caller_.resolve(place.folder, *place.path, true);
     for (int depth = 0; depth < kMostInterpreters && type_of(handle) == S_IFREG; ++depth) {
+      if (faccessat(AT_FDCWD, fd_link(handle.get()).c_str(), X_OK, AT_EACCESS) != 0) return;
       const auto next = interpreter_of(handle.get());
       add(use_of_file(Execute, std::move(handle)));
       handle = next ? caller_.resolve(AT_FDCWD, next->path, true) : Fd();

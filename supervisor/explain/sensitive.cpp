@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/profile/marked_paths.hpp"
@@ -23,7 +24,7 @@ constexpr std::string_view kSecretPlaces =
     ".local/share/keyrings .local/share/uv/credentials .cache/huggingface/token "
     "/etc/shadow /etc/gshadow /etc/ssh /etc/ssl/private /run/secrets";
 constexpr std::string_view kSecretNames =
-    ".env .env.* id_rsa id_ecdsa id_ed25519 *.key *.p12 *.pfx credentials credentials.* .ssh "
+    ".env .env.* id_rsa id_ecdsa id_ed25519 *.key *.p12 *.pfx credentials credentials.json .ssh "
     ".gnupg .aws .netrc .*_history";
 constexpr std::string_view kStartUpPlaces =
     ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv "
@@ -58,6 +59,16 @@ bool has_secret_name(const std::string& path) {
   });
 }
 
+bool holds_secret_name(const std::string& path) {
+  bool found = false;
+  if (const Fd folder = open_path(path, O_RDONLY | O_DIRECTORY)) {
+    for_each_entry(folder.get(), [&](const char* name, unsigned char) {
+      found = found || has_secret_name(name);
+    });
+  }
+  return found;
+}
+
 }  // namespace
 
 std::string_view sensitivity(const std::string& path, bool writable) {
@@ -67,7 +78,7 @@ std::string_view sensitivity(const std::string& path, bool writable) {
   }
   if (touches(path, kStartUpPlaces)) return "shell start-up files";
   if (touches(path, kDevicePlaces)) return "other terminals or raw devices";
-  if (access(join_path(path, ".env").c_str(), F_OK) == 0) return "the .env file in it";
+  if (holds_secret_name(path)) return "a .env or key file in it";
   const bool in_git = path.ends_with("/.git") || path.ends_with("/.git/config") ||
                       path.find("/.git/hooks") != std::string::npos;
   if (writable && (in_git || touches(path, kExecutedPlaces))) {

@@ -88,6 +88,11 @@ def test_many_files_become_their_folder_unless_it_holds_a_secret(learn, work):
     assert read == [f"{work}/app/{n}.txt" for n in range(10)] + [f"{work}/plain"]
 
 
+def test_a_deep_project_stays_readable(learn, work):
+    files = [put(work / f"src/{number % 3}/{number}") for number in range(9)]
+    assert learn("cat", *files)["filesystem"] == {"read": [f"{work}/src"]}
+
+
 def test_sensitive_grants_are_pointed_out(learn, home):
     assert learn("cat", put(home / ".ssh/id_rsa"))["filesystem"] == {"read": ["~/.ssh/id_rsa"]}
     assert "keys" in learn.result.stderr
@@ -201,6 +206,20 @@ def test_job_control(terminal, saved):
     shell.send("\x03")
     shell.expect("wrote")
     assert saved.exists()
+
+
+def test_threads_terminals_and_system_v(learn, replay, outside):
+    require(has_user_namespaces(), "user namespaces")
+    code = f"""if 1:
+        import ctypes, os, threading
+        os.openpty()
+        libc = ctypes.CDLL(None)
+        assert libc.shmctl(libc.shmget(0, 4096, 0o600), 0, None) == 0
+        threading.Thread(target=os.execv, args=["/bin/cat", ["cat", "{outside}/secret"]]).start()"""
+    found = learn(PYTHON, "-Ic", code)
+    assert found["filesystem"] == {"read": [f"{outside}/secret"], "isolate": True}
+    assert found["syscalls"] == {"extra_allow": ["sysv_ipc"]}
+    assert replay().ok().stdout == "secret\n"
 
 
 def test_busy_shells_are_not_disturbed_in_a_container(sandlock):

@@ -48,6 +48,12 @@ def test_project_protects_the_git_file_of_a_worktree(sandlock, work):
     assert (work / ".git").read_text() == "gitdir: /elsewhere\n"
 
 
+def test_project_says_what_it_could_not_protect(sandlock, repository, work):
+    assert "commondir" in sandlock.sh("echo .. >.git/commondir", "-p", "project", "-q").ok().stderr
+    shutil.rmtree(work / ".git/hooks")
+    assert "'.git/hooks'" in sandlock.sh("true", "-p", "project").ok().stderr
+
+
 def test_project_is_silent_where_there_is_nothing_to_hide(sandlock):
     assert sandlock.sh("touch made", "-p", "project").ok().stderr == ""
 
