@@ -90,7 +90,7 @@ void Job::add(const Step& step, Fd& pipe, bool feeds_next) {
   channels_.push_back(std::move(channel));
 
   auto& [in, out, err] = spawn.ours;
-  pipe = feeds_next ? std::move(out) : Fd();
+  pipe = feeds_next ? std::exchange(out, {}) : Fd();
   if (in) inlet_.open(std::move(in));
   if (out) outlets_[0].open(std::move(out), step.command.capture_limit);
   if (err) outlets_[1].open(std::move(err), step.command.capture_limit);

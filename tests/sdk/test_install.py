@@ -57,6 +57,8 @@ def test_wheel(work):
         *("wheel", "--no-build-isolation", "--no-index", "--no-deps", *options, source),
         CCACHE_BASEDIR=str(source),
         CCACHE_DIR=cache,
+        CCACHE_SLOPPINESS="locale",
+        CXX=os.environ.get("CXX", "c++"),  # CMake's choice, and not the one that built Python
     )
     (wheel,) = work.glob("sandlock-*.whl")
     names = zipfile.ZipFile(wheel).namelist()
