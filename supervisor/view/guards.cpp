@@ -8,6 +8,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "sandlock/error.hpp"
+#include "supervisor/view/pattern.hpp"
 #include "supervisor/view/probe.hpp"
 
 namespace sandlock::supervisor {
@@ -64,10 +65,14 @@ void Guards::add(std::string_view flag, const std::string& pattern, std::set<std
   const auto warn = [&](std::string_view text) {
     scene_.warnings.push_back(cat(flag, ' ', quote(pattern), ' ', text));
   };
-  const bool rooted = scene_.map.host("/") != "/";
-  const std::string here = pattern.starts_with('/') ? "/" : absolute_path(".");
-  const Matches matches = scene_.map.glob(pattern, rooted ? scene_.cwd : here);
+  // "Here" may mean the caller's folder or the command's, and covering both is safe.
+  const bool relative = !pattern.starts_with('/');
+  const std::string here = relative ? absolute_path(".") : "/";
+  const Matches matches = scene_.map.glob(pattern, scene_.cwd);
   bool found = take(flag, matches, scene_.map, into);
+  if (relative && here != scene_.cwd && scene_.map.host("/") == "/") {
+    found = take(flag, scene_.map.glob(pattern, here), scene_.map, into) || found;
+  }
   // It may also be the host's name for something that is shown elsewhere.
   if (const PathMap host; scene_.map.shown().size() > 1 &&
                           scene_.is_moved(host.resolve(join_path(here, pattern)).path)) {
@@ -105,7 +110,7 @@ bool Guards::take(std::string_view flag, const Matches& matches, const PathMap& 
     }
     found = true;
     into.insert(host);
-    patterns_.insert(place.path);
+    if (!pattern_covers(matches.pattern, place.path)) patterns_.insert(place.path);
     for (const std::string& step : place.trail) passed_.insert(map.host(step));
     for (const auto& [inside, source] : map.shown()) {
       if (is_within(inside, place.path)) into.insert(source);

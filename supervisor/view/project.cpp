@@ -45,8 +45,10 @@ void refuse_mounts_below(const std::string& folder) {
 }
 
 void choose_tmpdir(Scene& scene, const std::string& private_folder) {
-  if (!scene.tmpdir.empty() || private_folder.empty()) return;
-  if (const auto aliases = scene.map.aliases(private_folder); !aliases.empty()) {
+  if (!scene.tmpdir.empty()) return;
+  std::vector<std::string> aliases;
+  if (!private_folder.empty()) aliases = scene.map.aliases(private_folder);
+  if (!aliases.empty()) {
     scene.tmpdir = aliases.front();
     scene.grants.push_back({scene.tmpdir, Access::Write, true});
   } else {
@@ -131,7 +133,7 @@ void Project::plan(const Policy& policy, Layout& layout) {
   layout.metadata_guarded_by_mounts =
       policy.isolate && std::ranges::none_of(view.mounts, is_open_proc);
   if (policy.cwd || namespace_flags(view) != 0) layout.cwd = scene.cwd;
-  if (!tmpdir_.empty() || policy.isolate) layout.tmpdir = scene.tmpdir;
+  if (!policy.no_defaults || policy.isolate) layout.tmpdir = scene.tmpdir;
   layout.denied = guards.denied();
   layout.grants = std::move(scene.grants);
   layout.warnings = std::move(scene.warnings);

@@ -95,6 +95,16 @@ class Commit {
     return *parent;
   }
 
+  // The layer's file, without any loan that a killed commit or diff left on it.
+  Entry source_of(const Step& step) {
+    Entry source = require(upper_, step.path);
+    if (S_ISREG(source.node.mode) && source.node.mode != step.after->mode &&
+        chmod(fd_link(source.handle.get()).c_str(), step.after->mode) == 0) {
+      return make_entry(std::move(source.handle));
+    }
+    return source;
+  }
+
   // Whether the folder's entry is what the plan found, or what the plan would leave.
   bool is_safe(const Step& step, const std::optional<Entry>& present) {
     if (!present) {
@@ -106,7 +116,10 @@ class Commit {
              (!step.contested && step.before && present->node.mode == step.before->mode);
     }
     if (!step.contested && is_unchanged(step.before, present->node)) return true;
-    return step.after && same_content(require(upper_, step.path), *present);
+    if (!step.after || !same_content(source_of(step), *present)) return false;
+    // Reading it may have taken a loan.
+    seen_.back()->ctime = make_entry(duplicate(present->handle.get())).node.ctime;
+    return true;
   }
 
   void check_for_conflicts() {
@@ -146,7 +159,7 @@ class Commit {
   void stage(size_t index) {
     const Step& step = steps_[index];
     if (!step.after || step.after->is_folder()) return;
-    const Entry source = require(upper_, step.path);
+    const Entry source = source_of(step);
     const std::string name = cat(index);
     const auto link = [&](int folder, const std::string& from) {
       return linkat(folder, from.c_str(), staging_.get(), name.c_str(), 0) == 0;

@@ -203,3 +203,10 @@ def test_a_denied_program_is_not_granted_as_its_own_file(sandlock, work):
     shutil.copy("/bin/true", work / "program")
     sandlock.run("--", "./program").ok()
     assert sandlock.run("--fs-deny", "program", "--", "./program").returncode == 126
+
+
+@pytest.mark.parametrize("flags", [["--workdir", "app"], ["-w", "app", "--cwd", "app"]])
+@pytest.mark.parametrize("pattern", ["keys", "app/keys"])
+def test_a_relative_rule_holds_from_either_folder(sandlock, project, flags, pattern):
+    attempts = ["cat keys/id", "cat code"]
+    assert succeeding(sandlock, attempts, *flags, "--fs-deny", pattern) == ["cat code"]

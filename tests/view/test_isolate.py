@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -10,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from support import PYTHON, SANDLOCK, tool
-from view.helpers import changes, populate, texts
+from support import PYTHON, SANDLOCK, tool, wait_gone
+from view.helpers import changes, paused, populate, texts
 
 
 @pytest.fixture
@@ -247,3 +248,19 @@ def test_a_bind_in_a_workdir_does_not_reach_the_real_folder(sandlock, work):
     code = "import socket; socket.socket(socket.AF_UNIX).bind('socket')"
     sandlock.run("--workdir", ".", "--dry-run", "--", PYTHON, "-c", code).ok()
     assert list(work.iterdir()) == []
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_nothing_outlives_an_isolated_sandbox(sandlock, number, status):
+    run = paused(sandlock, "setsid sleep 600 & true", "--isolate", "--name", "box")
+    pids = [pid for group in sandlock.inspect("box")["process_groups"] for pid in group["pids"]]
+    assert len(pids) >= 2
+    run.send_signal(number)
+    assert run.wait() == status
+    wait_gone(*pids)
+    assert sandlock.listed() == {}
+
+
+def test_the_hosts_null_device_is_not_passed_in(sandlock):
+    flags = "import os; print(os.fstatvfs(0).f_flag & os.ST_RDONLY)"
+    assert sandlock.run("--isolate", "--", PYTHON, "-c", flags).ok().stdout == "1\n"

@@ -151,6 +151,19 @@ def test_after_a_crash(sandlock, project, elsewhere, on_error):
     wait_for(lambda: stored() == [] and list(elsewhere.iterdir()) == [])
 
 
+def test_any_next_run_removes_a_crashed_layer(sandlock, project):
+    run = paused(sandlock, SCRIPT, "--workdir", ".")
+    run.kill()
+    run.communicate()
+    sandlock.sh("true").ok()
+    assert stored() == []
+
+
+def test_a_generated_name_is_told(sandlock, project):
+    told = sandlock.sh(SCRIPT, "--workdir", ".", "--on-exit", "keep").ok().stderr
+    assert stored()[0] in told
+
+
 def test_a_failed_start_leaves_no_workspace(sandlock, project):
     flags = ["--workdir", ".", "--on-error", "keep"]
     assert sandlock.run(*flags, "--", "/nowhere").returncode == 127
