@@ -13,10 +13,16 @@ from support.host import SYSTEM_PATH
 
 pytestmark = [pytest.mark.once, pytest.mark.timeout(900)]
 
+# ccache hashes these, so they must be as they were for the build. Python adds an LC_CTYPE itself.
+BUILD_LOCALE = {name: os.environ.get(name) for name in ("LANG", "LC_ALL", "LC_CTYPE")}
+if BUILD_LOCALE["LC_CTYPE"] == "C.UTF-8":
+    BUILD_LOCALE["LC_CTYPE"] = None
+
 
 def run(*argv, **env):
     """With neither the build's programs nor its package in sight."""
     variables = {**os.environ, "PATH": SYSTEM_PATH, "PYTHONPATH": "", **env}
+    variables = {name: value for name, value in variables.items() if value is not None}
     done = subprocess.run(argv, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     return done.stdout
@@ -57,7 +63,8 @@ def test_wheel(work):
         *("wheel", "--no-build-isolation", "--no-index", "--no-deps", *options, source),
         CCACHE_BASEDIR=str(source),
         CCACHE_DIR=cache,
-        CCACHE_SLOPPINESS="locale",
+        PYTHONCOERCECLOCALE="0",
+        **BUILD_LOCALE,
         CXX=os.environ.get("CXX", "c++"),  # CMake's choice, and not the one that built Python
     )
     (wheel,) = work.glob("sandlock-*.whl")
