@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "confine/private_files.hpp"
 
 namespace sandlock::confine {
 namespace {
@@ -17,6 +17,8 @@ namespace {
 using namespace right;
 
 constexpr std::uint64_t kRead = kExecute | kReadFile | kReadFolder;
+// Only root's runs have a grant that needs it.
+constexpr const char* kIndexPath = "/run/sandlock/etc.index";
 
 std::uint64_t rights_for(Access access) {
   if (access == Access::Read) return kRead;
@@ -24,67 +26,51 @@ std::uint64_t rights_for(Access access) {
   return (kFirstAbi & ~kMakeDevices) | kRefer | kTruncate | kIoctlDevice;
 }
 
-// Landlock has no deny rule, so a folder with something to hide is granted child by child. The
-// folder itself can still be listed.
-class Splitter {
- public:
-  Splitter(const Ruleset& ruleset, const Grant& grant) : ruleset_(ruleset), grant_(grant) {}
+bool is_folder(int fd) {
+  struct stat info{};
+  return fstat(fd, &info) == 0 && S_ISDIR(info.st_mode);
+}
 
-  // True if nothing below is left out; no rule has then been added.
-  bool split(int parent, const char* name, const std::string& path) {
-    if (!grant_.public_only && !holds_exception(path)) return true;
-    const Fd folder = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    if (!folder) return false;
-    std::vector<std::pair<std::string, bool>> open_children;
-    bool whole = true;
-    const bool listed = for_each_entry(folder.get(), [&](const char* child, unsigned char type) {
-      if (type == DT_LNK) return;  // a link is judged by where it leads
-      struct stat info{};
-      const std::string below = grant_.except.empty() ? "" : join_path(path, child);
-      const bool shown = fstatat(folder.get(), child, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-                         is_shown(info, below) &&
-                         (!S_ISDIR(info.st_mode) || split(folder.get(), child, below));
-      if (shown) open_children.emplace_back(child, S_ISDIR(info.st_mode));
-      whole = whole && shown;
-    });
-    // An exception that does not exist yet must stay out when it comes.
-    if (listed && whole && !holds_exception(path)) return true;
-    for (const auto& [child, is_folder] : open_children) {
-      if (const Fd handle = open_at(folder.get(), child, O_PATH | O_NOFOLLOW)) {
-        ruleset_.allow(handle.get(), is_folder ? kRead : kRead & kOnFiles);
-      }
+bool holds_any(const std::string& folder, const std::vector<std::string>& paths) {
+  return std::ranges::any_of(paths,
+                             [&](const std::string& path) { return is_within(path, folder); });
+}
+
+// Landlock has no deny rule, so a folder with something to hide is granted child by child.
+void grant_around(const Ruleset& ruleset, int parent, const char* name, const std::string& path,
+                  const std::vector<std::string>& except) {
+  const Fd folder = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  for_each_entry(folder.get(), [&](const char* child, unsigned char type) {
+    if (type == DT_LNK) return;  // a link is judged by where it leads
+    const std::string below = join_path(path, child);
+    if (std::ranges::count(except, below) > 0) return;
+    if (holds_any(below, except)) {
+      grant_around(ruleset, folder.get(), child, below, except);
+    } else if (const Fd handle = open_at(folder.get(), child, O_PATH | O_NOFOLLOW)) {
+      ruleset.allow(handle.get(), type == DT_DIR || (type == DT_UNKNOWN && is_folder(handle.get()))
+                                      ? kRead
+                                      : kRead & kOnFiles);
     }
-    return false;
-  }
-
- private:
-  [[nodiscard]] bool holds_exception(const std::string& path) const {
-    return std::ranges::any_of(grant_.except,
-                               [&](const std::string& left) { return is_within(left, path); });
-  }
-
-  [[nodiscard]] bool is_shown(const struct stat& info, const std::string& path) const {
-    const mode_t needed = S_ISDIR(info.st_mode) ? S_IXOTH : S_IROTH;
-    return (!grant_.public_only || (info.st_mode & needed) != 0) &&
-           std::ranges::find(grant_.except, path) == grant_.except.end();
-  }
-
-  const Ruleset& ruleset_;
-  const Grant& grant_;
-};
+  });
+}
 
 void add_grant(const Ruleset& ruleset, const Grant& grant) {
   const Fd target = open_path(grant.path, O_PATH);
   if (!target && grant.optional && (errno == ENOENT || errno == EACCES || errno == ENOTDIR)) return;
-  struct stat info{};
-  if (!target || fstat(target.get(), &info) != 0) fail(cat("grant ", quote(grant.path)));
-  if (std::ranges::find(grant.except, grant.path) != grant.except.end()) return;
-  if (!S_ISDIR(info.st_mode)) {
-    ruleset.allow(target.get(), rights_for(grant.access) & kOnFiles);
-    return;
+  if (!target) fail(cat("grant ", quote(grant.path)));
+  std::vector<std::string> except = grant.except;
+  if (grant.public_only) {
+    std::ranges::move(find_private_files(grant.path, kIndexPath), std::back_inserter(except));
   }
-  const bool whole = Splitter(ruleset, grant).split(target.get(), ".", grant.path);
-  ruleset.allow(target.get(), whole ? rights_for(grant.access) : kReadFolder);
+  if (std::ranges::count(except, grant.path) > 0) return;
+  if (!is_folder(target.get())) {
+    ruleset.allow(target.get(), rights_for(grant.access) & kOnFiles);
+  } else if (holds_any(grant.path, except)) {
+    ruleset.allow(target.get(), kReadFolder);  // it can still be listed
+    grant_around(ruleset, target.get(), ".", grant.path, except);
+  } else {
+    ruleset.allow(target.get(), rights_for(grant.access));
+  }
 }
 
 }  // namespace
@@ -138,7 +124,7 @@ std::uint64_t stream_rights(int stream) {
   if (fstat(stream, &info) != 0 || (flags & O_PATH) != 0) return 0;
   const bool device = S_ISCHR(info.st_mode);
   if (!S_ISREG(info.st_mode) && !S_ISFIFO(info.st_mode) && !device) return 0;
-  if (device && info.st_rdev == makedev(1, 3)) return 0;  // /dev/null is granted anyway
+  if (device && is_null_device(stream)) return 0;  // it is granted anyway
   const int mode = flags & O_ACCMODE;
   return (mode == O_RDONLY || mode == O_RDWR ? kReadFile : 0) |
          (mode == O_WRONLY || mode == O_RDWR ? kWriteFile | kTruncate : 0) |
