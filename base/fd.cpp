@@ -5,7 +5,9 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -79,6 +81,11 @@ Fd open_resolved(int folder, const std::string& path, int flags, unsigned resolv
     const auto fd = syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how);
     if (fd >= 0 || errno != EAGAIN || tries == 16) return Fd(static_cast<int>(fd));
   }
+}
+
+bool is_null_device(int fd) {
+  struct stat info{};
+  return fstat(fd, &info) == 0 && S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);
 }
 
 void set_nonblocking(int fd) {

@@ -53,6 +53,7 @@ inline Fd open_path(const std::string& path, int flags, mode_t mode = 0) {
 // openat2(2), with RESOLVE_* flags.
 Fd open_resolved(int folder, const std::string& path, int flags, unsigned resolve);
 
+bool is_null_device(int fd);
 void set_nonblocking(int fd);
 // Closes every descriptor from `first` up, except `keep`. Allocates nothing.
 void close_others(int first, std::span<const int> keep = {});

@@ -68,8 +68,13 @@ struct Gate {
 
 [[noreturn]] void run_janitor(const InitPlan& plan, int lifeline, std::future<Fd> listener,
                               Gate& gate) {
-  send_with_fds(lifeline, {&kInitOk, 1},
-                std::array{listener.get().get(), open_path("/", O_PATH).get()});
+  Fd root = open_path("/", O_PATH);
+  if (send_with_fds(lifeline, {&kInitOk, 1}, std::array{listener.get().get(), root.get()}) < 0 &&
+      errno != EPIPE) {
+    give_up(lifeline,
+            SandboxError("cannot pass on the seccomp listener: " + describe_errno(errno)));
+  }
+  root.reset();
   await_input(lifeline);
   gate.pass([&] { gate.closed = true; });
   end_everything(plan.grace);

@@ -3,7 +3,11 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
 #include "protocol/connection.hpp"
 #include "protocol/messages.hpp"
 #include "supervisor/control/server.hpp"
@@ -18,6 +22,11 @@ using protocol::Json;
 void let_go_of(std::initializer_list<int> streams) {
   const Fd null = open_path("/dev/null", O_RDWR);
   for (const int stream : streams) dup2(null.get(), stream);
+}
+
+bool is_host_file(int stream) {
+  const std::string name = read_link(fd_link(stream)).value_or("/");
+  return name.starts_with('/') && !is_null_device(stream);
 }
 
 SandboxSettings receive_settings(int socket, protocol::FrameReader& reader) {
@@ -48,7 +57,9 @@ void tell(int socket, Json body) {
 
 Outcome run_sandbox(RunOrder order) {
   Loop loop;
-  Sandbox sandbox(loop, {std::move(order.policy), std::move(order.name)});
+  Sandbox sandbox(loop, {.policy = std::move(order.policy),
+                         .name = std::move(order.name),
+                         .host_streams = std::ranges::any_of(std::array{0, 1, 2}, is_host_file)});
   Server server(sandbox);
   for (const std::string& warning : sandbox.layout().warnings) order.warn(warning);
 
@@ -62,6 +73,9 @@ Outcome run_sandbox(RunOrder order) {
 
   sweep_crashed(sandbox.registration().folder());
   server.serve();
+  if (sandbox.project().kept()) {
+    order.warn(cat("the workspace is kept as ", quote(sandbox.name()), "; see `sandlock diff`"));
+  }
   return sandbox.outcome().value_or(Outcome{});
 }
 

@@ -13,6 +13,7 @@
 #include "sandlock/error.hpp"
 #include "supervisor/broker/metadata.hpp"
 #include "supervisor/broker/net/sockets.hpp"
+#include "supervisor/broker/net/unix_bind.hpp"
 #include "supervisor/broker/processes.hpp"
 #include "supervisor/explain/explainer.hpp"
 
@@ -54,7 +55,7 @@ struct Broker::State {
 void Broker::State::run() {
   mask_all_signals(true);
   // It acts for the workload, so it must have no more rights than the workload has.
-  confine::drop_privileges();
+  drop_broker_privileges(context);
   const int listener = source->listener.get();
   ioctl(listener, kSetFlags, kSyncWakeUp);
 

@@ -3,26 +3,28 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
+#include <map>
 #include <mutex>
-#include <set>
 
 namespace sandlock::supervisor {
 
 // Safe from any thread.
 class CommandRules {
  public:
-  void add(dev_t device, ino_t inode) {
+  void add(dev_t device, ino_t inode, std::uint64_t rights) {
     const std::lock_guard lock(mutex_);
-    files_.emplace(device, inode);
+    files_[{device, inode}] |= rights;
   }
-  [[nodiscard]] bool covers(dev_t device, ino_t inode) const {
+  [[nodiscard]] bool covers(dev_t device, ino_t inode, std::uint64_t rights = 0) const {
     const std::lock_guard lock(mutex_);
-    return files_.contains({device, inode});
+    const auto found = files_.find({device, inode});
+    return found != files_.end() && (found->second & rights) == rights;
   }
 
  private:
   mutable std::mutex mutex_;
-  std::set<std::pair<dev_t, ino_t>> files_;
+  std::map<std::pair<dev_t, ino_t>, std::uint64_t> files_;
 };
 
 }  // namespace sandlock::supervisor

@@ -95,14 +95,14 @@ long change_owner(const BrokerContext& context, const Call& call, const Target& 
                   size_t first) {
   auto uid = static_cast<uid_t>(call.argument(first));
   auto gid = static_cast<gid_t>(call.argument(first + 1));
-  if (confine::namespace_flags(context.layout.view) != 0) {
+  if (const auto& identity = context.layout.view.identity) {
     // A user namespace maps one id of each kind.
     const auto outer = [](unsigned id, unsigned inside, unsigned outside) {
       if (id != inside && id != UINT_MAX) throw CallError{EINVAL};
       return id == inside ? outside : id;
     };
-    uid = outer(uid, context.policy.uid.value_or(geteuid()), geteuid());
-    gid = outer(gid, context.policy.gid.value_or(getegid()), getegid());
+    uid = outer(uid, identity->uid, identity->outer_uid);
+    gid = outer(gid, identity->gid, identity->outer_gid);
   }
   return target.open ? fchown(target.file.get(), uid, gid)
                      : fchownat(target.file.get(), "", uid, gid, AT_EMPTY_PATH);

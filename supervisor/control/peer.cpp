@@ -71,6 +71,7 @@ void Peer::flush() {
   while (!outbox_.empty()) {
     Outgoing& next = outbox_.front();
     std::vector<int> fds;
+    fds.reserve(next.fds.size());
     for (const Fd& fd : next.fds) fds.push_back(fd.get());
     const ssize_t sent = send_with_fds(socket_.fd(), next.bytes, fds);
     if (sent < 0 && errno == EAGAIN) break;

@@ -11,6 +11,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
+#include "supervisor/workspace/workspace.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -130,13 +131,16 @@ void Registration::release() {
 }
 
 void sweep_crashed(const RuntimeFolder& folder) {
+  bool found = false;
   for (const std::string& name : folder.names(protocol::kLockSuffix)) {
     if (const Fd lock = take_lock(folder, name, 0)) {
+      found = true;
       clear_after(lock.get());
       remove_file(folder, name, protocol::kSocketSuffix);
       remove_file(folder, name, protocol::kLockSuffix);
     }
   }
+  if (found) workspace::Workspace::sweep();
 }
 
 }  // namespace sandlock::supervisor

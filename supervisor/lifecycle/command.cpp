@@ -17,6 +17,18 @@ using confine::Report;
 using confine::SessionKind;
 using protocol::Stream;
 
+namespace {
+
+// The view's own, whose mount may be what keeps its mode from being changed.
+Fd open_null(int root) {
+  Fd null = open_inside(root, "/dev/null", O_RDWR | O_NONBLOCK | O_NOCTTY);
+  if (!is_null_device(null.get())) null = open_path("/dev/null", O_RDWR);
+  check(null.get(), "open /dev/null");
+  return null;
+}
+
+}  // namespace
+
 Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<Fd> fds,
                  pid_t caller)
     : sandbox_(sandbox),
@@ -78,6 +90,7 @@ std::array<Fd, 3> Command::open_streams(std::vector<Fd>& fds) {
     return {duplicate(pty_->slave()), duplicate(pty_->slave()), duplicate(pty_->slave())};
   }
 
+  const int root = sandbox_.init().root();
   auto passed = fds.begin();
   const auto next_passed = [&] {
     if (passed == fds.end()) throw SandboxError("a stream's descriptor was not sent");
@@ -88,12 +101,10 @@ std::array<Fd, 3> Command::open_streams(std::vector<Fd>& fds) {
     const Stream kind = request_.streams.at(at);
     Fd& stream = streams.at(at);
     if (kind == Stream::Null) {
-      // The view's own, whose mount may be what keeps its mode from being changed.
-      stream = open_inside(sandbox_.init().root(), "/dev/null", O_RDWR);
-      if (!stream) stream = open_path("/dev/null", O_RDWR);
-      check(stream.get(), "open /dev/null");
+      stream = open_null(root);
     } else if (kind == Stream::Descriptor) {
       stream = next_passed();
+      if (root >= 0 && is_null_device(stream.get())) stream = open_null(root);
     } else if (kind == Stream::Log && request_.streams.at(at - 1) == Stream::Log) {
       stream = duplicate(streams.at(at - 1).get());  // one pipe keeps the two in order
     } else if (Pipe pipe = make_pipe(); kind == Stream::Feed) {

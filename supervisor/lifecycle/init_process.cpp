@@ -41,11 +41,12 @@ Fd pack_strings(const LaunchOrder& order) {
 }  // namespace
 
 InitProcess::InitProcess(const Policy& policy, const Enforcement& enforcement, const Layout& layout,
-                         std::chrono::milliseconds grace, const std::string& tmpdir)
+                         std::chrono::milliseconds grace, const std::string& tmpdir,
+                         bool host_streams)
     : ruleset_(enforcement.file_layer()) {
   const int namespaces = namespace_flags(layout.view);
   FilterShape shape = enforcement.filter();
-  if (layout.metadata_guarded_by_mounts) shape.traits &= ~kTrapMetadata;
+  if (layout.metadata_guarded_by_mounts && !host_streams) shape.traits &= ~kTrapMetadata;
   const InitPlan plan{
       .enforcement = enforcement,
       .view = layout.view,
@@ -107,7 +108,7 @@ std::string InitProcess::last_words() {
 bool InitProcess::add_rule(int target, std::uint64_t rights) {
   struct stat info{};
   if (!ruleset_.allow(target, rights) || fstat(target, &info) != 0) return false;
-  command_rules_->add(info.st_dev, info.st_ino);
+  command_rules_->add(info.st_dev, info.st_ino, rights);
   const std::tuple rule{info.st_dev, info.st_ino, rights};
   // A PTY's number comes round again, but as a new file.
   if (!sealed_ && !S_ISCHR(info.st_mode)) shared_rules_.insert(rule);

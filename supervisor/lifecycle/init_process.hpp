@@ -30,7 +30,7 @@ class InitProcess {
  public:
   // Forks init, which sets itself up while we go on. This process must have one thread.
   InitProcess(const Policy& policy, const confine::Enforcement& enforcement, const Layout& layout,
-              std::chrono::milliseconds grace, const std::string& tmpdir);
+              std::chrono::milliseconds grace, const std::string& tmpdir, bool host_streams);
   InitProcess(const InitProcess&) = delete;
   InitProcess& operator=(const InitProcess&) = delete;
   ~InitProcess() { abandon(); }

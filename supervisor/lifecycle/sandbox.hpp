@@ -19,6 +19,8 @@ struct SandboxSettings {
   Policy policy;
   std::optional<std::string> name;
   bool detached = false;  // it keeps a log, and a record of its end
+  // Its streams will be files on the host's mounts, which only the broker keeps from chmod.
+  bool host_streams = false;
 };
 
 class Sandbox {
@@ -46,6 +48,7 @@ class Sandbox {
   [[nodiscard]] const Policy& policy() const { return settings_.policy; }
   [[nodiscard]] bool detached() const { return settings_.detached; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] const Project& project() const { return project_; }
   [[nodiscard]] const Registration& registration() const { return registration_; }
   [[nodiscard]] const confine::Enforcement& enforcement() const { return enforcement_; }
   [[nodiscard]] const Environment& environment() const { return environment_; }

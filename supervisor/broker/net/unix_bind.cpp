@@ -7,6 +7,7 @@
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -19,9 +20,18 @@
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "confine/privileges.hpp"
 
 namespace sandlock::supervisor {
 namespace {
+
+constexpr unsigned kChroot = CAP_TO_MASK(CAP_SYS_CHROOT);
+
+bool set_capabilities(unsigned permitted, unsigned effective) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{{{effective, permitted, 0}}};
+  return syscall(SYS_capset, &header, sets.data()) == 0;
+}
 
 struct Errand {
   int socket;
@@ -29,20 +39,21 @@ struct Errand {
   int ruleset;
   mode_t mask;
   Fd folder;
-  // These three only for a view of its own.
+  // These two only for a view of its own.
   Fd users;
-  Fd mounts;
   Fd root;
 };
 
+// The right to chroot comes from the sandbox's user namespace, or is root's own.
+bool enter_root(const Errand& errand) {
+  return (!errand.users || setns(errand.users.get(), CLONE_NEWUSER) == 0) &&
+         set_capabilities(kChroot, kChroot) && fchdir(errand.root.get()) == 0 && chroot(".") == 0 &&
+         set_capabilities(0, 0);
+}
+
 // The parent has threads, so this makes system calls only. Returns an errno value.
 int run_errand(const Errand& errand) {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> none{};
-  const bool in_view = !errand.root || (setns(errand.users.get(), CLONE_NEWUSER) == 0 &&
-                                        setns(errand.mounts.get(), CLONE_NEWNS) == 0 &&
-                                        fchdir(errand.root.get()) == 0 && chroot(".") == 0 &&
-                                        syscall(SYS_capset, &header, none.data()) == 0);
+  const bool in_view = !errand.root || enter_root(errand);
   umask(errand.mask);
   const bool bound = in_view && fchdir(errand.folder.get()) == 0 &&
                      confine::enforce_ruleset(errand.ruleset) &&
@@ -95,6 +106,13 @@ bool is_the_new_file(int file, const Socket& socket, const timespec& before) {
 
 }  // namespace
 
+void drop_broker_privileges(const BrokerContext& context) {
+  const confine::View& view = context.layout.view;
+  if (view.identity || namespace_flags(view) == 0) return confine::drop_privileges();
+  if (!set_capabilities(kChroot, 0)) fail("drop the capabilities");
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
 Fd bind_as_workload(const BrokerContext& context, const Call& call, const Socket& socket,
                     const std::string& path) {
   // A long path is often given through /proc/self/fd, which would mean the helper's.
@@ -106,8 +124,7 @@ Fd bind_as_workload(const BrokerContext& context, const Call& call, const Socket
       indirect ? call.resolve(AT_FDCWD, parent_path(path)) : call.file_of(AT_FDCWD)};
   if (call.source().own_mounts) {
     const std::string caller = cat("/proc/", call.thread());
-    errand.users = open_path(caller + "/ns/user", O_RDONLY);
-    errand.mounts = open_path(caller + "/ns/mnt", O_RDONLY);
+    if (context.layout.view.identity) errand.users = open_path(caller + "/ns/user", O_RDONLY);
     errand.root = open_path(caller + "/root", O_PATH);
     checked(errand.root.get());
   }

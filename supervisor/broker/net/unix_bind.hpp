@@ -10,4 +10,8 @@ namespace sandlock::supervisor {
 Fd bind_as_workload(const BrokerContext& context, const Call& call, const Socket& socket,
                     const std::string& path);
 
+// For the broker's thread. In a view with no user namespace it keeps CAP_SYS_CHROOT, switched off,
+// for the helper that binds.
+void drop_broker_privileges(const BrokerContext& context);
+
 }  // namespace sandlock::supervisor
