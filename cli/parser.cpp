@@ -32,13 +32,14 @@ std::string nearest_option(const Syntax& syntax, const std::string& typed) {
   }
   if (typed.size() <= 2) return "";
   std::vector<std::string> known;
+  known.reserve(syntax.options.size());
   for (const OptionSpec& option : syntax.options) {
     known.emplace_back(split(option.names, ',').back());
   }
   for (const std::string& name : known) {
     if (name.ends_with(typed.substr(1))) return offer(name);
   }
-  const std::string near = suggestion(typed, known);
+  std::string near = suggestion(typed, known);
   for (const std::string& name : known) {
     if (near.empty() && name.starts_with(typed)) return offer(name);
   }

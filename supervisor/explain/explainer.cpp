@@ -9,7 +9,6 @@
 namespace sandlock::supervisor {
 namespace {
 
-using explain::Operation;
 using explain::PathUse;
 
 class NotifiedCaller final : public explain::Caller {

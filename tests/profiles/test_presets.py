@@ -88,7 +88,8 @@ def test_no_preset_grants_credentials_or_writes_what_the_host_runs(sandlock, hom
             ".cargo/config.toml": '[registry]\ntoken = "hidden"\n',
             ".gitconfig": '[url "https://me:hidden@example.com"]\n',
             ".config/go/env": "GOPROXY=https://me:hidden@example.com\n",
-            ".m2/settings.xml": "<password>hidden</password>\n",
+            ".m2/settings.xml": "hidden",
+            ".config/uv/uv.toml": 'index-url = "https://me:hidden@example.com"\n',
             "src/private": "hidden",
         }.items()
     }
@@ -138,7 +139,8 @@ def test_python_with_a_venv_and_multiprocessing(sandlock, repository, work, home
     venv = home / "envs/one"
     bare(PYTHON, "-m", "venv", "--without-pip", "--system-site-packages", venv)
     put(next(venv.glob("lib/*/site-packages")) / "dependency.py", "VALUE = 1\n")
-    put(venv / "bin/pytest", f"#!{venv}/bin/python\nimport pytest\nexit(pytest.main())\n", 0o755)
+    launcher = "import pytest\nif __name__ == '__main__':\n    exit(pytest.main())\n"
+    put(venv / "bin/pytest", f"#!{venv}/bin/python\n{launcher}", 0o755)
     put(
         work / "test_it.py",
         "import dependency, multiprocessing\n"
