@@ -63,8 +63,4 @@ bool Coverage::nearest_is_read_only(const std::string& path) const {
   return reads > writes;
 }
 
-bool Coverage::hides(const std::string& path) const {
-  return std::ranges::any_of(grants_, [&](const Grant& grant) { return leaves_out(grant, path); });
-}
-
 }  // namespace sandlock::explain

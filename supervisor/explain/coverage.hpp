@@ -16,8 +16,6 @@ class Coverage {
 
   // `holder` is as in PathUse.
   [[nodiscard]] bool permits(const std::string& holder, Operation operation) const;
-  // Whether --fs-deny keeps the path out of a grant, so that no other grant would help.
-  [[nodiscard]] bool hides(const std::string& path) const;
   // Whether the innermost grant around the path is one for reading.
   [[nodiscard]] bool nearest_is_read_only(const std::string& path) const;
 

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/path.hpp"
 #include "supervisor/explain/folders.hpp"
 
@@ -49,6 +51,15 @@ int ordinary_error(const PathUse& use) {
                                                                                            : errno;
 }
 
+std::vector<std::string> flags_for(const PathUse& use) {
+  if (is_within(use.holder, "/proc")) {
+    if (use.writes()) return {};
+    return {"-r", "/proc"};  // the pid in the path is gone by the next run
+  }
+  if (explain::is_terminal_device(use.holder)) return {"--isolate"};
+  return {use.writes() ? "-w" : "-r", use.holder};
+}
+
 }  // namespace
 
 // A command's program and streams have rules that are not among the grants.
@@ -58,19 +69,23 @@ bool Explainer::has_own_rule(const PathUse& use) const {
          context_.command_rules->covers(status.st_dev, status.st_ino);
 }
 
-std::vector<std::string> Explainer::flags_for(const PathUse& use) const {
-  if (coverage_->hides(use.target)) return {};
-  if (is_within(use.holder, "/proc")) {
-    if (use.writes()) return {};
-    return {"-r", "/proc"};  // the pid in the path is gone by the next run
+// By --fs-deny, which no grant overrides. Without a mount, a hidden folder can still be listed.
+bool Explainer::is_hidden(const PathUse& use) const {
+  if (use.operation == explain::Operation::List && ordinary_error(use) == 0 &&
+      coverage_->permits(use.holder, use.operation)) {
+    return false;
   }
-  if (explain::is_terminal_device(use.holder)) return {"--isolate"};
-  return {use.writes() ? "-w" : "-r", use.holder};
+  return std::ranges::any_of(context_.layout.denied,
+                             [&](const std::string& path) { return is_within(use.holder, path); });
 }
 
 void Explainer::observe(const Call& call) {
   if (!coverage_) coverage_.emplace(context_.layout.grants);
   for (const PathUse& use : explain::decode_path_call(NotifiedCaller(call))) {
+    if (is_hidden(use)) {
+      context_.record(call, std::string(operation_name(use.operation)), use.target);
+      continue;
+    }
     const bool granted = coverage_->permits(use.holder, use.operation);
     // Inside a writable grant, only a read-only mount such as --fs-protect's says no.
     if (granted && !(use.writes() && call.source().own_mounts)) continue;

@@ -18,7 +18,7 @@ class Explainer {
 
  private:
   [[nodiscard]] bool has_own_rule(const explain::PathUse& use) const;
-  [[nodiscard]] std::vector<std::string> flags_for(const explain::PathUse& use) const;
+  [[nodiscard]] bool is_hidden(const explain::PathUse& use) const;
 
   const BrokerContext& context_;
   std::optional<explain::Coverage> coverage_;  // made on first use, so that it is free when off

@@ -118,9 +118,11 @@ def test_a_hidden_file_gets_no_flag(sandlock, outside):
 def test_in_a_private_view(sandlock, outside, work):
     require(has_user_namespaces(), "user namespaces")
     put(work / "kept")
+    put(work / "hidden")
     flags = ["--explain", "--isolate", "-w", work, "--fs-protect", "kept", "-r", outside]
     script = f"date >new; date >/tmp/x; date >/dev/shm/x; date >kept; date >{outside}/secret"
-    assert denied(sandlock.sh(script, *flags)) == {
+    assert denied(sandlock.sh(f"cat hidden; {script}", *flags, "--fs-deny", "hidden")) == {
+        ("read", f"{work}/hidden"): [],
         ("write", f"{work}/kept"): [],
         ("write", f"{outside}/secret"): ["-w", f"{outside}/secret"],
     }
@@ -170,6 +172,11 @@ def test_hostile_names_are_escaped_and_paste_safely(sandlock, outside, work):
     result = sandlock.run("--explain", *command)
     assert b"\x1b" not in result.raw_stderr
     assert pasted(result) == [b"-r", name] and not os.listdir(work)
+
+
+def test_a_busy_shell_runs_under_explain(sandlock):
+    script = "for i in $(seq 100); do true | cat /dev/null | true >/dev/null; done"
+    assert denied(sandlock.in_container().sh(f"set -e; {script}", "--explain").ok()) == {}
 
 
 def test_inspect_lists_denials(sandlock, outside):
