@@ -61,6 +61,7 @@ nb::bytes to_bytes(std::string_view value) {
 
 // As os.fsdecode does.
 nb::object to_str(std::string_view value) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
   PyObject* made = PyUnicode_DecodeFSDefaultAndSize(value.data(), std::ssize(value));
   if (made == nullptr) throw nb::python_error();
   return nb::steal(made);
