@@ -11,7 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import PATIENCE, Sandlock, Shell, Terminal  # noqa: E402
+from support import PATIENCE, SANITIZED, Sandlock, Shell, Terminal  # noqa: E402
 from support.host import private_environment  # noqa: E402
 from support.processes import Orphanage  # noqa: E402
 from support.servers import Server  # noqa: E402
@@ -51,15 +51,22 @@ def private(request, monkeypatch):
     folder = Path(tempfile.mkdtemp(prefix="slt-", dir=SCRATCH))
     for name, value in private_environment(folder).items():
         monkeypatch.setenv(name, value)
+    # A report must fail the test even if it comes from a background process.
+    for name in ("ASAN", "UBSAN", "TSAN") if SANITIZED else ():
+        monkeypatch.setenv(f"{name}_OPTIONS", f"log_path={folder}/sanitizer")
+    if request.node.get_closest_marker("untraceable"):
+        monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     (folder / "cwd").mkdir()
     monkeypatch.chdir(folder / "cwd")
     orphans = Orphanage()
     yield folder
     processes = orphans.clear(PATIENCE / 3)
     files = [str(path) for name in ("run", "tmp") for path in folder.glob(f"{name}/*")]
+    reports = "".join(path.read_text() for path in folder.glob("sanitizer.*"))
     if subprocess.run(["/bin/rm", "-rf", folder], capture_output=True).returncode:
         subprocess.run(["/bin/chmod", "-R", "u+rwx", folder])
         subprocess.run(["/bin/rm", "-rf", folder])
+    assert not reports, reports
     assert not processes, "processes were left running"
     assert not files or request.node.get_closest_marker("leaves_files"), "files were left"
 

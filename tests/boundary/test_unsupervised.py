@@ -8,6 +8,8 @@ import pytest
 from support import SANDLOCK, guest
 from support.calls import AT_FDCWD, DENIED, REFUSED, assert_all, call, confined, connect, opened
 
+pytestmark = pytest.mark.untraceable
+
 
 def test_it_execs_in_place(sandlock):
     process = sandlock.popen("run", "--no-supervisor", "-e", "echo $$; exit 3")

@@ -221,7 +221,7 @@ def test_a_stalled_client_blocks_nobody_and_costs_no_memory(sandlock, box, attac
     supervisor = sandlock.listed()[box]["supervisor_pid"]
     before = proc_number(supervisor, "status", "VmHWM")
     with stopped(stalled.pid):
-        active.line("head -c 30000000 /dev/zero | tr '\\0' x; echo; echo $((6 * 7))=answer")
+        active.line("head -c 16000000 /dev/zero | tr '\\0' x; echo; echo $((6 * 7))=answer")
         active.expect("42=answer")
-        assert SANITIZED or proc_number(supervisor, "status", "VmHWM") - before < 12 << 10
+        assert SANITIZED or proc_number(supervisor, "status", "VmHWM") - before < 8 << 10
     stalled.expect("42=answer")

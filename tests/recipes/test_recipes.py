@@ -86,7 +86,7 @@ def test_preview(work):
 
 
 def test_python_terminal():
-    require(not SANITIZED, "the Python package")
+    require(not SANITIZED, "the Python package, which a sanitized build leaves out")
     (recipe,) = RECIPES["Drive a terminal from Python"]
     environment = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
     assert b"42\r\n" in subprocess.check_output([sys.executable, "-c", recipe], env=environment)

@@ -9,6 +9,8 @@ import pytest
 from support import descendants, guest, has_user_namespaces, require, tool, wait_for
 from support.calls import call, command, opened
 
+pytestmark = pytest.mark.untraceable
+
 STEPS = {
     "EMFILE": """openat openat2 socket socketpair pipe2 memfd_create epoll_create1 eventfd2
         timerfd_create signalfd4 pidfd_open landlock_create_ruleset""",
