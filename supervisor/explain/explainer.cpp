@@ -64,9 +64,12 @@ std::vector<std::string> flags_for(const PathUse& use) {
 
 // A command's program and streams have rules that are not among the grants.
 bool Explainer::has_own_rule(const PathUse& use) const {
+  using namespace confine::right;
+  const std::uint64_t reading = use.operation == explain::Operation::Execute ? kExecute : kReadFile;
   struct stat status{};
   return fstat(use.handle.get(), &status) == 0 &&
-         context_.command_rules->covers(status.st_dev, status.st_ino);
+         context_.command_rules->covers(status.st_dev, status.st_ino,
+                                        use.writes() ? kWriteFile : reading);
 }
 
 // By --fs-deny, which no grant overrides. Without a mount, a hidden folder can still be listed.

@@ -99,7 +99,7 @@ def test_a_commands_own_program_and_streams_are_no_denials(sandlock, outside):
     with open(outside / "log", "w") as log:
         assert denied(sandlock.run("--explain", "--", script, stdout=log).ok()) == {}
     assert (outside / "log").read_text() == "out\n"
-    result = sandlock.sh(f"echo >> {script}", "--explain")
+    result = sandlock.run("--explain", "--", put(script, "#!/bin/sh\necho >>$0\n", 0o755))
     assert denied(result) == {("write", str(script)): ["-w", str(script)]}
 
 
