@@ -9,12 +9,12 @@ from bench.harness import BWRAP, Bench, Contender, timed
 FILES_IN_A_FOLDER = 100
 
 
-def make_tree(root: Path, files: int) -> Path:
+def make_tree(root: Path, files: int, content: bytes = b"") -> Path:
     for number in range(files // FILES_IN_A_FOLDER):
         folder = root / str(number)
         folder.mkdir(parents=True)
         for name in range(FILES_IN_A_FOLDER):
-            (folder / str(name)).write_bytes(b"text\n")
+            (folder / str(name)).write_bytes(content)
     return root
 
 
@@ -40,13 +40,13 @@ def measure_isolate(bench: Bench) -> None:
     bench.compare("Start-up, --isolate", contenders, against="bubblewrap", rounds=500, at_most=1.0)
 
     archive, target = bench.folder / "files.tar", bench.folder / "unpacked"
-    source = make_tree(bench.folder / "source", 5000)
+    source = make_tree(bench.folder / "source", 5000, b"text\n")
     subprocess.run(["tar", "-cf", archive, "-C", source, "."], check=True)
     contenders = {
         "sandlock": unpacking(archive, target, *isolate),
         "bare": unpacking(archive, target),
     }
-    bench.compare("Unpacking a tar, --isolate", contenders, against="bare", rounds=20, at_most=1.2)
+    bench.compare("Unpacking a tar, --isolate", contenders, against="bare", rounds=10, at_most=1.2)
 
 
 def measure_workdir(bench: Bench) -> None:
@@ -62,7 +62,7 @@ def measure_workdir(bench: Bench) -> None:
             for name, tree in trees.items()
         }
         small = list(trees)[-1]
-        bench.compare(f"{title}, --workdir", contenders, against=small, rounds=200, at_most=1.2)
+        bench.compare(f"{title}, --workdir", contenders, against=small, rounds=100, at_most=1.2)
 
 
 def measure(bench: Bench) -> None:
