@@ -36,6 +36,14 @@ struct FilterShape {
 
 using Filter = std::vector<sock_filter>;
 
+// Ways of opening a file that an older Landlock does not check. The filter refuses them, unless
+// --explain has sent every open to the broker, which then must.
+struct OpenFlags {
+  unsigned mask;
+  unsigned flags;
+};
+std::vector<OpenFlags> refused_open_flags(unsigned traits);
+
 // With libseccomp. Throws PolicyError for an unknown name.
 Filter compile_filter(const FilterShape& shape);
 // The built-in copy if there is one, else compile_filter.

@@ -55,6 +55,7 @@ class Rules {
  public:
   explicit Rules(unsigned traits) : traits_(traits) {}
 
+  [[nodiscard]] unsigned traits() const { return traits_; }
   [[nodiscard]] bool with(Trait trait) const { return (traits_ & trait) != 0; }
   [[nodiscard]] Action judged() const { return with(kBrokered) ? SCMP_ACT_NOTIFY : kNotPermitted; }
 
@@ -174,9 +175,10 @@ void confine_files(Rules& rules) {
     rules.add("ioctl", kNotPermitted, {is(1, request)});
   }
   // These change a file or folder through a read-only descriptor, unseen by Landlock: its
-  // generation, encryption and verity, and btrfs subvolumes. They are matched by type and number.
-  for (const unsigned request : {0x7602, 0x6604, 0x6613, 0x6685, 0x9401, 0x940e, 0x940f, 0x9417,
-                                 0x9418, 0x941a, 0x9425, 0x943f}) {
+  // FAT attributes, generation, layout, encryption and verity, and btrfs subvolumes. They are
+  // matched by type and number.
+  for (const unsigned request : {0x7211, 0x7602, 0x6604, 0x6609, 0x6613, 0x6618, 0x6685, 0x9401,
+                                 0x940e, 0x940f, 0x9417, 0x9418, 0x941a, 0x9425, 0x943f}) {
     rules.add("ioctl", kNotPermitted, {masked(1, 0xffff, request)});
   }
   rules.add("fcntl", kNoAccess, {is(1, F_SETLEASE)});  // a lease stalls outside writers
@@ -187,17 +189,11 @@ void confine_files(Rules& rules) {
     }
   }
 
-  const auto refuse_open = [&](unsigned mask, unsigned flags) {
-    rules.add("open", kNoAccess, {masked(1, mask | O_PATH, flags)});
-    rules.add("openat", kNoAccess, {masked(2, mask | O_PATH, flags)});
-    rules.add("openat2", kUnknown);  // its flags are in memory
-  };
-  // Access mode 3 needs no right at all, yet gives a descriptor for ioctl.
-  if (rules.with(kGuardIoctlOpen) || rules.with(kGuardTruncate)) refuse_open(O_ACCMODE, O_ACCMODE);
-  if (rules.with(kGuardTruncate)) {
-    refuse_open(O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC);
-    rules.add("truncate", rules.judged());
+  for (const auto& [mask, flags] : refused_open_flags(rules.traits())) {
+    rules.add("open", kNoAccess, {masked(1, mask, flags)});
+    rules.add("openat", kNoAccess, {masked(2, mask, flags)});
   }
+  if (rules.with(kGuardTruncate)) rules.add("truncate", rules.judged());
 }
 
 // Unix sockets, TCP, UDP, and the netlink family that lists interfaces.
@@ -228,7 +224,10 @@ void confine_socket_kinds(Rules& rules) {
            {above(2, IPPROTO_UDP), is(2, IPPROTO_ICMP), has(1, 3), has(1, 4), has(1, 8)}) {
         rules.add("socket", SCMP_ACT_ERRNO(EPROTONOSUPPORT), {is(0, family), odd});
       }
-      if (!rules.with(kBrokered)) rules.add("socket", kNoAccess, {is(0, family), has(1, 2)});
+      // Even a failed write binds a UDP socket, where anyone could reach it.
+      if (!rules.with(kBrokered) || rules.with(kTrapSend)) {
+        rules.add("socket", rules.judged(), {is(0, family), masked(1, kTypeMask, SOCK_DGRAM)});
+      }
     }
   }
   rules.add("socket", kNoFamily, {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)});
@@ -255,7 +254,12 @@ void confine_sockets(Rules& rules) {
   if (!rules.with(kNoDatagrams)) {
     rules.add("sendto", rules.judged(), {masked(3, MSG_FASTOPEN, 0), is_not(4, 0)});
   }
-  if (rules.with(kTrapSend)) rules.add("sendmsg sendmmsg", rules.judged());
+  if (rules.with(kTrapSend)) {
+    rules.add("sendmsg", rules.judged(), {masked(2, MSG_FASTOPEN, 0)});
+    rules.add("sendmmsg", rules.judged(), {masked(3, MSG_FASTOPEN, 0)});
+    // The broker sends from its own copy, so no completion would ever be reported.
+    rules.add("setsockopt", SCMP_ACT_ERRNO(ENOPROTOOPT), {is(1, SOL_SOCKET), is(2, SO_ZEROCOPY)});
+  }
   if (rules.with(kTrapReceive)) {
     rules.add("recvfrom", rules.judged(), {is_not(4, 0)});
     rules.add("recvmsg", rules.judged());
@@ -281,6 +285,16 @@ void deny_extra(Rules& rules, const FilterShape& shape, const std::string& name)
 
 }  // namespace
 
+std::vector<OpenFlags> refused_open_flags(unsigned traits) {
+  std::vector<OpenFlags> refused;
+  // Access mode 3 needs no right at all, yet gives a descriptor for ioctl.
+  if ((traits & (kGuardIoctlOpen | kGuardTruncate)) != 0)
+    refused.push_back({O_PATH | O_ACCMODE, O_ACCMODE});
+  if ((traits & kGuardTruncate) != 0)
+    refused.push_back({O_PATH | O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC});
+  return refused;
+}
+
 Filter compile_filter(const FilterShape& shape) {
   Rules rules(shape.traits);
   for (const SyscallGroup& group : syscall_groups()) {
@@ -294,6 +308,8 @@ Filter compile_filter(const FilterShape& shape) {
   confine_files(rules);
   confine_sockets(rules);
   if (rules.with(kTrapPaths)) rules.add(kPathCalls, rules.judged());
+  // Its flags are in memory.
+  if (rules.with(kGuardIoctlOpen) || rules.with(kGuardTruncate)) rules.add("openat2", kUnknown);
   for (const std::string& name : shape.denied) deny_extra(rules, shape, name);
   return rules.compile();
 }

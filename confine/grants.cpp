@@ -10,6 +10,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "confine/private_files.hpp"
+#include "policy/checks.hpp"
 
 namespace sandlock::confine {
 namespace {
@@ -101,6 +102,7 @@ std::vector<Grant> requested_grants(const Policy& policy) {
   const auto add = [&](const std::vector<std::string>& paths, Access access, const char* flag) {
     for (const std::string& path : paths) {
       const auto real = real_path(path);
+      if (!real && errno == ENOENT && is_architecture_folder(path)) continue;
       if (!real) {
         const int error = errno;
         throw PolicyError(cat(flag, ' ', quote(path), ": ", describe_errno(error),

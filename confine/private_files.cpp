@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <ctime>
+#include <tuple>
 #include <unordered_map>
 
 #include "base/fd.hpp"
@@ -35,12 +36,12 @@ void write_index(const std::string& path, const std::string& text) {
   const Fd file = open_path(parent_path(path), O_WRONLY | O_TMPFILE, S_IRUSR | S_IWUSR);
   if (!file || !write_all(file.get(), cat(kFormat, text))) return;
   unlink(path.c_str());
-  linkat(AT_FDCWD, fd_link(file.get()).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW);
+  std::ignore = linkat(AT_FDCWD, fd_link(file.get()).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW);
 }
 
 class Search {
  public:
-  Search(int top, std::string index) : top_(top), old_index_(std::move(index)) {
+  Search(int top, std::string old_index) : top_(top), old_index_(std::move(old_index)) {
     const auto fields = split(old_index_, '\0');
     for (size_t at = 0; at + 2 < fields.size(); at += 2) listings_[fields[at]] = fields[at + 1];
   }

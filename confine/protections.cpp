@@ -14,6 +14,7 @@
 namespace sandlock::confine {
 namespace {
 
+constexpr const char* kYamaScope = "/proc/sys/kernel/yama/ptrace_scope";
 constexpr std::array kFirstAbiWith{2, 3, 4, 5, 6, 6};
 
 bool listed(const std::vector<std::string>& names, std::string_view name) {
@@ -26,6 +27,11 @@ void check_host(const Host& host, bool supervised) {
         "this kernel has no Landlock; use Linux 5.13 or later with 'landlock' in its lsm= list");
   }
   if (!host.seccomp) throw PolicyError("this kernel has no seccomp filters, which sandlock needs");
+  if (supervised && to_number<int>(trim(read_file(kYamaScope).value_or(""))) >= 2) {
+    throw PolicyError(
+        "kernel.yama.ptrace_scope is above 1, so the broker could not read the calls that it "
+        "judges; set it to 1, or add --no-supervisor");
+  }
   if (supervised && host.nested) {
     throw PolicyError(
         "a nested sandbox cannot have a supervisor, because the kernel allows one seccomp listener "
@@ -33,9 +39,20 @@ void check_host(const Host& host, bool supervised) {
   }
 }
 
+// Whether names are to be resolved, yet queries cannot go straight to the name server.
+bool steers_dns(const Policy& policy) {
+  const auto any = [](const std::vector<std::string>& texts, const auto& test) {
+    return std::ranges::any_of(texts, test,
+                               [](const std::string& text) { return parse_net_rule(text); });
+  };
+  const auto covers_dns = [](const NetRule& rule) { return rule.covers(Transport::Udp, 53); };
+  return any(policy.net_deny, covers_dns) || any(policy.net_allow, [&](const NetRule& rule) {
+           return !rule.name.empty() || (!rule.subnet && !covers_dns(rule));
+         });
+}
+
 unsigned socket_traits(const Policy& policy, const Host& host) {
-  const bool names = std::ranges::any_of(
-      policy.net_allow, [](const std::string& rule) { return !parse_net_rule(rule).name.empty(); });
+  const bool names = steers_dns(policy);
   const bool sends = !policy.net_allow.empty() || !policy.net_deny.empty() || policy.net_local ||
                      !policy.net_allow_bind.empty() || !policy.net_deny_bind.empty() ||
                      !policy.unix_allow.empty();
@@ -87,8 +104,11 @@ Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised
     filter_.traits |=
         kBrokered | kTrapMetadata | socket_traits(policy, host) | when(policy.explain, kTrapPaths);
   } else {
+    // An outer broker connects from outside our Landlock domain.
+    const bool landlock_sees_unix = host.abi >= 9 && !host.nested;
     filter_.traits |= when(by(Protection::Tcp) != Mechanism::None, kNoInternet) |
-                      when(host.abi < 9, kNoUnixSockets) | when(host.abi < 9, kNoDatagrams);
+                      when(!landlock_sees_unix, kNoUnixSockets) |
+                      when(!landlock_sees_unix, kNoDatagrams);
   }
   filter_.denied = policy.extra_deny_syscalls;
   filter_.allowed = policy.extra_allow_syscalls;

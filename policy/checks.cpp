@@ -70,6 +70,11 @@ void check_ports(std::string_view ports) {
   parse_ports(ports);
 }
 
+bool is_architecture_folder(std::string_view path) {
+  if (path.starts_with("/usr/")) path.remove_prefix(4);
+  return path == "/lib32" || path == "/lib64" || path == "/libx32";
+}
+
 void check_sandbox_name(std::string_view name) {
   constexpr size_t kLongest = 64;
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_-.";

@@ -23,6 +23,9 @@ void check_net_allow(std::string_view rule);
 void check_net_deny(std::string_view rule);
 void check_ports(std::string_view ports);
 
+// /lib64 and its kin, which may be granted where they do not exist.
+bool is_architecture_folder(std::string_view path);
+
 // A name is safe as a file name, a host name and a word in a shell.
 void check_sandbox_name(std::string_view name);
 void check_argv(std::span<const std::string> argv);

@@ -3,13 +3,16 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "base/signals.hpp"
 #include "base/text.hpp"
 #include "confine/path_calls.hpp"
 #include "confine/privileges.hpp"
+#include "confine/syscalls.hpp"
 #include "sandlock/error.hpp"
 #include "supervisor/broker/metadata.hpp"
 #include "supervisor/broker/net/sockets.hpp"
@@ -29,6 +32,14 @@ int events_of(int listener) {
   pollfd state{listener, POLLIN, 0};
   poll(&state, 1, 0);
   return state.revents;
+}
+
+bool opens_unchecked(const BrokerContext& context, const Call& call) {
+  static const int open = confine::syscall_number("open");
+  if (call.number() != open && call.number() != SYS_openat) return false;
+  const std::uint64_t flags = call.argument(call.number() == open ? 1 : 2);
+  return std::ranges::any_of(confine::refused_open_flags(context.enforcement.filter().traits),
+                             [&](const auto& way) { return (flags & way.mask) == way.flags; });
 }
 
 void do_without_datagrams(const Policy& policy, Layout& layout, Environment& environment) {
@@ -63,6 +74,7 @@ void Broker::State::run() {
   Explainer explainer(context);
   if (context.policy.explain) {
     routes.add(confine::kPathCalls, [&](const Call& call) {
+      if (opens_unchecked(context, call)) return Verdict::error(EACCES);
       try {
         explainer.observe(call);
       } catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the kernel will say the same

@@ -2,6 +2,7 @@
 
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -20,11 +21,6 @@ namespace {
 constexpr unsigned kPidfdThread = O_EXCL;
 constexpr size_t kPage = 4096;
 
-Fd checked_fd(Fd fd) {
-  checked(fd.get());
-  return fd;
-}
-
 // Cuts `prefix` and the slashes after it off `path`, if it is there as whole components.
 bool strip(std::string& path, std::string_view prefix) {
   if (!is_within(path, prefix)) return false;
@@ -33,6 +29,17 @@ bool strip(std::string& path, std::string_view prefix) {
 }
 
 }  // namespace
+
+Fd checked_fd(Fd fd) {
+  // The kernel hands out the lowest free number, so a high one means that the table is filling.
+  static const auto most = [] {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return std::min<rlim_t>(limit.rlim_cur / 4 * 3, 1U << 16U);
+  }();
+  if (static_cast<rlim_t>(checked(fd.get())) >= most) throw CallError{ENOBUFS};
+  return fd;
+}
 
 std::string path_of(int fd) {
   thread_local const Fd folder = open_path("/proc/self/fd", O_PATH | O_DIRECTORY);
@@ -106,7 +113,7 @@ void Call::write(std::uint64_t address, const void* from, size_t size) const {
 Fd Call::file_of(int fd) const {
   Fd file = open_path(proc(fd == AT_FDCWD ? "cwd" : cat("fd/", fd)), O_PATH);
   if (!file) throw CallError{errno == ENOENT ? EBADF : errno};
-  return file;
+  return checked_fd(std::move(file));
 }
 
 Fd Call::take_fd(int fd) const {
@@ -116,7 +123,7 @@ Fd Call::take_fd(int fd) const {
     return Fd(static_cast<int>(syscall(SYS_pidfd_getfd, last.second.get(), fd, 0)));
   };
   if (last.first == thread()) {
-    if (Fd taken = take()) return taken;
+    if (Fd taken = take()) return checked_fd(std::move(taken));
   }
   Fd handle = open_pidfd(thread(), kPidfdThread);
   last = {handle ? thread() : 0, std::move(handle)};

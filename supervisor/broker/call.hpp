@@ -25,6 +25,10 @@ Result checked(Result result) {
   return result;
 }
 
+// The same for a descriptor. It also throws when few are left, because the supervisor needs some to
+// enforce the timeout and the limits.
+Fd checked_fd(Fd fd);
+
 struct Verdict {
   enum class Kind : std::uint8_t { Return, Proceed, Answered };
   Kind kind = Kind::Return;

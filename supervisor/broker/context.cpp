@@ -31,7 +31,12 @@ const Routes::Handler* Routes::find(const Call& call) const {
 }
 
 Verdict answer_later(const Call& call, Routes::Handler work) {
-  std::thread([call, work = std::move(work)] { answer_with(call, work); }).detach();
+  constexpr long kMostBlocked = 1024;
+  thread_local const auto blocked = std::make_shared<char>();  // each thread holds a share
+  if (blocked.use_count() > kMostBlocked) return Verdict::error(ENOBUFS);
+  std::thread([call, work = std::move(work), share = blocked] {
+    answer_with(call, work);
+  }).detach();
   return Verdict::answered();
 }
 

@@ -189,6 +189,11 @@ void add_signals(Routes& routes, Context context) {
         checked(fcntl(take_for_async(call).get(), F_SETFL, call.int_argument(2))));
   });
   routes.add("ioctl", FIOASYNC, [](const Call& call) {
+    // nginx gives up if this fails, though it never needs the signal.
+    if (!call.source().takes_fds &&
+        path_of(call.file_of(call.int_argument(0)).get()).starts_with("socket:")) {
+      return Verdict::value(0);
+    }
     const int on = call.read<int>(call.argument(2));
     return Verdict::value(checked(ioctl(take_for_async(call).get(), FIOASYNC, &on)));
   });

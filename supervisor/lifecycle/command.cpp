@@ -313,7 +313,7 @@ void Command::on_channel_closed() {
 
 std::string Command::describe_failure(const Report& report) const {
   if (report.step == Report::Step::Exec) {
-    return explain_exec_failure(program_, report.value, sandbox_.layout());
+    return explain_exec_failure(program_, report.value, sandbox_.layout(), sandbox_.init().root());
   }
   const std::array<std::string, 6> actions{"start the command",
                                            "give the command its session",

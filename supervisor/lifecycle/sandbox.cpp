@@ -22,6 +22,11 @@ confine::Enforcement decide_enforcement(const Policy& policy) {
   return {policy, confine::Host::probe(), /*supervised=*/true};
 }
 
+// A private view has a tmpfs for it.
+bool needs_host_tmpdir(const Policy& policy) {
+  return !policy.no_defaults && !policy.isolate && !policy.chroot;
+}
+
 // Only after init is forked, so that commands keep the caller's limit.
 void raise_descriptor_limit() {
   rlimit limit{};
@@ -37,7 +42,7 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
       settings_(std::move(settings)),
       enforcement_(decide_enforcement(policy())),
       jobs_(loop, *this),
-      registration_(settings_.name, /*with_tmpdir=*/!policy().no_defaults),
+      registration_(settings_.name, needs_host_tmpdir(policy())),
       layout_(plan_layout(policy(), registration_.tmpdir())),
       project_(policy(), name(), layout_),
       environment_(sandbox_environment(policy(), layout_.tmpdir, layout_.cwd)),

@@ -2,6 +2,7 @@
 
 #include <linux/netlink.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -9,6 +10,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "base/tree.hpp"
+#include "supervisor/broker/net/tables.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -29,16 +31,6 @@ ino_t socket_inode(int fd) {
   return info.st_ino;
 }
 
-// What the filter would have decided; see confine_socket_kinds.
-void check_kind(int domain, int type, int protocol, bool datagrams) {
-  if (domain == AF_NETLINK && protocol == NETLINK_ROUTE) return;
-  if (domain != AF_UNIX && domain != AF_INET && domain != AF_INET6) throw CallError{EAFNOSUPPORT};
-  const bool tcp = type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP);
-  const bool udp = type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP);
-  if (domain != AF_UNIX && !tcp && !udp) throw CallError{EPROTONOSUPPORT};
-  if (!datagrams && type != SOCK_STREAM && type != SOCK_SEQPACKET) throw CallError{EACCES};
-}
-
 }  // namespace
 
 Socket Socket::from(Fd fd) {
@@ -48,6 +40,16 @@ Socket Socket::from(Fd fd) {
 
 bool Socket::blocking() const {
   return (fcntl(fd.get(), F_GETFL) & O_NONBLOCK) == 0;
+}
+
+int repeated_connect_error(const Call& call) {
+  const ino_t inode = socket_inode(call.file_of(call.int_argument(0)).get());
+  int error = ECONNREFUSED;  // one that has failed is in no table
+  for_each_inet_socket(Transport::Tcp, [&](const TableEntry& entry) {
+    if (entry.inode == inode) error = entry.state == TCP_SYN_SENT ? EALREADY : EISCONN;
+    return entry.inode != inode;
+  });
+  return error;
 }
 
 std::set<ino_t> sockets_in_use(pid_t init) {
@@ -71,7 +73,7 @@ std::optional<Socket> SocketHandles::find(const Call& call) {
   const std::lock_guard lock(mutex_);
   const auto found = held_.find(inode);
   if (found == held_.end()) return std::nullopt;
-  return Socket::from(duplicate(found->second.get()));
+  return Socket::from(checked_fd(duplicate(found->second.get())));
 }
 
 void SocketHandles::let_go(const Socket& socket) {
@@ -87,20 +89,26 @@ void SocketHandles::sweep() {
   sweep_at_ = 2 * held_.size();
 }
 
-Verdict SocketHandles::on_socket(const Call& call) {
-  constexpr size_t kSlack = 64;
+void SocketHandles::check_kind(const Call& call) const {
   const int domain = call.int_argument(0);
-  const int type = call.int_argument(1);
-  check_kind(domain, type & ~kTypeFlags, call.int_argument(2), datagrams_);
-  Fd made(checked(socket(domain, type | SOCK_CLOEXEC, call.int_argument(2))));
-  const int number = call.give_fd(made.get(), (type & SOCK_CLOEXEC) != 0);
-  const ino_t inode = socket_inode(made.get());
+  const int type = call.int_argument(1) & ~kTypeFlags;
+  const int protocol = call.int_argument(2);
+  if (domain == AF_NETLINK && protocol == NETLINK_ROUTE) return;
+  if (domain != AF_UNIX && domain != AF_INET && domain != AF_INET6) throw CallError{EAFNOSUPPORT};
+  const bool tcp = type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP);
+  const bool udp = type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP);
+  if (domain != AF_UNIX && !tcp && !udp) throw CallError{EPROTONOSUPPORT};
+  if (!datagrams_ && type != SOCK_STREAM && type != SOCK_SEQPACKET) throw CallError{EACCES};
+}
+
+void SocketHandles::hold(Fd socket) {
+  constexpr size_t kSlack = 64;
+  const ino_t inode = socket_inode(socket.get());
   std::unique_lock lock(mutex_);
-  held_[inode] = std::move(made);
+  held_[inode] = std::move(socket);
   const bool crowded = held_.size() > sweep_at_ + kSlack;
   lock.unlock();
   if (crowded) sweep();
-  return Verdict::value(number);
 }
 
 Verdict SocketHandles::on_socketpair(const Call& call) {

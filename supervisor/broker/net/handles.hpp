@@ -42,7 +42,9 @@ class SocketHandles {
   // Closes the copies of sockets that the workload has closed, which frees their addresses.
   void sweep();
 
-  Verdict on_socket(const Call& call);
+  // For socket(2): throws unless it is of a kind that the filter would have allowed.
+  void check_kind(const Call& call) const;
+  void hold(Fd socket);
   // A datagram pair could send to any address, so a SOCK_SEQPACKET pair stands in for it.
   static Verdict on_socketpair(const Call& call);
 
@@ -53,6 +55,9 @@ class SocketHandles {
   std::map<ino_t, Fd> held_;
   size_t sweep_at_ = 0;
 };
+
+// What connect says again about a TCP socket that is no longer held.
+int repeated_connect_error(const Call& call);
 
 // The inodes of the sockets that init's descendants have open.
 std::set<ino_t> sockets_in_use(pid_t init);

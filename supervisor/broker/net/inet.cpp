@@ -1,11 +1,13 @@
 #include "supervisor/broker/net/inet.hpp"
 
+#include <linux/filter.h>
+#include <netinet/tcp.h>
+
 #include <algorithm>
-#include <cstring>
-#include <fstream>
 
 #include "base/text.hpp"
 #include "supervisor/broker/net/dns.hpp"
+#include "supervisor/broker/net/tables.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -17,34 +19,17 @@ Transport transport_of(const Socket& socket) {
   return socket.type == SOCK_STREAM ? Transport::Tcp : Transport::Udp;
 }
 
-// /proc/net writes an address as 32-bit words in hexadecimal.
-IpAddress parse_table_address(std::string_view hex) {
-  std::array<std::uint32_t, 4> parts{};
-  for (size_t at = 0; at < parts.size() && at * 8 < hex.size(); ++at) {
-    parts.at(at) = to_number<std::uint32_t>(hex.substr(at * 8, 8), 16).value_or(0);
-  }
-  return hex.size() == 8 ? IpAddress::from_v4(parts.data()) : IpAddress::from_v6(parts.data());
-}
-
 // Every socket on this host that could take a packet for `target`.
 std::vector<ino_t> receivers(Transport transport, const Endpoint& target) {
   std::vector<ino_t> inodes;
-  for (const char* family : {"", "6"}) {
-    std::ifstream table(cat("/proc/net/", transport == Transport::Tcp ? "tcp" : "udp", family));
-    std::string line;
-    for (std::getline(table, line); std::getline(table, line);) {
-      const auto fields = words(line);
-      // Listeners come first, and the rest of the table is slow to read.
-      if (fields.size() < 10 || (transport == Transport::Tcp && fields[3] != "0A")) break;
-      const auto local = split(fields[1], ':');
-      const IpAddress ip = parse_table_address(local.front());
-      const bool wildcard = ip.is_unspecified() && (target.ip.is_v4() || !ip.is_v4());
-      if (to_number<std::uint16_t>(local.back(), 16) == target.port &&
-          (ip == target.ip || wildcard)) {
-        inodes.push_back(to_number<ino_t>(fields[9]).value_or(0));
-      }
-    }
-  }
+  for_each_inet_socket(transport, [&](const TableEntry& entry) {
+    if (transport == Transport::Tcp && entry.state != TCP_LISTEN) return false;
+    const IpAddress& ip = entry.local.ip;
+    const bool wildcard = ip.is_unspecified() && (target.ip.is_v4() || !ip.is_v4());
+    if (entry.local.port == target.port && (ip == target.ip || wildcard))
+      inodes.push_back(entry.inode);
+    return true;
+  });
   return inodes;
 }
 
@@ -67,7 +52,7 @@ bool InetGate::is_for_resolver(Transport transport, const Endpoint& target) cons
          std::ranges::count(ResolverConfig::read().servers, target.ip) > 0;
 }
 
-Address InetGate::steer_to_resolver(const Call& call, const Socket& socket, const Address& asked) {
+const Resolver& InetGate::resolver() {
   if (!resolver_) {
     resolver_.emplace(
         rules_, [denials = context_.denials, asker = asker_](const std::string& name) {
@@ -75,16 +60,39 @@ Address InetGate::steer_to_resolver(const Call& call, const Socket& socket, cons
           denials->record({"resolve", name, asker->program, 0, {"--net-allow", name}});
         });
   }
+  return *resolver_;
+}
+
+bool InetGate::must_deafen() const {
+  return !rules_->outbound() && context_.policy.net_allow_bind.empty() &&
+         context_.policy.net_deny_bind.empty();
+}
+
+void InetGate::deafen(int socket) {
+  // Neither setting can be undone without a capability.
+  checked(setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, "lo", 3));
+  if (context_.policy.net_local) return;
+  std::array<sock_filter, 4> only_resolver{
+      {BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 0),  // the sender's port
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, resolver().endpoint(Transport::Udp).port, 0, 1),
+       BPF_STMT(BPF_RET | BPF_K, UINT32_MAX), BPF_STMT(BPF_RET | BPF_K, 0)}};
+  const sock_fprog program{only_resolver.size(), only_resolver.data()};
+  const int on = 1;
+  checked(setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program));
+  checked(setsockopt(socket, SOL_SOCKET, SO_LOCK_FILTER, &on, sizeof on));
+}
+
+Address InetGate::steer_to_resolver(const Call& call, const Socket& socket, const Address& asked) {
   {
     const std::lock_guard lock(asker_->mutex);
     asker_->program = call.program();
   }
-  const Endpoint& resolver = resolver_->endpoint(transport_of(socket));
+  const Endpoint& ours = resolver().endpoint(transport_of(socket));
   if (socket.type == SOCK_DGRAM) {
     if (detours_.size() >= kMostDetours) detours_.erase(detours_.begin());
-    detours_[socket.inode] = {resolver, asked};
+    detours_[socket.inode] = {ours, asked};
   }
-  return Address::inet(socket.domain, resolver);
+  return Address::inet(socket.domain, ours);
 }
 
 bool InetGate::reaches_own_listener(Transport transport, const Endpoint& target) {

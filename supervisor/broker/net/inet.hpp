@@ -19,6 +19,12 @@ class InetGate {
   void bind(const Call& call, const Socket& socket, const Address& address);
   void listen(const Call& call, const Socket& socket, int backlog);
 
+  // A failed write binds a UDP socket with no call that we see. So with no rule that opens the
+  // network, a new one is made deaf to all but our resolver, or under --net-local to all but
+  // loopback.
+  [[nodiscard]] bool must_deafen() const;
+  void deafen(int socket);
+
   // For a socket that was steered to our resolver: the resolver, and the server that it asked for.
   struct Detour {
     Endpoint resolver;
@@ -35,6 +41,7 @@ class InetGate {
   };
 
   [[nodiscard]] bool is_for_resolver(Transport transport, const Endpoint& target) const;
+  const Resolver& resolver();
   Address steer_to_resolver(const Call& call, const Socket& socket, const Address& asked);
   bool reaches_own_listener(Transport transport, const Endpoint& target);
   [[nodiscard]] bool may_listen(Transport transport, const Endpoint& local) const;

@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "supervisor/broker/context.hpp"
 #include "supervisor/broker/net/waiting.hpp"
@@ -15,10 +16,8 @@
 namespace sandlock::supervisor {
 namespace {
 
-// A stream takes the rest in the caller's next call.
-constexpr size_t kLargestCopy = 16U << 20U;
-constexpr size_t kLargestHastyCopy = 256U << 10U;
-constexpr size_t kLargestControl = 64U << 10U;
+constexpr size_t kStreamPiece = 128U << 10U;
+constexpr size_t kLargestControl = 4096;
 
 std::uint64_t number(const void* pointer) {
   return reinterpret_cast<std::uint64_t>(pointer);
@@ -31,16 +30,16 @@ std::vector<iovec> read_parts(const Call& call, const msghdr& header) {
   return parts;
 }
 
-// False once the message is as long as it may be.
-bool append_part(Message& message, const Call& call, const Socket& socket, std::uint64_t address,
-                 size_t size) {
-  const bool stream = socket.type == SOCK_STREAM;
-  const size_t most =
-      stream && size > kLargestHastyCopy && !socket.blocking() ? kLargestHastyCopy : kLargestCopy;
-  const size_t room = most - std::min(most, message.data.size());
-  if (size > room && !stream) throw CallError{EMSGSIZE};
-  message.data += call.read_bytes(address, std::min(size, room));
-  return size <= room;
+// Copies up to `most` bytes, from `offset` on.
+std::string gather(const Call& call, const std::vector<iovec>& parts, size_t offset, size_t most) {
+  std::string data;
+  for (const iovec& part : parts) {
+    const size_t skipped = std::min(offset, part.iov_len);
+    offset -= skipped;
+    data += call.read_bytes(number(part.iov_base) + skipped,
+                            std::min(part.iov_len - skipped, most - data.size()));
+  }
+  return data;
 }
 
 // Other kinds can set a route, and so a first hop that no rule has seen.
@@ -83,11 +82,23 @@ void translate_control(Message& message, const Call& call) {
 class Sending {
  public:
   Sending(Socket socket, Message message, int flags)
-      : socket_(std::move(socket)), message_(std::move(message)), flags_(flags) {}
+      : socket_(std::move(socket)), message_(std::move(message)), flags_(flags) {
+    for (const iovec& part : message_.parts) {
+      size_ += std::min<size_t>(part.iov_len, INT32_MAX - size_);
+    }
+    int buffer = 0;
+    socklen_t size = sizeof buffer;
+    getsockopt(socket_.fd.get(), SOL_SOCKET, SO_SNDBUF, &buffer, &size);
+    if (socket_.type != SOCK_STREAM && std::cmp_greater(size_, std::max(buffer, UINT16_MAX)))
+      throw CallError{EMSGSIZE};
+  }
 
-  // Sends what fits. False if the workload's own call would block now.
-  bool advance() {
-    iovec part{message_.data.data() + sent_, message_.data.size() - sent_};
+  // Sends one piece. False if the workload's own call would go on.
+  bool advance(const Call& call) {
+    std::string data =
+        gather(call, message_.parts, sent_,
+               socket_.type == SOCK_STREAM ? std::min(kStreamPiece, size_ - sent_) : size_);
+    iovec part{data.data(), data.size()};
     const Address& to = message_.to.address;
     const msghdr header{.msg_name = to.size == 0 ? nullptr : const_cast<sockaddr*>(to.get()),
                         .msg_namelen = to.size,
@@ -99,7 +110,7 @@ class Sending {
         sendmsg(socket_.fd.get(), &header, (flags_ | MSG_DONTWAIT | MSG_NOSIGNAL) & ~MSG_ZEROCOPY);
     error_ = size < 0 ? errno : 0;
     if (size > 0) sent_ += size;
-    const bool unfinished = error_ == EAGAIN || (error_ == 0 && sent_ < message_.data.size());
+    const bool unfinished = error_ == EAGAIN || (error_ == 0 && sent_ < size_);
     return !unfinished || (flags_ & MSG_DONTWAIT) != 0 || !socket_.blocking();
   }
 
@@ -109,7 +120,7 @@ class Sending {
     const short events = message_.to.address.size == 0 ? POLLOUT : 0;
     do {
       error_ = wait.pause(events, EAGAIN);
-    } while (error_ == 0 && !advance());
+    } while (error_ == 0 && !advance(call));
   }
 
   size_t finish(const Call& call) {
@@ -128,6 +139,7 @@ class Sending {
   Socket socket_;
   Message message_;
   int flags_;
+  size_t size_ = 0;
   size_t sent_ = 0;
   int error_ = 0;
 };
@@ -166,18 +178,8 @@ size_t write_received(const Call& call, bool with_header, std::string_view data,
 
 }  // namespace
 
-Message Message::from_buffer(const Call& call, const Socket& socket, std::uint64_t address,
-                             size_t size) {
-  Message message;
-  append_part(message, call, socket, address, size);
-  return message;
-}
-
-Message Message::from_header(const Call& call, const Socket& socket, const msghdr& header) {
-  Message message;
-  for (const iovec& part : read_parts(call, header)) {
-    if (!append_part(message, call, socket, number(part.iov_base), part.iov_len)) break;
-  }
+Message Message::from_header(const Call& call, const msghdr& header) {
+  Message message{read_parts(call, header)};
   if (header.msg_controllen > kLargestControl) throw CallError{ENOBUFS};
   message.control = call.read_bytes(number(header.msg_control), header.msg_controllen);
   translate_control(message, call);
@@ -190,7 +192,7 @@ Verdict send_message(const Call& call, Socket socket, Message message, int flags
   const auto finish = [sending, result = std::move(result)](const Call& sender) {
     return Verdict::value(static_cast<std::int64_t>(result(sender, sending->finish(sender))));
   };
-  if (sending->advance()) return finish(call);
+  if (sending->advance(call)) return finish(call);
   return answer_later(call, [sending, finish](const Call& later) {
     sending->block(later);
     return finish(later);

@@ -8,14 +8,13 @@
 namespace sandlock::supervisor {
 
 struct Message {
+  // The data decides nothing, so it stays in the workload's memory until there is room for it.
+  std::vector<iovec> parts;
   Destination to;
-  std::string data;
   std::string control;
   std::vector<Fd> passed;  // what the control data's descriptors have become
 
-  static Message from_buffer(const Call& call, const Socket& socket, std::uint64_t address,
-                             size_t size);
-  static Message from_header(const Call& call, const Socket& socket, const msghdr& header);
+  static Message from_header(const Call& call, const msghdr& header);
 };
 
 // Blocks, on another thread, exactly when the workload's own call would. `result` turns the number

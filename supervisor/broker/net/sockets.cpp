@@ -41,7 +41,7 @@ Sockets::Sockets(Routes& routes, const BrokerContext& context,
       send_backstop_(context.enforcement.host().abi >= 10),
       connect_backstop_(send_backstop_ && context.enforcement.by(confine::Protection::Tcp) ==
                                               confine::Mechanism::Landlock) {
-  routes.add("socket", [this](const Call& call) { return handles_->on_socket(call); });
+  routes.add("socket", std::bind_front(&Sockets::on_socket, this));
   routes.add("socketpair", SocketHandles::on_socketpair);
   routes.add("connect", std::bind_front(&Sockets::on_connect, this));
   routes.add("bind", std::bind_front(&Sockets::on_bind, this));
@@ -64,12 +64,25 @@ Destination Sockets::judge(const Call& call, const Socket& socket, const Address
   return {address};
 }
 
+Verdict Sockets::on_socket(const Call& call) {
+  handles_->check_kind(call);
+  const bool holding = !call.source().takes_fds;
+  // Otherwise the filter sends only UDP here.
+  if (!holding && (send_backstop_ || !inet_.must_deafen())) return Verdict::proceed();
+  const int type = call.int_argument(1);
+  Fd made = checked_fd(Fd(socket(call.int_argument(0), type | SOCK_CLOEXEC, call.int_argument(2))));
+  if (!holding) inet_.deafen(made.get());
+  const int number = call.give_fd(made.get(), (type & SOCK_CLOEXEC) != 0);
+  if (holding) handles_->hold(std::move(made));
+  return Verdict::value(number);
+}
+
 Verdict Sockets::on_connect(const Call& call) {
   auto found = handles_->find(call);
   const Address address = Address::read(call, call.argument(1), call.int_argument(2));
   if (!found) {
-    return connect_backstop_ && address.family() == AF_UNIX ? Verdict::proceed()
-                                                            : Verdict::error(EISCONN);
+    if (address.family() != AF_UNIX) return Verdict::error(repeated_connect_error(call));
+    return connect_backstop_ ? Verdict::proceed() : Verdict::error(EISCONN);
   }
   const auto destination = std::make_shared<Destination>(judge(call, *found, address, true));
   // To Landlock, a socket that we made belongs to the outside.
@@ -77,7 +90,10 @@ Verdict Sockets::on_connect(const Call& call) {
 
   const auto socket = std::make_shared<Socket>(std::move(*found));
   const auto finish = [socket, handles = handles_](int error) {
-    if (error == 0 || error == EINPROGRESS) handles->let_go(*socket);
+    // A blocking socket may try again. Any other is in an epoll set, which our copy would keep it
+    // in.
+    if (error == 0 || error == EINPROGRESS || (error != EAGAIN && !socket->blocking()))
+      handles->let_go(*socket);
     socket->fd.reset();  // before the answer, so that the workload's close is the last
     return Verdict::error(error);
   };
@@ -135,7 +151,8 @@ Verdict Sockets::on_sendto(const Call& call) {
   auto socket = handles_->find(call);
   if (send_backstop_ && (!socket || is_stream(*socket))) return Verdict::proceed();
   if (!socket) return Verdict::error(EACCES);
-  Message message = Message::from_buffer(call, *socket, call.argument(1), call.argument(2));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is the workload's address, not ours
+  Message message{{{reinterpret_cast<void*>(call.argument(1)), call.argument(2)}}};
   message.to =
       judge(call, *socket, Address::read(call, call.argument(4), call.int_argument(5)), false);
   return send_message(call, std::move(*socket), std::move(message), call.int_argument(3),
@@ -147,13 +164,12 @@ Verdict Sockets::on_sendmsg(const Call& call, bool many) {
   if (send_backstop_ && (!socket || is_stream(*socket))) return Verdict::proceed();
   if (!socket) return Verdict::error(EACCES);
   const int flags = call.int_argument(many ? 3 : 2);
-  if ((flags & MSG_FASTOPEN) != 0) return Verdict::error(EOPNOTSUPP);
   if (many && static_cast<unsigned>(call.argument(2)) == 0) return Verdict::value(0);
 
   const auto header = call.read<msghdr>(call.argument(1));
   const auto name = reinterpret_cast<std::uint64_t>(header.msg_name);
-  if (send_backstop_ && name == 0) return Verdict::proceed();
-  Message message = Message::from_header(call, *socket, header);
+  if (send_backstop_ && name == 0 && !socket->is_inet()) return Verdict::proceed();
+  Message message = Message::from_header(call, header);
   const auto name_size =
       std::min<socklen_t>(name == 0 ? 0 : header.msg_namelen, sizeof(sockaddr_storage));
   message.to = judge(call, *socket, Address::read(call, name, static_cast<int>(name_size)), false);

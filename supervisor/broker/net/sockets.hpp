@@ -16,6 +16,7 @@ class Sockets {
  private:
   Destination judge(const Call& call, const Socket& socket, const Address& address,
                     bool connecting);
+  Verdict on_socket(const Call& call);
   Verdict on_connect(const Call& call);
   Verdict on_bind(const Call& call);
   Verdict on_listen(const Call& call);

@@ -137,7 +137,9 @@ void UnixGate::bind(const Call& call, const Socket& socket, const Address& addre
     bind_path(call, socket, name);
     return;
   }
-  // With no name, the kernel picks an abstract one.
+  // With no name, the kernel picks an abstract one. That succeeds idly on an accepted socket, which
+  // shows its listener's name but does not hold it.
+  if (name.empty() && !Address::of(socket.fd.get()).unix_name().empty()) return;
   checked(::bind(socket.fd.get(), address.get(), address.size));
   own_names_[{socket.type, Address::of(socket.fd.get()).unix_name()}] = socket.inode;
 }

@@ -34,9 +34,7 @@ int SocketWait::interruption() {
     return to_number<std::uint64_t>(proc_field(status, key), 16).value_or(0);
   };
   const bool shared = (mask("ShdPnd") & ~mask("SigBlk")) != 0;
-  // A signal for the whole process goes to its first thread if that will have it.
-  if ((mask("SigPnd") & ~mask("SigBlk")) != 0 ||
-      (shared && proc_field(status, "Tgid") == cat(call_.thread()))) {
+  if ((mask("SigPnd") & ~mask("SigBlk")) != 0 || (shared && proc_field(status, "Threads") == "1")) {
     return deadline_ ? EINTR : kRestart;
   }
   // Any other thread would have taken it by the second look.
