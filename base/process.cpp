@@ -46,6 +46,20 @@ std::string_view proc_field(std::string_view text, std::string_view key) {
   return text.substr(0, text.find_first_of(" \t"));
 }
 
+ucred peer_of(int socket) {
+  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1)};
+  socklen_t size = sizeof peer;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 Fd open_pidfd(pid_t pid, unsigned flags) {
   return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, flags)));
 }

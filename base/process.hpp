@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -41,6 +42,11 @@ inline std::uint64_t cpu_microseconds(const rusage& usage) {
 inline std::uint64_t peak_bytes(const rusage& usage) {
   return usage.ru_maxrss * 1024;
 }
+
+// Who is at the other end of a Unix socket; pid 0 and uid -1 if the kernel will not say.
+ucred peer_of(int socket);
+// Raises our limit on descriptors as far as it goes.
+void raise_descriptor_limit();
 
 // Empty if the process is gone or the host refuses pidfds.
 Fd open_pidfd(pid_t pid, unsigned flags = 0);

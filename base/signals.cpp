@@ -55,6 +55,12 @@ std::optional<signalfd_siginfo> next_signal(int signalfd) {
   return info;
 }
 
+bool IgnoredSignals::covers(const signalfd_siginfo& info) const {
+  const bool key =
+      (info.ssi_signo == SIGINT || info.ssi_signo == SIGQUIT) && info.ssi_code == SI_KERNEL;
+  return (hangup_ && info.ssi_signo == SIGHUP) || (keys_ && key);
+}
+
 void take_default_action(int signal, bool whole_group) {
   const sigset_t set = signal_set({signal});
   sigset_t before;

@@ -22,6 +22,17 @@ void mask_all_signals(bool blocked);
 Fd make_signalfd(std::initializer_list<int> signals);
 std::optional<signalfd_siginfo> next_signal(int signalfd);
 
+// What our caller has arranged to ignore, as nohup and `&` in a script do. A blocked signal is
+// queued even if it is ignored, so those who forward signals ask here.
+class IgnoredSignals {
+ public:
+  [[nodiscard]] bool covers(const signalfd_siginfo& info) const;
+
+ private:
+  bool hangup_ = is_ignored(SIGHUP);
+  bool keys_ = is_ignored(SIGINT);
+};
+
 // Sends `signal` to this process, or to its whole group, and takes the default action for it here.
 // For a stop signal, this returns once the process is continued.
 void take_default_action(int signal, bool whole_group = false);

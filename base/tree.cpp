@@ -7,6 +7,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <thread>
 
 #include "base/text.hpp"
 
@@ -58,6 +59,14 @@ void signal_own_groups(const ProcessList& members, int signal) {
   }
 }
 
+void await_stop(pid_t pid, std::chrono::steady_clock::time_point deadline) {
+  while (std::chrono::steady_clock::now() < deadline) {
+    const auto process = read_process(pid);
+    if (!process || (process->state != 'R' && process->state != 'S')) return;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
 }  // namespace
 
 std::vector<pid_t> children_of(const ProcessInfo& process) {
@@ -86,14 +95,23 @@ ProcessList descendants(pid_t root, const std::function<bool(const ProcessInfo&)
 ProcessList freeze(const Lister& list) {
   ProcessList frozen;
   std::set<pid_t> seen;
+  std::map<pid_t, pid_t> stopping;  // and their groups
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
   for (int round = 0; round < kFreezeRounds; ++round) {
     const ProcessList members = list();
     const size_t before = seen.size();
     for (const ProcessInfo& member : members) {
       if (!seen.insert(member.pid).second || !member.alive()) continue;
+      // A shell that is still running would see its job stop, and take the terminal from it.
+      if (const auto parent = stopping.find(member.parent);
+          parent != stopping.end() && parent->second != member.group) {
+        await_stop(parent->first, patience);
+        stopping.erase(parent);
+      }
       // After the first round, one that is stopped was stopped along with its group.
       if ((round > 0 || !member.stopped()) && signal_process(member, SIGSTOP)) {
         frozen.push_back(member);
+        stopping[member.pid] = member.group;
       }
     }
     if (seen.size() == before) break;
@@ -108,7 +126,9 @@ void thaw(const ProcessList& frozen) {
 }
 
 void signal_tree(const Lister& list, int signal, bool wake) {
-  const ProcessList frozen = freeze(list);
+  // The SIGCONT of a thaw would discard these.
+  const bool fragile = signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+  const ProcessList frozen = fragile ? ProcessList{} : freeze(list);
   const ProcessList members = list();
   for (const ProcessInfo& member : members) signal_process(member, signal);
   if (signal != SIGSTOP) thaw(wake ? members : frozen);

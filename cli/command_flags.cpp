@@ -54,13 +54,13 @@ StatusFlag::StatusFlag(Parser& parser) {
                     throw PolicyError(quote(text) +
                                       " is not a descriptor open for writing; try 3 with 3>FILE");
                   }
-                  fd_ = fd;
+                  fd_ = duplicate(fd);  // our own streams are let go once the command has them
                 });
 }
 
 void StatusFlag::write(const Outcome& outcome) const {
-  if (fd_ < 0) return;
-  if (!write_all(fd_, protocol::display(protocol::write_outcome(outcome)) + '\n')) {
+  if (!fd_) return;
+  if (!write_all(fd_.get(), protocol::display(protocol::write_outcome(outcome)) + '\n')) {
     complain("cannot write to --status-fd: " + describe_errno(errno));
   }
 }

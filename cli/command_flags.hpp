@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "base/fd.hpp"
 #include "cli/parser.hpp"
 #include "protocol/spawn_request.hpp"
 #include "sandlock/outcome.hpp"
@@ -35,13 +36,13 @@ class StatusFlag {
   StatusFlag(const StatusFlag&) = delete;
   StatusFlag& operator=(const StatusFlag&) = delete;
 
-  [[nodiscard]] int fd() const { return fd_; }
+  [[nodiscard]] bool given() const { return static_cast<bool>(fd_); }
   void write(const Outcome& outcome) const;
   // Runs `work`. What it throws becomes an outcome with the reason setup_failed.
   static Outcome guard(const std::function<Outcome()>& work);
 
  private:
-  int fd_ = -1;
+  Fd fd_;
 };
 
 // The status to exit with. After an interrupt this dies of SIGINT instead, as shells expect.

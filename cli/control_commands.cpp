@@ -77,14 +77,17 @@ void print_log(std::string_view data) {
 // Sends `request` and returns its first reply, or nothing if the sandbox is gone or just going.
 std::optional<Frame> ask_if_live(std::optional<Connection>& connection, const std::string& name,
                                  Json request) {
+  const bool prompt = request["type"] != "wait";
   auto socket = protocol::find_sandbox(name);
   if (!socket) return std::nullopt;
   try {
     connection.emplace(std::move(*socket)).send(std::move(request));
-    return connection->receive();
+    if (auto reply = prompt ? connection->receive_for(kPatience) : connection->receive())
+      return reply;
   } catch (const SandboxError&) {
     return std::nullopt;
   }
+  throw SandboxError(cat("sandbox ", quote(name), " does not answer"));
 }
 
 protocol::EndedRecord ended_record(const std::string& name) {

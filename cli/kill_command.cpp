@@ -1,5 +1,4 @@
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <csignal>
 #include <list>
@@ -21,23 +20,20 @@ using namespace std::chrono_literals;
 using protocol::Json;
 
 constexpr auto kPatience = 10s;
+constexpr auto kGlance = 100ms;
 
 // One sandbox that has been told to end.
 class Victim {
  public:
   Victim(std::string name, Fd socket, const Json& request)
       : name_(std::move(name)), connection_(std::move(socket)) {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    getsockopt(connection_.fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    const ucred peer = peer_of(connection_.fd());
     supervisor_ = read_process(peer.pid);
     supervisor_exit_ = open_pidfd(peer.pid);
     // The first reply shows that it is awake; the second may take as long as the grace.
     send_with_fds(
         connection_.fd(),
         protocol::encode_frame({{"type", "status"}}, 0) + protocol::encode_frame(request, 0), {});
-    // A job that was stopped with Ctrl-Z has to run in order to end.
-    if (supervisor_ && supervisor_->stopped()) signal_process(*supervisor_, SIGCONT);
   }
 
   void await_end() {
@@ -55,12 +51,25 @@ class Victim {
   }
 
  private:
+  std::optional<protocol::Frame> receive() {
+    // A job that was stopped with Ctrl-Z has to run in order to end, and may stop again.
+    const auto now = supervisor_ ? read_process(supervisor_->pid) : std::nullopt;
+    if (supervisor_ && now && now->stopped()) signal_process(*supervisor_, SIGCONT);
+    return connection_.receive_for(kGlance);
+  }
+
   // Nothing if it was ending anyway.
   std::optional<protocol::Frame> await_outcome() {
+    bool awake = false;
     try {
-      if (connection_.receive_for(kPatience)) return connection_.receive();
+      for (auto waited = 0ms; awake || waited < kPatience; waited += kGlance) {
+        auto frame = receive();
+        if (frame && std::exchange(awake, true)) return frame;
+      }
     } catch (const SandboxError&) {
-      return std::nullopt;
+      if (!awake) return std::nullopt;
+      throw SandboxError(
+          cat("the supervisor of ", quote(name_), " died; its init is ending the rest"));
     }
     throw SandboxError(cat("sandbox ", quote(name_),
                            " does not answer; SIGKILL its supervisor, pid ",
@@ -85,11 +94,7 @@ int kill_command(const Arguments& arguments) {
       [&](const std::string& text) { request["grace_ms"] = parse_duration(text).count(); });
   parser.parse(arguments);
 
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-
+  raise_descriptor_limit();
   // One failure spares none of the others, and all of them get their grace at the same time.
   int status = 0;
   const auto attempt = [&](const auto& step) {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 #include "base/signals.hpp"
 #include "protocol/messages.hpp"
 
@@ -40,8 +41,16 @@ class Pump {
     thread_.join();
     return std::move(pipe_);
   }
+  // After finish: why output was lost, or 0.
+  [[nodiscard]] int error() const { return error_; }
 
  private:
+  // If our reader has gone, the command gets SIGPIPE, as it would have directly.
+  void stop_after(ssize_t moved) {
+    if (moved < 0 && errno != EPIPE) error_ = errno;
+    pipe_.reset();
+  }
+
   void run(int stream, int stop) {
     struct stat info{};
     const bool to_pipe = fstat(stream, &info) == 0 && S_ISFIFO(info.st_mode);
@@ -49,7 +58,7 @@ class Pump {
     for (size_t total = 0; poll(fds.data(), fds.size(), -1) < 0 || fds[1].revents == 0;) {
       if (fds[0].revents == 0) continue;
       const ssize_t moved = move_bytes(pipe_.get(), stream, kPipeSize, to_pipe);
-      if (moved <= 0) return pipe_.reset();  // if our reader has gone, the command gets SIGPIPE
+      if (moved <= 0) return stop_after(moved);
       // Large pipes count against a quota, so only a busy stream gets them.
       if (total < kPipeSize && (total += moved) >= kPipeSize) {
         fcntl(pipe_.get(), F_SETPIPE_SZ, kPipeSize);
@@ -60,12 +69,13 @@ class Pump {
     ioctl(pipe_.get(), FIONREAD, &left);
     while (left > 0) {
       const ssize_t moved = move_bytes(pipe_.get(), stream, left, to_pipe);
-      if (moved <= 0) return pipe_.reset();
+      if (moved <= 0) return stop_after(moved);
       left -= static_cast<int>(moved);
     }
   }
 
   Fd pipe_;
+  int error_ = 0;
   std::jthread thread_;
 };
 
@@ -80,7 +90,13 @@ Fd make_stdin() {
   return std::move(pipe.read);
 }
 
+bool supervisor_is_stopped(const protocol::Connection& connection) {
+  const auto supervisor = read_process(peer_of(connection.fd()).pid);
+  return supervisor && supervisor->stopped();
+}
+
 Outcome follow(protocol::Connection& connection, int signals) {
+  const IgnoredSignals ignored;
   for (bool started = false;;) {
     while (const auto frame = connection.try_receive()) {
       if (!std::exchange(started, true)) protocol::throw_if_error(*frame);
@@ -89,7 +105,14 @@ Outcome follow(protocol::Connection& connection, int signals) {
     std::array<pollfd, 2> fds{{{connection.fd(), POLLIN, 0}, {signals, POLLIN, 0}}};
     poll(fds.data(), fds.size(), -1);
     while (const auto info = next_signal(signals)) {
-      if (info->ssi_signo == SIGPIPE) continue;
+      const auto signal = static_cast<int>(info->ssi_signo);
+      if (signal == SIGPIPE || ignored.covers(*info)) continue;
+      // A supervisor that has not answered may be a stopped job, which must not hold us.
+      if (!started && (signal == SIGINT || signal == SIGTERM) &&
+          supervisor_is_stopped(connection)) {
+        connection.send({{"type", "terminate"}, {"grace_ms", 0}});
+        die_of(signal);
+      }
       send_with_fds(connection.fd(),
                     protocol::encode_frame({{"type", "signal"}, {"signal", info->ssi_signo}}, 0),
                     {});
@@ -124,6 +147,10 @@ Outcome run_through_pipes(protocol::Connection& connection, protocol::SpawnReque
     if (const Fd pipe = pump->finish()) {
       send_with_fds(connection.fd(), protocol::encode_frame({{"type", "discard"}}, 1),
                     std::array{pipe.get()});
+    }
+    if (pump->error() != 0) {
+      outcome.error = "cannot write the command's output: " + describe_errno(pump->error());
+      outcome.status = 125;
     }
   }
   return outcome;

@@ -75,7 +75,7 @@ int run_command(const Arguments& arguments) {
     if (dry_run) apply_dry_run(order.policy);
     policy = order.policy;
     if (unsupervised) {
-      if (order.command.timeout || order.command.tty || order.name || status.fd() >= 0) {
+      if (order.command.timeout || order.command.tty || order.name || status.given()) {
         throw PolicyError("--timeout, --tty, --name and --status-fd need a supervisor");
       }
       return exec_unsupervised(policy, order.command.argv, [&] {
@@ -85,7 +85,7 @@ int run_command(const Arguments& arguments) {
     if (order.command.tty) return run_on_pty(order, report);
     order.command.foreground = interactive || streams_are_our_terminal();
     order.warn = [&](const std::string& warning) { report.warn(warning); };
-    order.keep_stdout = dry_run || status.fd() == STDIN_FILENO || status.fd() == STDOUT_FILENO;
+    order.keep_stdout = dry_run;
     return supervisor::run_sandbox(std::move(order));
   });
 

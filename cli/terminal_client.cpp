@@ -1,6 +1,7 @@
 #include "cli/terminal_client.hpp"
 
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -36,15 +37,23 @@ class Relay {
       throw;
     }
     finish();
-    if (fatal_signal_ != 0) die_of(fatal_signal_);
+    if (fatal_signal_ != 0 && !owner_) die_of(fatal_signal_);
+    // An owner returns, so that it can wait for its sandbox to end.
+    if (fatal_signal_ != 0) {
+      return Outcome{
+          .reason = ExitReason::Killed, .signal = fatal_signal_, .status = 128 + fatal_signal_};
+    }
     return outcome_;
   }
 
  private:
-  // Our stdout is shared, so it cannot be made non-blocking. A terminal can be opened again.
+  // Our stdout is shared, so it cannot be made non-blocking. A terminal or pipe can be opened
+  // again.
   static Fd open_screen() {
-    const bool terminal = isatty(STDOUT_FILENO) != 0;
-    Fd own = terminal ? open_path(fd_link(STDOUT_FILENO), O_WRONLY | O_NOCTTY | O_NONBLOCK) : Fd();
+    struct stat info{};
+    const bool slow =
+        isatty(STDOUT_FILENO) != 0 || (fstat(STDOUT_FILENO, &info) == 0 && S_ISFIFO(info.st_mode));
+    Fd own = slow ? open_path(fd_link(STDOUT_FILENO), O_WRONLY | O_NOCTTY | O_NONBLOCK) : Fd();
     return own ? std::move(own) : duplicate(STDOUT_FILENO);
   }
 
@@ -72,6 +81,7 @@ class Relay {
   void take_signals() {
     while (const auto info = next_signal(signals_.get())) {
       const auto signal = static_cast<int>(info->ssi_signo);
+      if (ignored_.covers(*info)) continue;
       if (signal == SIGTSTP) {
         local_.leave();
         take_default_action(SIGTSTP);
@@ -81,7 +91,7 @@ class Relay {
         if (const auto size = local_window_size()) {
           tell({{"type", "resize"}, {"rows", size->rows}, {"cols", size->cols}});
         }
-      } else if (owner_ && !outcome_ && signal != SIGPIPE) {
+      } else if (owner_ && started_ && !outcome_ && signal != SIGPIPE) {
         tell({{"type", "signal"}, {"signal", signal}});
       } else {
         fatal_signal_ = signal;
@@ -166,6 +176,7 @@ class Relay {
   protocol::Connection& connection_;
   DetachKey key_;
   bool owner_;
+  IgnoredSignals ignored_;
   Fd signals_ = make_signalfd(
       {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE, SIGWINCH, SIGTSTP});
   Fd screen_ = open_screen();

@@ -2,12 +2,12 @@
 
 #include <poll.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <list>
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 #include "protocol/connection.hpp"
 #include "protocol/places.hpp"
 
@@ -23,12 +23,10 @@ struct Question {
 };
 
 Json silent_summary(const std::string& name, int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+  const pid_t supervisor = peer_of(socket).pid;
   return {{"name", name},
           {"pid", nullptr},
-          {"supervisor_pid", known ? Json(peer.pid) : Json()},
+          {"supervisor_pid", supervisor != 0 ? Json(supervisor) : Json()},
           {"state", "unresponsive"},
           {"command", Json::array()},
           {"started_at", nullptr},

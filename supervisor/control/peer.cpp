@@ -9,6 +9,7 @@ namespace sandlock::supervisor {
 namespace {
 
 constexpr size_t kMostBuffered = size_t{2} * protocol::kMaxFrameBytes;
+constexpr size_t kMostWaiting = 64U << 10U;
 
 }  // namespace
 
@@ -30,7 +31,6 @@ void Peer::fill() {
       pollfd state{socket_.fd(), 0, 0};
       if (poll(&state, 1, 0) != 0) hang_up();
     }
-    if (reader_.rest().size() > kMostBuffered) hang_up();
   } catch (const Error& error) {
     send({protocol::error_body(error)});
     hang_up();
@@ -87,6 +87,12 @@ void Peer::flush() {
     flush();
     Callback{on_activity_}();
   });
+}
+
+void Peer::limit_backlog() {
+  if (reader_.rest().size() <= kMostWaiting) return;
+  reader_ = {};
+  hang_up();
 }
 
 void Peer::hang_up() {

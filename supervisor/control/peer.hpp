@@ -19,6 +19,8 @@ class Peer {
   std::optional<protocol::Frame> receive();
   void send(protocol::Frame frame);
   void hang_up();
+  // Hangs up on a client that sends on and on while its requests have to wait.
+  void limit_backlog();
 
   // The client will send nothing more, though it may still be reading.
   [[nodiscard]] bool finished() const { return finished_; }

@@ -13,13 +13,6 @@ using namespace std::chrono_literals;
 // Past this, each new client pushes out the one that has been idle longest.
 constexpr size_t kCrowd = 2048;
 
-ucred peer_of(int socket) {
-  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1)};
-  socklen_t size = sizeof peer;
-  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return peer;
-}
-
 }  // namespace
 
 Server::Server(Sandbox& sandbox)

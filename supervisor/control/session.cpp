@@ -71,7 +71,8 @@ Session::Session(Sandbox& sandbox, Fd socket, protocol::FrameReader reader, pid_
 void Session::update() {
   for (;;) {
     while (send_replies()) continue;
-    const bool waiting = (starting_ || replies_.size() >= kMostPendingReplies) && !peer_.closed();
+    const bool waiting = (starting_ && !peer_.closed()) || replies_.size() >= kMostPendingReplies;
+    if (waiting) peer_.limit_backlog();
     auto request = waiting ? std::nullopt : peer_.receive();
     if (!request) break;
     try {

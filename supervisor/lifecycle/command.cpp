@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "supervisor/explain/exec_failure.hpp"
@@ -165,9 +167,11 @@ void Command::signal_group(int signal) {
 }
 
 void Command::expect_stop(int signal) {
+  // For a moment only, since the signal may be caught or find the command stopped already.
   if (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
-    stop_expected_ = true;
+    stop_expected_until_ = Clock::now() + std::chrono::seconds(1);
   }
+  if (signal == SIGCONT) stop_expected_until_ = {};
 }
 
 void Command::signal_by_request(int signal) {
@@ -182,8 +186,9 @@ void Command::signal_foreground(int signal) {
         "the foreground is the terminal's own shell, and SIGKILL would end the terminal; use "
         "`sandlock kill` for that");
   }
-  // The PTY's session is the sandbox's own, so each of its groups is too.
-  if (group <= 1 || kill(-group, signal) != 0) throw SandboxError("nothing is in the foreground");
+  // A terminal goes on naming a group that has died, whose number may have passed to a stranger.
+  if (std::ranges::count(members(), group, &ProcessInfo::group) == 0 || kill(-group, signal) != 0)
+    throw SandboxError("nothing is in the foreground");
 }
 
 void Command::unpark() {
@@ -282,7 +287,7 @@ void Command::on_executed() {
 }
 
 void Command::on_stopped(int signal) {
-  if (!loan_ || std::exchange(stop_expected_, false) || teardown_.begun()) return;
+  if (!loan_ || Clock::now() < std::exchange(stop_expected_until_, {}) || teardown_.begun()) return;
   const auto now = read_process(pid_);
   if (now && now->stopped()) sandbox_.jobs().on_command_stopped(*this, signal);
 }

@@ -97,7 +97,7 @@ class Command {
   pid_t keeper_ = 0;
   bool started_ = false;
   bool empty_ = false;
-  bool stop_expected_ = false;
+  Clock::time_point stop_expected_until_;
   std::vector<int> early_signals_;
   Clock::time_point began_ = Clock::now();
   std::optional<Clock::time_point> ended_;

@@ -36,16 +36,15 @@ class Alarm {
   bool armed_ = false;
 };
 
-bool take_pending_continue() {
-  const sigset_t set = signal_set({SIGCONT});
+bool take_pending(int signal) {
+  const sigset_t set = signal_set({signal});
   const timespec now{};
-  return sigtimedwait(&set, nullptr, &now) == SIGCONT;
+  return sigtimedwait(&set, nullptr, &now) == signal;
 }
 
 }  // namespace
 
-Jobs::Jobs(Loop& loop, Sandbox& sandbox)
-    : sandbox_(sandbox), ignores_hangup_(is_ignored(SIGHUP)), ignores_keys_(is_ignored(SIGINT)) {
+Jobs::Jobs(Loop& loop, Sandbox& sandbox) : sandbox_(sandbox) {
   std::signal(SIGCHLD, SIG_DFL);  // ignored, it would make the kernel reap our children
   const sigset_t unwanted = signal_set({SIGPIPE, SIGXFSZ, SIGTTOU, SIGTTIN});
   pthread_sigmask(SIG_BLOCK, &unwanted, nullptr);
@@ -70,8 +69,7 @@ void Jobs::on_signal(const signalfd_siginfo& info) {
   } else if (key && loan != nullptr && static_cast<pid_t>(info.ssi_pid) == loan->witness() &&
              info.ssi_code == SI_USER) {
     return;  // the command got this one from the terminal
-  } else if (!(signal == SIGHUP && ignores_hangup_) &&
-             !(key && ignores_keys_ && info.ssi_code == SI_KERNEL)) {
+  } else if (!ignored_.covers(info)) {
     forward(signal);
   }
 }
@@ -112,10 +110,14 @@ bool Jobs::suspend(int signal, Command* on_terminal) {
     if (own_group != loan->caller_group()) setpgid(0, loan->caller_group());
   }
 
-  take_pending_continue();
+  take_pending(SIGCONT);
   const Alarm alarm(sandbox_.next_deadline());
-  take_default_action(signal == SIGSTOP ? SIGTSTP : signal, /*whole_group=*/loan != nullptr);
-  const bool continued = take_pending_continue();
+  // The terminal's signals would have gone to the whole job. SIGSTOP is aimed at one process.
+  take_default_action(signal == SIGSTOP ? SIGTSTP : signal,
+                      /*whole_group=*/loan != nullptr && signal != SIGSTOP);
+  const bool continued = take_pending(SIGCONT);
+  // `kill %1` sends this with the SIGCONT. It must come before the command can stop again.
+  if (take_pending(SIGTERM)) forward(SIGTERM);
 
   if (getpgrp() != own_group) setpgid(0, 0);
   if (loan != nullptr) loan->hand_over();

@@ -1,8 +1,7 @@
 // The signals that the supervisor itself gets, and acting as a shell's job.
 #pragma once
 
-#include <sys/signalfd.h>
-
+#include "base/signals.hpp"
 #include "supervisor/loop.hpp"
 
 namespace sandlock::supervisor {
@@ -25,9 +24,7 @@ class Jobs {
   bool suspend(int signal, Command* on_terminal);
 
   Sandbox& sandbox_;
-  // What the caller ignores, as nohup and `&` in a script arrange.
-  bool ignores_hangup_;
-  bool ignores_keys_;
+  IgnoredSignals ignored_;
   Watch signals_;
 };
 

@@ -27,14 +27,6 @@ bool needs_host_tmpdir(const Policy& policy) {
   return !policy.no_defaults && !policy.isolate && !policy.chroot;
 }
 
-// Only after init is forked, so that commands keep the caller's limit.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
@@ -59,7 +51,7 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
             if (error_.empty()) error_ = describe_survivors(survivors_);
             finish();
           }) {
-  raise_descriptor_limit();
+  raise_descriptor_limit();  // only now, so that commands keep the caller's limit
 }
 
 Sandbox::~Sandbox() {

@@ -79,7 +79,7 @@ bool Pty::read_once() {
     if (finishing_) continue;
     if (!waiting) flush(viewer);
     // Only another viewer's progress lets a backlog grow this far.
-    if (waiting && viewer.backlog.size() > kStaleAt) viewer.stale = true;
+    if (waiting && !viewer.owner && viewer.backlog.size() > kStaleAt) viewer.stale = true;
   }
   if (screen_) screen_->feed(output);
   if (tap_) tap_(output);
@@ -105,20 +105,22 @@ void Pty::flush(Viewer& viewer) {
   });
 }
 
-// Output flows as fast as the fastest viewer takes it.
+// Output flows as fast as the fastest viewer takes it, but no faster than the owner does.
 void Pty::regulate() {
   const auto current = [](const Viewer& viewer) { return !viewer.stale; };
   const auto has_room = [](const Viewer& viewer) {
     return !viewer.stale && viewer.backlog.size() < kPauseAt;
   };
+  const auto holds_back = [&](const Viewer& viewer) { return viewer.owner && !has_room(viewer); };
   const bool wanted =
-      std::ranges::none_of(viewers_, current) || std::ranges::any_of(viewers_, has_room);
+      std::ranges::none_of(viewers_, holds_back) &&
+      (std::ranges::none_of(viewers_, current) || std::ranges::any_of(viewers_, has_room));
   if (wanted) {
     stall_.cancel();
-  } else if (!stall_.pending()) {
+  } else if (!stall_.pending() && std::ranges::none_of(viewers_, &Viewer::owner)) {
     stall_.start(kStallLimit, [this] {
-      for (Viewer& viewer : viewers_) viewer.stale = viewer.stale || !viewer.owner;
-      if (std::ranges::none_of(viewers_, &Viewer::owner)) regulate();
+      for (Viewer& viewer : viewers_) viewer.stale = true;
+      regulate();
     });
   }
   if (std::exchange(reading_, wanted) == wanted) return;
