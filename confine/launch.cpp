@@ -20,7 +20,6 @@ using Step = Report::Step;
 
 constexpr size_t kTextFd = 1;
 constexpr size_t kFirstStreamFd = 2;
-constexpr size_t kTerminalFd = 5;
 
 // write(2), because the filter may hand sendmsg to the broker.
 void report(int channel, const Report& what) {
@@ -75,10 +74,8 @@ bool Launch::enter_session() const {
       return setsid() >= 0;
     case SessionKind::OwnPty:
       return setsid() >= 0 && ioctl(fds_[kFirstStreamFd].get(), TIOCSCTTY, 0) == 0;
-    case SessionKind::Background:
+    case SessionKind::Callers:
       return setpgid(0, 0) == 0;
-    case SessionKind::Foreground:  // SIGTTOU is blocked, like every signal
-      return setpgid(0, 0) == 0 && tcsetpgrp(fds_[kTerminalFd].get(), getpid()) == 0;
   }
   return false;
 }

@@ -9,15 +9,14 @@
 namespace sandlock::confine {
 
 enum class SessionKind : std::uint8_t {
-  Fresh,       // no controlling terminal
-  OwnPty,      // fresh, controlled by its stdin
-  Background,  // the caller's session, in a new group
-  Foreground,  // the same, and it takes the terminal
+  Fresh,    // no controlling terminal
+  OwnPty,   // fresh, controlled by its stdin
+  Callers,  // the caller's session, in a new group
 };
 
 // Asks for a command. Its descriptors are, in order: the command's channel; a file of
 // NUL-terminated strings (the folder, the paths to try, the arguments, the environment); the three
-// streams; the terminal, for Foreground; and a ruleset, if it needs a file layer of its own.
+// streams; and a ruleset, if it needs a file layer of its own.
 struct LaunchMessage {
   std::uint32_t paths = 0;
   std::uint32_t arguments = 0;

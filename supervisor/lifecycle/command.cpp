@@ -60,24 +60,25 @@ Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<F
 
   const std::array<Fd, 3> streams = open_streams(fds);
   const SessionKind session = choose_session(caller);
-  // Init waits while a child of its own is between fork and exec, so it cannot park one.
+  // Init waits while a child of its own is between fork and exec, so it can park one only for the
+  // moment that it takes to hand over the terminal.
   direct_ = request_.main && !request_.parked && !sandbox.init().launched_any();
   const bool defaults = !sandbox.policy().no_defaults;
   const bool ungranted = program_.file &&
                          !is_granted(sandbox.layout(), *program_.file, confine::Access::Read) &&
                          may_grant_program(sandbox.layout(), *program_.file);
-  channel_ =
-      Watch(sandbox.loop(),
-            sandbox.init().launch(
-                {.message = {.session = session, .direct = direct_, .parked = request_.parked},
-                 .cwd = cwd_,
-                 .program = program_,
-                 .argv = request_.argv,
-                 .environment = environment,
-                 .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
-                 .terminal = loan_ ? loan_->terminal() : -1,
-                 .grant_streams = defaults,
-                 .grant_program = defaults && request_.grant_program && ungranted}));
+  channel_ = Watch(
+      sandbox.loop(),
+      sandbox.init().launch(
+          {.message = {.session = session, .direct = direct_, .parked = request_.parked || loan_},
+           .cwd = cwd_,
+           .program = program_,
+           .argv = request_.argv,
+           .environment = environment,
+           .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
+
+           .grant_streams = defaults,
+           .grant_program = defaults && request_.grant_program && ungranted}));
   channel_.on_readable([this] { catch_up(); });
 }
 
@@ -127,9 +128,7 @@ std::array<Fd, 3> Command::open_streams(std::vector<Fd>& fds) {
 SessionKind Command::choose_session(pid_t caller) {
   if (pty_) return SessionKind::OwnPty;
   if (request_.foreground) loan_ = TerminalLoan::open(caller, sandbox_.init().pid());
-  if (!loan_) return SessionKind::Fresh;
-  // A parked command gets the terminal when it is started.
-  return !request_.parked && loan_->reserve() ? SessionKind::Foreground : SessionKind::Background;
+  return loan_ ? SessionKind::Callers : SessionKind::Fresh;
 }
 
 std::optional<Clock::time_point> Command::deadline() const {
@@ -194,6 +193,10 @@ void Command::signal_foreground(int signal) {
 void Command::unpark() {
   if (!request_.parked) throw SandboxError("the command has already been started");
   request_.parked = false;
+  let_execute();
+}
+
+void Command::let_execute() {
   if (loan_) loan_->hand_over();
   send_with_fds(channel_.fd(), "!", {});
 }
@@ -253,6 +256,7 @@ void Command::on_report(const Report& report, pid_t sender) {
       pid_ = sender;
       inner_pid_ = report.value;
       if (loan_) loan_->lent_to(pid_);
+      if (loan_ && !request_.parked) let_execute();
       started_ = request_.parked;
       if (started_ && early_grace_) teardown_.begin(*early_grace_);
       for (const int signal : std::exchange(early_signals_, {})) signal_group(signal);

@@ -72,6 +72,7 @@ class Command {
   [[nodiscard]] std::optional<ProcessInfo> find_keeper() const;
   void wake_keeper() const;
   void on_report(const confine::Report& report, pid_t sender);
+  void let_execute();
   void on_executed();
   void on_stopped(int signal);
   void on_ended(bool alone);

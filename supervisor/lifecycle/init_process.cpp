@@ -132,7 +132,6 @@ Fd InitProcess::launch(const LaunchOrder& order) {
   check(setsockopt(channel.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), "ask for credentials");
   const Fd text = pack_strings(order);
   std::vector fds{theirs.get(), text.get(), order.streams[0], order.streams[1], order.streams[2]};
-  if (message.session == SessionKind::Foreground) fds.push_back(order.terminal);
   if (message.own_layer) fds.push_back(ruleset_.fd());
   const Fd& socket = message.own_layer ? separate_layer_ : shared_layer_;
   if (send_with_fds(socket.get(), {reinterpret_cast<const char*>(&message), sizeof message}, fds,

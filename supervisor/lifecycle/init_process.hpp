@@ -21,7 +21,6 @@ struct LaunchOrder {
   const std::vector<std::string>& argv;
   const Environment& environment;
   std::array<int, 3> streams{};
-  int terminal = -1;
   bool grant_streams = false;
   bool grant_program = false;
 };

@@ -101,21 +101,18 @@ void TerminalLoan::set_lent(bool lent) {
     write_all(to_witness_.get(), {reinterpret_cast<const char*>(&state), sizeof state});
 }
 
-bool TerminalLoan::reserve() {
-  termios modes{};
-  if (tcgetpgrp(terminal()) != caller_group_ || tcgetattr(terminal(), &modes) != 0) return false;
-  if (!modes_) modes_ = modes;
-  set_lent(true);
-  return true;
-}
-
 void TerminalLoan::lent_to(pid_t group) {
   holder_ = group;
   if (witness_ != 0) setpgid(witness_, group);
 }
 
 bool TerminalLoan::hand_over() {
-  return holder_ != 0 && reserve() && tcsetpgrp(terminal(), holder_) == 0;
+  termios modes{};
+  if (holder_ == 0 || tcgetpgrp(terminal()) != caller_group_ || tcgetattr(terminal(), &modes) != 0)
+    return false;
+  if (!modes_) modes_ = modes;
+  set_lent(true);
+  return tcsetpgrp(terminal(), holder_) == 0;
 }
 
 bool TerminalLoan::take_back(const Lister& members) {

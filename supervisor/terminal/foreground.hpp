@@ -20,12 +20,9 @@ class TerminalLoan {
   TerminalLoan& operator=(const TerminalLoan&) = delete;
   ~TerminalLoan();
 
-  [[nodiscard]] int terminal() const { return terminal_.get(); }
   [[nodiscard]] pid_t caller_group() const { return caller_group_; }
   [[nodiscard]] pid_t witness() const { return witness_; }
 
-  // If the caller is in the foreground, the terminal counts as lent from now on.
-  bool reserve();
   // The command's group exists.
   void lent_to(pid_t group);
   // Gives the terminal to the group that had it last, if the caller is in the foreground.
@@ -36,6 +33,7 @@ class TerminalLoan {
   void end(const Lister& members, bool clean);
 
  private:
+  [[nodiscard]] int terminal() const { return terminal_.get(); }
   void start_witness(pid_t init, bool relay);
   void set_lent(bool lent);
 
