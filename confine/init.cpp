@@ -15,6 +15,7 @@
 
 #include <array>
 #include <future>
+#include <set>
 #include <thread>
 
 #include "base/error.hpp"
@@ -58,6 +59,7 @@ void end_everything(std::chrono::milliseconds grace) {
 struct Gate {
   std::mutex mutex;
   bool closed = false;
+  std::set<pid_t> keepers;
 
   template <class Start>
   void pass(const Start& start) {
@@ -87,7 +89,7 @@ void run_launcher(const InitPlan& plan, const InitSockets& sockets, Gate& gate) 
     await_input(sockets.separate_layer);
     Launch launch;
     if (!launch.receive(sockets.separate_layer)) return;
-    gate.pass([&] { launch.start_kept(plan.limits); });
+    gate.pass([&] { gate.keepers.insert(launch.start_kept(plan.limits)); });
   }
 } catch (const std::exception& error) {
   give_up(sockets.lifeline, error);
@@ -99,12 +101,17 @@ struct DirectCommand {
   Fd channel;
 };
 
-void reap(DirectCommand& command, int lifeline) {
+void reap(DirectCommand& command, int lifeline, Gate& gate) {
   for (;;) {
     int status = 0;
     const pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED);
     if (pid < 0) write_all(lifeline, {&kInitOk, 1});
     if (pid <= 0) return;
+    gate.pass([&] {
+      // A keeper that the workload has stopped would report nothing.
+      if (WIFSTOPPED(status) && gate.keepers.contains(pid)) kill(pid, SIGCONT);
+      if (!WIFSTOPPED(status)) gate.keepers.erase(pid);
+    });
     if (pid != command.pid) continue;
     report_status(command.channel.get(), status);
     if (!WIFSTOPPED(status)) command.pid = -1;
@@ -117,7 +124,8 @@ void reap(DirectCommand& command, int lifeline) {
   DirectCommand command;
   for (;;) {
     retry([&] { return poll(inputs.data(), inputs.size(), -1); });
-    if (inputs[0].revents != 0 && next_signal(children.get())) reap(command, sockets.lifeline);
+    if (inputs[0].revents != 0 && next_signal(children.get()))
+      reap(command, sockets.lifeline, gate);
     if (inputs[1].revents == 0) continue;
     Launch launch;
     if (!launch.receive(sockets.shared_layer)) {
@@ -126,7 +134,7 @@ void reap(DirectCommand& command, int lifeline) {
       gate.pass([&] { command = {launch.start(plan.limits), launch.take_channel()}; });
       if (command.pid < 0) command.channel.reset();
     } else {
-      gate.pass([&] { launch.start_kept(plan.limits); });
+      gate.pass([&] { gate.keepers.insert(launch.start_kept(plan.limits)); });
     }
   }
 }

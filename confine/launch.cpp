@@ -142,10 +142,11 @@ void Launch::become_keeper(const ProcessLimits& limits) {
   _exit(0);
 }
 
-void Launch::start_kept(const ProcessLimits& limits) {
+pid_t Launch::start_kept(const ProcessLimits& limits) {
   const pid_t pid = fork();
   if (pid == 0) become_keeper(limits);
   if (pid < 0) report_failure(channel(), Step::Fork, errno);
+  return pid;
 }
 
 void report_status(int channel, int status) {

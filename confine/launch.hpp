@@ -26,7 +26,8 @@ class Launch {
   // Starts the command as our child, and returns its pid, or -1.
   pid_t start(const ProcessLimits& limits);
   // Starts it under a keeper: a subreaper for this one command, which reports on it.
-  void start_kept(const ProcessLimits& limits);
+  // Returns the keeper's pid, or -1.
+  pid_t start_kept(const ProcessLimits& limits);
   Fd take_channel() { return std::move(fds_.front()); }
 
  private:

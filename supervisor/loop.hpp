@@ -20,7 +20,7 @@ class Loop {
 
   // Waits for one event and handles it.
   void step();
-  // Callable from any thread.
+  // Runs `callback` in a later step.
   void post(Callback callback);
 
  private:

@@ -58,30 +58,52 @@ bool clear_after(int lock) {
   return !record.empty();
 }
 
+[[noreturn]] void refuse_tmpdir(const std::string& base, int error = errno) {
+  fail(cat("make a temporary folder in ", quote(base), " (TMPDIR names another place)"), error);
+}
+
 bool answers(const RuntimeFolder& folder, std::string_view name) {
   return folder.connect(name) || errno == EAGAIN;
 }
 
 }  // namespace
 
-Registration::Registration(const std::optional<std::string>& name, bool with_tmpdir) {
-  if (name) check_sandbox_name(*name);
+Registration::Registration(const std::optional<std::string>& name, bool with_tmpdir, bool at_once)
+    : name_(name ? *name : "box-" + random_word(8)) {
+  check_sandbox_name(name_);
   folders_ = protocol::runtime_folders(/*create=*/true);
-  do {
-    name_ = name.value_or("box-" + random_word(8));
-  } while (!claim() && !name);
-  if (!lock_) {
+  if (with_tmpdir) {
+    const std::string base = environment("TMPDIR").value_or("/tmp");
+    const auto real = real_path(base);
+    if (!real) refuse_tmpdir(base);
+    tmpdir_ = join_path(*real, cat(kTmpdirPrefix.substr(1), random_word(8)));
+  }
+  if (at_once) establish();
+}
+
+void Registration::establish() {
+  if (lock_) return;
+  if (!claim()) {
     throw SandboxError(cat("a sandbox named ", quote(name_),
                            " is running; choose another name, or `sandlock kill` it"));
   }
   try {
     if (clear_after(lock_.get())) check(ftruncate(lock_.get(), 0), "reset the lock file");
-    if (name) remove_file(folder(), name_, protocol::kSocketSuffix);
-    if (with_tmpdir) make_tmpdir();
+    remove_file(folder(), name_, protocol::kSocketSuffix);
+    if (tmpdir_.empty()) return;
+    lseek(lock_.get(), 0, SEEK_SET);
+    if (!write_all(lock_.get(), cat(kLockFormat, tmpdir_)))
+      fail(cat("write in ", quote(folder().path)));
+    made_tmpdir_ = mkdir(tmpdir_.c_str(), S_IRWXU) == 0;
+    if (!made_tmpdir_) refuse_tmpdir(parent_path(tmpdir_));
   } catch (...) {
     release();
     throw;
   }
+}
+
+void Registration::remove_tmpdir() {
+  if (made_tmpdir_) made_tmpdir_ = !remove_tree(tmpdir_);
 }
 
 bool Registration::claim() {
@@ -101,21 +123,6 @@ bool Registration::claim() {
   return false;
 }
 
-void Registration::make_tmpdir() {
-  const std::string base = environment("TMPDIR").value_or("/tmp");
-  const auto refuse = [&] {
-    fail(cat("make a temporary folder in ", quote(base), " (TMPDIR names another place)"));
-  };
-  const auto real = real_path(base);
-  if (!real) refuse();
-  const std::string path =
-      join_path(real.value_or(""), cat(kTmpdirPrefix.substr(1), random_word(8)));
-  lseek(lock_.get(), 0, SEEK_SET);
-  if (!write_all(lock_.get(), cat(kLockFormat, path))) fail(cat("write in ", quote(folder().path)));
-  if (mkdir(path.c_str(), S_IRWXU) != 0) refuse();
-  tmpdir_ = path;
-}
-
 Fd Registration::listen() const {
   Fd listener = folder().listen(name_);
   if (!listener) fail(cat("make a control socket in ", quote(folder().path)));
@@ -124,7 +131,7 @@ Fd Registration::listen() const {
 
 void Registration::release() {
   if (!lock_) return;
-  if (!tmpdir_.empty()) remove_tree(tmpdir_);
+  remove_tmpdir();
   remove_file(folder(), name_, protocol::kSocketSuffix);
   remove_file(folder(), name_, protocol::kLockSuffix);
   lock_.reset();

@@ -13,8 +13,8 @@ namespace sandlock::supervisor {
 // the private temporary folder, so that whoever comes next can clear up after a crash.
 class Registration {
  public:
-  // Throws if the name is taken.
-  Registration(const std::optional<std::string>& name, bool with_tmpdir);
+  // Chooses the names. Their files are made by `establish`, or here if `at_once`.
+  Registration(const std::optional<std::string>& name, bool with_tmpdir, bool at_once);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration() { release(); }
@@ -22,16 +22,19 @@ class Registration {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::string& tmpdir() const { return tmpdir_; }
   [[nodiscard]] const protocol::RuntimeFolder& folder() const { return folders_.front(); }
+  // Throws if the name is taken.
+  void establish();
   [[nodiscard]] Fd listen() const;
+  void remove_tmpdir();
   void release();
 
  private:
   bool claim();
-  void make_tmpdir();
 
   std::vector<protocol::RuntimeFolder> folders_;
   std::string name_;
   std::string tmpdir_;
+  bool made_tmpdir_ = false;
   Fd lock_;
 };
 

@@ -39,11 +39,7 @@ Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<F
       first_denials_(sandbox.denials().mark()),
       deadline_(sandbox.loop()),
       teardown_(
-          sandbox.loop(), [this] { return members(); },
-          [this] {
-            kill_round(members());
-            wake_keeper();
-          },
+          sandbox.loop(), [this] { return members(); }, [this] { kill_round(members()); },
           [this] {
             if (outcome_) return;
             Outcome outcome = describe();
@@ -135,21 +131,10 @@ std::optional<Clock::time_point> Command::deadline() const {
   return deadline_.pending() ? std::optional(deadline_.expiry()) : std::nullopt;
 }
 
-std::optional<ProcessInfo> Command::find_keeper() const {
-  const auto keeper = empty_ || keeper_ == 0 ? std::nullopt : read_process(keeper_);
-  return keeper && keeper->parent == sandbox_.init().pid() ? keeper : std::nullopt;
-}
-
-// The workload may have stopped it.
-void Command::wake_keeper() const {
-  if (const auto keeper = find_keeper(); keeper && keeper->stopped()) {
-    signal_process(*keeper, SIGCONT);
-  }
-}
-
 ProcessList Command::members() const {
   if (request_.main) return sandbox_.members();
-  return find_keeper() ? descendants(keeper_) : ProcessList{};
+  const auto keeper = empty_ || keeper_ == 0 ? std::nullopt : read_process(keeper_);
+  return keeper && keeper->parent == sandbox_.init().pid() ? descendants(keeper_) : ProcessList{};
 }
 
 void Command::signal_group(int signal) {
@@ -193,6 +178,7 @@ void Command::signal_foreground(int signal) {
 void Command::unpark() {
   if (!request_.parked) throw SandboxError("the command has already been started");
   request_.parked = false;
+  start_clock();
   let_execute();
 }
 
@@ -215,7 +201,7 @@ void Command::terminate(ExitReason cause, std::optional<std::chrono::millisecond
   // A parked command has every signal blocked, and nothing to save.
   const auto time =
       request_.parked ? std::chrono::milliseconds(0) : grace.value_or(sandbox_.grace());
-  if (started_) {
+  if (pid_ != 0 || started_) {
     teardown_.begin(time);
   } else {
     early_grace_ = time;
@@ -258,7 +244,8 @@ void Command::on_report(const Report& report, pid_t sender) {
       if (loan_) loan_->lent_to(pid_);
       if (loan_ && !request_.parked) let_execute();
       started_ = request_.parked;
-      if (started_ && early_grace_) teardown_.begin(*early_grace_);
+      if (!request_.parked) start_clock();
+      if (early_grace_) teardown_.begin(*early_grace_);
       for (const int signal : std::exchange(early_signals_, {})) signal_group(signal);
       break;
     case Report::Kind::Failed:
@@ -281,13 +268,16 @@ void Command::on_report(const Report& report, pid_t sender) {
   }
 }
 
-void Command::on_executed() {
-  started_ = true;
+// Before the exec is reported, since the command may keep its parent from reporting.
+void Command::start_clock() {
   began_ = Clock::now();
-  log("command ", pid_, failure_ ? " failed to start" : " started");
   if (request_.timeout)
     deadline_.start(*request_.timeout, [this] { terminate(ExitReason::Timeout); });
-  if (early_grace_) teardown_.begin(*early_grace_);
+}
+
+void Command::on_executed() {
+  started_ = true;
+  log("command ", pid_, failure_ ? " failed to start" : " started");
 }
 
 void Command::on_stopped(int signal) {

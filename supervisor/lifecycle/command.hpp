@@ -69,10 +69,9 @@ class Command {
  private:
   std::array<Fd, 3> open_streams(std::vector<Fd>& fds);
   confine::SessionKind choose_session(pid_t caller);
-  [[nodiscard]] std::optional<ProcessInfo> find_keeper() const;
-  void wake_keeper() const;
   void on_report(const confine::Report& report, pid_t sender);
   void let_execute();
+  void start_clock();
   void on_executed();
   void on_stopped(int signal);
   void on_ended(bool alone);

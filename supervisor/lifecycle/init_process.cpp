@@ -64,14 +64,11 @@ InitProcess::InitProcess(const Policy& policy, const Enforcement& enforcement, c
     pid_ = fork_into(layout.view);
     if (pid_ == 0) run_init(plan, {theirs[0].get(), theirs[1].get(), theirs[2].get()});
   }
-  try {
-    // In the host's view we add the rules ourselves, while init installs its filter.
-    if (namespaces == 0) add_grants(ruleset_, layout.grants);
-    own_mounts_ = (namespaces & CLONE_NEWNS) != 0;
-  } catch (...) {
-    abandon();
-    throw;
-  }
+  own_mounts_ = (namespaces & CLONE_NEWNS) != 0;
+}
+
+void InitProcess::add_host_grants(const Layout& layout) {
+  if (namespace_flags(layout.view) == 0) add_grants(ruleset_, layout.grants);
 }
 
 Fd InitProcess::await_ready(Loop& loop, Callback on_idle) {

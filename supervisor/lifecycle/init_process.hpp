@@ -43,6 +43,8 @@ class InitProcess {
   [[nodiscard]] int root() const { return root_.get(); }
   [[nodiscard]] bool launched_any() const { return sealed_; }
 
+  // In a view of its own init adds the rules, and this does nothing.
+  void add_host_grants(const Layout& layout);
   // Waits until init is confined, and returns the seccomp listener. Throws init's error. From
   // then on `on_idle` is called whenever init has no children left.
   Fd await_ready(Loop& loop, Callback on_idle);

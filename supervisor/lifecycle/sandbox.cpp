@@ -34,7 +34,8 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
       settings_(std::move(settings)),
       enforcement_(decide_enforcement(policy())),
       jobs_(loop, *this),
-      registration_(settings_.name, needs_host_tmpdir(policy())),
+      registration_(settings_.name, needs_host_tmpdir(policy()),
+                    /*at_once=*/changes_view(policy())),
       layout_(plan_layout(policy(), registration_.tmpdir())),
       project_(policy(), name(), layout_),
       environment_(sandbox_environment(policy(), layout_.tmpdir, layout_.cwd)),
@@ -43,7 +44,6 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
             settings_.host_streams),
       limits_(loop, *this),
       discards_(loop),
-      change_(loop),
       teardown_(
           loop, [this] { return members(); }, [this] { kill_everything(); },
           [this] {
@@ -51,6 +51,9 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
             if (error_.empty()) error_ = describe_survivors(survivors_);
             finish();
           }) {
+  // While init installs its filter.
+  registration_.establish();
+  init_.add_host_grants(layout_);
   raise_descriptor_limit();  // only now, so that commands keep the caller's limit
 }
 
@@ -139,9 +142,10 @@ void Sandbox::log_output(std::string_view data) {
 }
 
 void Sandbox::changed() {
-  if (change_.pending()) return;
+  if (std::exchange(change_posted_, true)) return;
   // Later, so that no command is destroyed inside one of its own calls.
-  change_.start(0s, [this] {
+  loop_.post([this] {
+    change_posted_ = false;
     commands_.remove_if([this](const auto& command) {
       const bool done = command->empty() && command->outcome();
       if (done) paused_.erase(command.get());
@@ -155,6 +159,8 @@ void Sandbox::main_ended(bool alone) {
   const bool idle = (alone && commands_.size() == 1) || teardown_.killing();
   // An end that is under way keeps the grace that it was given.
   if (idle || !ending_) end(ExitReason::Killed, idle ? std::optional(0ms) : std::nullopt);
+  if (alone && commands_.size() == 1 && !changes_view(policy()))
+    registration_.remove_tmpdir();  // as init exits
 }
 
 void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> grace,
@@ -175,7 +181,7 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
   auto time = grace.value_or(this->grace());
   // A command that is parked or still starting has nothing to save, and may not see SIGTERM.
   const auto unstarted = [](const auto& command) {
-    return command->parked() || !command->started();
+    return command->parked() || command->pid() == 0;
   };
   if (time > 0ms && (std::ranges::all_of(commands_, unstarted) || members().empty())) time = 0ms;
   teardown_.begin(time);
@@ -184,14 +190,14 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
 // Init goes last, so that it can still report how each command ended.
 void Sandbox::kill_everything() {
   const bool reporting = init_.pid() > 0 && std::ranges::any_of(commands_, [](const auto& command) {
-                           return command->running() && command->started();
+                           return command->running() && command->pid() != 0;
                          });
   if (init_.pid() > 0 && !reporting) {
     kill(init_.pid(), SIGKILL);          // our own child, not yet reaped
     if (!teardown_.repeating()) return;  // usually nothing else is left
   }
   ProcessList all = reporting ? members() : children_.all(witnesses());
-  // A keeper that the workload has stopped would never report.
+  // Unless no report comes.
   if (reporting && std::ranges::none_of(all, &ProcessInfo::alive) && teardown_.overdue()) {
     all = children_.all(witnesses());
   }

@@ -109,7 +109,7 @@ class Sandbox {
   std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();
 
   Callback on_change_;
-  Timer change_;
+  bool change_posted_ = false;
   Teardown teardown_;
   bool ending_ = false;
   bool succeeded_ = false;

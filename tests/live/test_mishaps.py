@@ -73,3 +73,10 @@ def test_signal_all_delivers_a_catchable_stop(sandlock):
     sandlock("signal", name, "TSTP", "--all").ok()
     assert sandlock("wait", name).returncode == 7
     sandlock("kill", name).ok()
+
+
+def test_a_command_that_stops_its_parent_still_times_out(everywhere):
+    name = everywhere.start("--grace", "50ms")
+    for _ in range(4):
+        script = "while :; do kill -STOP $PPID; done"
+        assert everywhere("exec", name, "-t", "50ms", "-e", script).returncode == 124
