@@ -61,7 +61,8 @@ void add_grant(const Ruleset& ruleset, const Grant& grant) {
   if (!target) fail(cat("grant ", quote(grant.path)));
   std::vector<std::string> except = grant.except;
   if (grant.public_only) {
-    std::ranges::move(find_private_files(grant.path, kIndexPath), std::back_inserter(except));
+    std::ranges::move(find_private_files(grant.path, grant.indexed ? kIndexPath : ""),
+                      std::back_inserter(except));
   }
   if (std::ranges::count(except, grant.path) > 0) return;
   if (!is_folder(target.get())) {

@@ -23,6 +23,7 @@ struct Grant {
   bool optional = false;            // it may be missing
   std::vector<std::string> except;  // paths below a read grant that it leaves out
   bool public_only = false;         // it leaves out whatever others may not read
+  bool indexed = true;              // and may keep an index for that, in /run
 };
 
 // What ordinary programs need.

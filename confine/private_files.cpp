@@ -103,7 +103,7 @@ std::vector<std::string> find_private_files(const std::string& folder,
   Search search(top.get(), read_index(index_path));
   std::string path;
   search.visit(path, info);
-  if (search.learnt) write_index(index_path, search.index);
+  if (search.learnt && !index_path.empty()) write_index(index_path, search.index);
   for (std::string& each : search.found) each = each.empty() ? folder : join_path(folder, each);
   return std::move(search.found);
 }

@@ -1,6 +1,7 @@
 #include "supervisor/lifecycle/command.hpp"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -104,6 +105,11 @@ std::array<Fd, 3> Command::open_streams(std::vector<Fd>& fds) {
     } else if (kind == Stream::Descriptor) {
       stream = next_passed();
       if (root >= 0 && is_null_device(stream.get())) stream = open_null(root);
+      if (struct stat info{};
+          root >= 0 && fstat(stream.get(), &info) == 0 && S_ISDIR(info.st_mode)) {
+        throw PolicyError(
+            "a folder cannot be a stream here: it would lead around the sandbox's view");
+      }
     } else if (kind == Stream::Log && request_.streams.at(at - 1) == Stream::Log) {
       stream = duplicate(streams.at(at - 1).get());  // one pipe keeps the two in order
     } else if (Pipe pipe = make_pipe(); kind == Stream::Feed) {

@@ -75,6 +75,7 @@ Scene::Scene(const Policy& policy) {
   for (Grant& grant : confine::default_grants()) {
     const Place place = map.resolve(grant.path);
     grant.path = place.path;
+    grant.indexed = !policy.chroot;  // /run is then the user's folder
     if (place.exists()) grants.push_back(std::move(grant));
   }
 }

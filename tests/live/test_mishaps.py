@@ -6,7 +6,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from support import process_stat, read_line, wait_for, wait_gone
+from support import has_user_namespaces, process_stat, read_line, require, wait_for, wait_gone
 from support.control import frame, socket_path
 
 
@@ -80,3 +80,16 @@ def test_a_command_that_stops_its_parent_still_times_out(everywhere):
     for _ in range(4):
         script = "while :; do kill -STOP $PPID; done"
         assert everywhere("exec", name, "-t", "50ms", "-e", script).returncode == 124
+
+
+def test_a_folder_is_no_stream_for_a_sandbox_with_a_view(sandlock, work):
+    require(has_user_namespaces(), "user namespaces")
+    (work / "secret").write_text("token")
+    folder = os.open(work, os.O_RDONLY)
+    try:
+        peek = ["--", "cat", "/dev/stdin/secret"]
+        hidden = sandlock.popen("run", "-w", ".", "--fs-deny", "secret", *peek, stdin=folder)
+        assert hidden.communicate(timeout=30)[0] == b"" and hidden.returncode == 125
+        assert sandlock.popen("run", "-w", ".", *peek, stdin=folder).communicate()[0] == b"token"
+    finally:
+        os.close(folder)

@@ -130,6 +130,12 @@ def test_chroot(sandlock, root, outside, flags):
     assert (root / "data/file").read_text() == "x\n"
 
 
+def test_sandlock_writes_nothing_in_a_chroot(sandlock, root):
+    (root / "run").mkdir()
+    sandlock.sh("true", "--chroot", root, "--fs-mount", "/etc:/etc:ro").ok()
+    assert list((root / "run").iterdir()) == []
+
+
 def test_in_a_chroot_grants_and_programs_are_its_own(sandlock, root, outside):
     (root / "data/out").symlink_to(outside)
     sandlock.sh("true", "--chroot", root, "-r", "/data/out").refused("inside --chroot")
