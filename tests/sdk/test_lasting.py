@@ -51,6 +51,13 @@ def test_a_timeout_or_kill_ends_one_command_only(work):
         assert not alive(daemon) and bystander.is_running
 
 
+def test_a_command_that_stops_its_parent_still_times_out():
+    with Sandbox(grace=0.01) as sandbox:
+        for _ in range(20):  # the stop races with the report of the exec
+            result = sandbox.run(sh("kill -STOP $PPID; sleep 600"), timeout=0.03)
+            assert result.reason is ExitReason.TIMEOUT
+
+
 def test_an_option_changed_inside_with_is_refused(outside):
     sandbox = Sandbox(fs_readable=[outside])
     with sandbox:
