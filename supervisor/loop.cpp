@@ -1,5 +1,7 @@
 #include "supervisor/loop.hpp"
 
+#include <poll.h>
+
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -46,13 +48,20 @@ struct Watch::State : std::enable_shared_from_this<State> {
 
   explicit State(asio::io_context& context) : descriptor(context) {}
 
+  // Asio recycles its record of a closed descriptor, along with an event that was still queued.
+  bool holds(const Side& side) {
+    pollfd state{descriptor.native_handle(),
+                 side.event == Descriptor::wait_read ? short{POLLIN} : short{POLLOUT}, 0};
+    return poll(&state, 1, 0) != 0;
+  }
+
   void arm(Side& side) {
     if (side.waiting || !side.callback || !descriptor.is_open()) return;
     side.waiting = true;
     descriptor.async_wait(side.event, [self = shared_from_this(), &side](const auto& error) {
       side.waiting = false;
       if (error || !self->descriptor.is_open()) return;
-      if (const Callback callback = side.callback) callback();
+      if (const Callback callback = side.callback; callback && self->holds(side)) callback();
       self->arm(side);
     });
   }

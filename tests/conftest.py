@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ pytest.register_assert_rewrite("support")
 
 from support import PATIENCE, SANITIZED, Sandlock, Shell, Terminal  # noqa: E402
 from support.host import private_environment  # noqa: E402
-from support.processes import Orphanage  # noqa: E402
+from support.processes import Orphanage, stop_ignoring_signals  # noqa: E402
 from support.servers import Server  # noqa: E402
 
 # Fixed now, since each test changes TMPDIR.
@@ -21,10 +20,7 @@ SCRATCH = tempfile.gettempdir()
 
 
 def pytest_configure():
-    # A background job starts with these ignored. A handler, unlike that, does not survive exec.
-    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, lambda *_: None)
+    stop_ignoring_signals()
     os.umask(0o022)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from support import SANDLOCK, SANITIZED, Sandlock
 from support.host import private_environment
-from support.processes import Orphanage
+from support.processes import Orphanage, stop_ignoring_signals
 
 from . import crashes, crowd
 
@@ -26,7 +26,7 @@ def check_crowd(size: int, timed: bool) -> None:
 
 def check_fast_exits(count: int) -> None:
     command = [SANDLOCK, "exec", Sandlock().start(), "--tty", "--", "echo", "done"]
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(8) as pool:
         outputs = set(pool.map(lambda _: subprocess.check_output(command, input=b""), range(count)))
     assert outputs == {b"done\r\n"}, outputs
 
@@ -50,6 +50,7 @@ def main() -> None:
     parser.add_argument("--short", action="store_true", help="a twentieth of the full round")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
     options = parser.parse_args()
+    stop_ignoring_signals()
     runs, size, exits = (count // (20 if options.short else 1) for count in (10_000, 1000, 5000))
     stage(f"{runs} killed runs, seed {options.seed}", lambda: crashes.run(runs, options.seed))
     stage(f"{size} sandboxes at once", lambda: check_crowd(size, timed=not options.short))

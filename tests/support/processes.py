@@ -111,3 +111,10 @@ def wakeups(pid: int) -> int:
     """How often the process's threads have gone to sleep."""
     tasks = os.listdir(f"/proc/{pid}/task")
     return sum(proc_number(pid, f"task/{task}/status", "voluntary_ctxt_switches") for task in tasks)
+
+
+def stop_ignoring_signals() -> None:
+    """A background job starts with these ignored. A handler, unlike that, does not survive exec."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
