@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <concepts>
+#include <ctime>
 #include <optional>
 #include <span>
 #include <string>
@@ -47,6 +48,8 @@ std::vector<std::string_view> words(std::string_view text);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
+// RFC 3339, to the second.
+std::string utc_text(std::time_t seconds);
 
 bool is_utf8(std::string_view text);
 // Makes untrusted text harmless on a terminal: controls, direction overrides and broken UTF-8

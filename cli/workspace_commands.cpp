@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
@@ -27,13 +25,6 @@ std::string parse_workspace(Parser& parser, const Arguments& arguments) {
   parser.positional("NAME", "The kept workspace", name);
   parser.parse(arguments);
   return name;
-}
-
-std::string utc_text(std::time_t seconds) {
-  std::tm parts{};
-  std::array<char, 32> text{};
-  if (gmtime_r(&seconds, &parts) != nullptr) strftime(text.data(), text.size(), "%FT%TZ", &parts);
-  return text.data();
 }
 
 // A change under review must not be able to hide itself, even with a carriage return.
@@ -92,12 +83,11 @@ int commit_command(const Arguments& arguments) {
   Parser parser("commit", "Apply a kept workspace to its folder, or finish an interrupted commit.");
   bool force = false;
   parser.flag("--force", "Overwrite what was also changed outside", force);
-  const std::string name = parse_workspace(parser, arguments);
-  Workspace kept = Workspace::open(name);
+  Workspace kept = Workspace::open(parse_workspace(parser, arguments));
   try {
     kept.commit(force);
   } catch (const Error& error) {
-    throw SandboxError(cat(error.what(), "; ", workspace::advice(name)));
+    throw SandboxError(cat(error.what(), "; ", kept.advice()));
   }
   if (!kept.plan().withheld.empty()) complain(describe_withheld(kept.plan()));
   return 0;
@@ -105,7 +95,10 @@ int commit_command(const Arguments& arguments) {
 
 int discard_command(const Arguments& arguments) {
   Parser parser("discard", "Delete a kept workspace, leaving its folder as it is.");
-  Workspace::discard(parse_workspace(parser, arguments));
+  bool force = false;
+  parser.flag("--force", "Even if an interrupted commit has applied part of it", force);
+  const std::string name = parse_workspace(parser, arguments);
+  Workspace::discard(name, force);
   return 0;
 }
 

@@ -74,7 +74,8 @@ Outcome run_sandbox(RunOrder order) {
   sweep_crashed(sandbox.registration().folder());
   server.serve();
   if (sandbox.project().kept()) {
-    order.warn(cat("the workspace is kept as ", quote(sandbox.name()), "; see `sandlock diff`"));
+    order.warn(cat("the workspace is kept as ", quote(sandbox.name()), "; see `sandlock diff ",
+                   sandbox.name(), '`'));
   }
   return sandbox.outcome().value_or(Outcome{});
 }

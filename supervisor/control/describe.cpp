@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "base/path.hpp"
+#include "base/text.hpp"
 #include "policy/options.hpp"
 #include "protocol/messages.hpp"
 #include "supervisor/terminal/input_wait.hpp"
@@ -14,14 +14,6 @@ namespace sandlock::supervisor {
 namespace {
 
 using protocol::Json;
-
-std::string utc_text(std::chrono::system_clock::time_point time) {
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &parts));
-  return text.data();
-}
 
 const char* state_of(const Sandbox& sandbox) {
   if (sandbox.ending()) return "ending";
@@ -63,7 +55,7 @@ Json summarise(const Sandbox& sandbox) {
           {"state", state_of(sandbox)},
           {"command",
            main != nullptr ? protocol::write_byte_list(main->request().argv) : Json::array()},
-          {"started_at", utc_text(sandbox.started_at())},
+          {"started_at", utc_text(std::chrono::system_clock::to_time_t(sandbox.started_at()))},
           {"tty", main != nullptr && main->request().tty},
           {"processes", live_members(sandbox).size()}};
 }

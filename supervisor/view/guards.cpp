@@ -97,6 +97,7 @@ void Guards::add(std::string_view flag, const std::string& pattern, std::set<std
 bool Guards::take(std::string_view flag, const Matches& matches, const PathMap& map,
                   std::set<std::string>& into) {
   patterns_.insert(matches.pattern);
+  patterns_.insert(matches.detours.begin(), matches.detours.end());
   bool found = false;
   for (const Place& place : matches.places) {
     const std::string host = map.host(place.path);
@@ -178,6 +179,11 @@ bool Guards::is_outermost(const std::set<std::string>& all, const std::string& h
 
 void Guards::apply(bool mounting) {
   narrow_grants();
+  // A mount shows part of a protected folder even where the folder itself is out of reach.
+  for (const auto& [inside, source] : scene_.map.shown()) {
+    if (covers(protected_, source)) protected_.insert(source);
+  }
+  std::erase_if(protected_, [&](const std::string& host) { return !scene_.is_granted(host); });
   confine::View& view = scene_.view;
   const auto is_writable = [&](const std::string& host) { return scene_.is_writable(host); };
   for (const std::string& host : passed_) {

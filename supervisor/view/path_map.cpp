@@ -35,12 +35,28 @@ std::optional<std::string> plain_name(std::string_view part) {
   return name;
 }
 
+std::string with_parts(std::string path, Parts parts) {
+  for (const std::string_view part : parts) path = join_path(path, part);
+  return path;
+}
+
+Place descend(const PathMap& map, const Place& at, const std::string& name, Parts rest,
+              Matches& matches) {
+  Place next = map.resolve(name, at);
+  const size_t known = matches.detours.size();
+  for (size_t step = at.trail.size(); step < next.trail.size(); ++step) {
+    if (read_link(map.host(next.trail[step]))) matches.detours.push_back(next.trail[step]);
+  }
+  if (matches.detours.size() > known) matches.detours.push_back(with_parts(next.path, rest));
+  return next;
+}
+
 void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) {
   if (at.kind == Kind::Closed || (parts.empty() && at.exists())) matches.places.push_back(at);
   if (parts.empty() || at.kind != Kind::Folder) return;
   const Parts rest = parts.subspan(1);
   if (const auto name = plain_name(parts.front())) {
-    expand(map, map.resolve(*name, at), rest, matches);
+    expand(map, descend(map, at, *name, rest, matches), rest, matches);
     return;
   }
   const bool any_depth = parts.front() == "**";
@@ -71,7 +87,8 @@ void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) 
   }
   listing.reset();
   for (const std::string& name : names) {
-    expand(map, map.resolve(name, at), any_depth ? parts : rest, matches);
+    const Parts left = any_depth ? parts : rest;
+    expand(map, descend(map, at, name, left, matches), left, matches);
   }
 }
 
@@ -149,10 +166,9 @@ Matches PathMap::glob(std::string_view pattern, std::string_view folder) const {
   for (; !parts.empty(); parts = parts.subspan(1)) {
     const auto name = plain_name(parts.front());
     if (!name) break;
-    matches.base = resolve(*name, std::move(matches.base));
+    matches.base = descend(*this, matches.base, *name, parts.subspan(1), matches);
   }
-  matches.pattern = matches.base.path;
-  for (const std::string_view part : parts) matches.pattern = join_path(matches.pattern, part);
+  matches.pattern = with_parts(matches.base.path, parts);
   expand(*this, matches.base, parts, matches);
   return matches;
 }

@@ -28,6 +28,8 @@ struct Matches {
   std::string pattern;  // absolute, with its leading plain names resolved
   Place base;           // where those names lead
   std::vector<Place> places;
+  // Each link that was followed, and the rest of the pattern from where it led.
+  std::vector<std::string> detours;
   size_t folders_walked = 0;  // for `**`
 };
 

@@ -9,6 +9,36 @@
 #include "base/text.hpp"
 
 namespace sandlock::supervisor {
+namespace {
+
+struct Reach {
+  bool covers = false;
+  bool passes = false;
+};
+
+Reach follow(std::string_view pattern, std::string_view path) {
+  std::vector<std::string_view> names = split(path, '/');
+  std::erase(names, "");
+  // Whether the pattern so far can match exactly the first n names.
+  std::vector<char> reached(names.size() + 1);
+  reached.front() = 1;
+  bool passes = false;
+  for (const std::string_view part : split(pattern, '/')) {
+    if (part.empty()) continue;
+    if (part == "**") {
+      std::fill(std::ranges::find(reached, 1), reached.end(), 1);
+      continue;
+    }
+    for (size_t n = names.size(); n > 0; --n) {
+      reached[n] = static_cast<char>(reached[n - 1] != 0 && name_matches(part, names[n - 1]));
+    }
+    reached.front() = 0;
+    passes = passes || reached.back() != 0;
+  }
+  return {std::ranges::find(reached, 1) != reached.end(), passes};
+}
+
+}  // namespace
 
 bool has_wildcard(std::string_view pattern) {
   return pattern.find_first_of("*?[\\") != std::string_view::npos;
@@ -20,23 +50,11 @@ bool name_matches(std::string_view pattern, std::string_view name) {
 }
 
 bool pattern_covers(std::string_view pattern, std::string_view path) {
-  std::vector<std::string_view> names = split(path, '/');
-  std::erase(names, "");
-  // Whether the pattern so far can match exactly the first n names.
-  std::vector<char> reached(names.size() + 1);
-  reached.front() = 1;
-  for (const std::string_view part : split(pattern, '/')) {
-    if (part.empty()) continue;
-    if (part == "**") {
-      std::fill(std::ranges::find(reached, 1), reached.end(), 1);
-      continue;
-    }
-    for (size_t n = names.size(); n > 0; --n) {
-      reached[n] = static_cast<char>(reached[n - 1] != 0 && name_matches(part, names[n - 1]));
-    }
-    reached.front() = 0;
-  }
-  return std::ranges::find(reached, 1) != reached.end();
+  return follow(pattern, path).covers;
+}
+
+bool pattern_passes(std::string_view pattern, std::string_view path) {
+  return follow(pattern, path).passes;
 }
 
 }  // namespace sandlock::supervisor

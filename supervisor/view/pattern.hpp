@@ -11,5 +11,7 @@ bool has_wildcard(std::string_view pattern);
 bool name_matches(std::string_view pattern, std::string_view name);
 // Whether the pattern matches `path` or a folder above it.
 bool pattern_covers(std::string_view pattern, std::string_view path);
+// Whether a match may lie at or below `path`, with a part other than `**` matching its last name.
+bool pattern_passes(std::string_view pattern, std::string_view path);
 
 }  // namespace sandlock::supervisor

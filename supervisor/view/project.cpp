@@ -6,6 +6,7 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "supervisor/lifecycle/status.hpp"
 #include "supervisor/view/guards.hpp"
 #include "supervisor/view/probe.hpp"
 #include "supervisor/workspace/workspace.hpp"
@@ -15,8 +16,6 @@ namespace {
 
 using confine::Access;
 using workspace::Workspace;
-
-constexpr int kStatusFailure = 125;
 
 // The first option that needs a namespace whatever is granted; null if there is none.
 const char* namespace_option(const Policy& policy) {
@@ -160,7 +159,7 @@ void Project::settle(Outcome& outcome) {
     if (action == BranchAction::Abort) {
       layer->discard();
     } else {
-      add_note(outcome, workspace::advice(name_));
+      add_note(outcome, layer->advice());
     }
   }
 }

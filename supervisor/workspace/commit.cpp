@@ -46,7 +46,9 @@ bool copy_bytes(int from, int to, off_t size) {
 
 bool copy_entry(const Entry& from, int folder, const std::string& name) {
   if (S_ISLNK(from.node.mode)) return symlinkat(from.content().c_str(), folder, name.c_str()) == 0;
-  if (!S_ISREG(from.node.mode)) return mknodat(folder, name.c_str(), from.node.mode, 0) == 0;
+  if (!S_ISREG(from.node.mode)) {
+    return mknodat(folder, name.c_str(), from.node.mode, from.device()) == 0;
+  }
   const Loan loan(from.handle.get(), S_IRUSR);
   const Fd source = open_path(fd_link(from.handle.get()), O_RDONLY);
   if (!source) return false;
@@ -105,6 +107,15 @@ class Commit {
     return source;
   }
 
+  // A folder's ctime moves with its entries too, so its mode and attributes are compared.
+  bool is_safe_folder(const Step& step, const Entry& present) {
+    const auto has = [&](mode_t mode, const std::vector<std::string>& attributes) {
+      return present.node.mode == mode && list_attributes(present) == attributes;
+    };
+    return (!step.contested && step.before && has(step.before->mode, step.attributes)) ||
+           has(step.after->mode, list_attributes(require(upper_, step.path)));
+  }
+
   // Whether the folder's entry is what the plan found, or what the plan would leave.
   bool is_safe(const Step& step, const std::optional<Entry>& present) {
     if (!present) {
@@ -112,8 +123,7 @@ class Commit {
       return step.before ? resuming_ && step.removes() : !step.contested;
     }
     if (step.after && step.after->is_folder() && present->node.is_folder()) {
-      return !step.changed || resuming_ || present->node.mode == step.after->mode ||
-             (!step.contested && step.before && present->node.mode == step.before->mode);
+      return !step.changed || resuming_ || is_safe_folder(step, *present);
     }
     if (!step.contested && is_unchanged(step.before, present->node)) return true;
     if (!step.after || !same_content(source_of(step), *present)) return false;
@@ -241,6 +251,11 @@ class Commit {
 
 void apply_plan(const Record& record, const Plan& plan, bool resuming,
                 const std::function<void()>& on_first_change) {
+  if (!plan.stranded.empty()) {
+    throw SandboxError(
+        cat("conflict: moved to a denied or protected path, which is never written: ",
+            name_some(plan.stranded)));
+  }
   const auto matters = [&](const Step& step) {
     return step.changed || (step.before && step.after && step.before->mtime != step.after->mtime &&
                             step.before->ctime < record.started);
@@ -249,7 +264,7 @@ void apply_plan(const Record& record, const Plan& plan, bool resuming,
 }
 
 void remove_staging(const Record& record) {
-  remove_tree(join_path(record.folder, staging_name(record)));
+  if (const Fd root = open_root(record.folder)) remove_tree(staging_name(record), root.get());
 }
 
 }  // namespace sandlock::supervisor::workspace

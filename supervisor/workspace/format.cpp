@@ -86,21 +86,28 @@ Record decode_record(std::string_view text) {
 std::string encode_plan(const Plan& plan) {
   Json steps = Json::array();
   for (const Step& step : plan.steps) {
-    steps.push_back(Json::array({write_bytes(step.path), write_node(step.before),
-                                 write_node(step.after), step.changed, step.contested}));
+    steps.push_back(
+        Json::array({write_bytes(step.path), write_node(step.before), write_node(step.after),
+                     step.changed, step.contested, write_byte_list(step.attributes)}));
   }
   return Json{{"version", kVersion},
               {"steps", std::move(steps)},
-              {"withheld", write_byte_list(plan.withheld)}}
+              {"withheld", write_byte_list(plan.withheld)},
+              {"stranded", write_byte_list(plan.stranded)}}
       .dump();
 }
 
 Plan decode_plan(std::string_view text) {
   return decode(text, [](const Json& json) {
-    Plan plan{.withheld = read_byte_list(json.at("withheld"))};
+    Plan plan{.withheld = read_byte_list(json.at("withheld")),
+              .stranded = read_byte_list(json.at("stranded"))};
     for (const Json& item : json.at("steps")) {
-      Step step{read_bytes(item.at(0)), read_node(item.at(1)), read_node(item.at(2)), item.at(3),
-                item.at(4)};
+      Step step{read_bytes(item.at(0)),
+                read_node(item.at(1)),
+                read_node(item.at(2)),
+                item.at(3),
+                item.at(4),
+                read_byte_list(item.at(5))};
       if (!stays_inside(step.path) || (!step.before && !step.after)) throw_damaged();
       plan.steps.push_back(std::move(step));
     }

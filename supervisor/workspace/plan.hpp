@@ -29,8 +29,9 @@ struct Step {
   std::string path;
   std::optional<Node> before;
   std::optional<Node> after;
-  bool changed = true;     // false for a folder that is only on the way to a change
-  bool contested = false;  // it was also changed outside, during the run
+  bool changed = true;                  // false for a folder that is only on the way to a change
+  bool contested = false;               // it was also changed outside, during the run
+  std::vector<std::string> attributes;  // `before`'s, as NAME=VALUE, if it is a folder that changes
 
   // Whether `before` has to go first, since a rename cannot replace it.
   [[nodiscard]] bool removes() const {
@@ -41,11 +42,14 @@ struct Step {
 struct Plan {
   std::vector<Step> steps;            // each folder comes before what it holds
   std::vector<std::string> withheld;  // denied or protected paths that the workload wrote
+  std::vector<std::string> stranded;  // files that it moved to those, which a commit would lose
 
   [[nodiscard]] std::vector<Change> changes() const;
 };
 
 // Reads the layer, and of the folder only the paths that the layer names or deletes.
 Plan scan_layer(const Record& record);
+// The changes of `plan`, made to win over whatever the folder holds at those paths now.
+Plan overrule_conflicts(const Record& record, const Plan& plan);
 
 }  // namespace sandlock::supervisor::workspace

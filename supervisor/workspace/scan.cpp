@@ -31,6 +31,10 @@ class Scan {
       if (step.after && orphans_.contains(step.path) && !displaced_.contains(step.after->mtime)) {
         step.contested = true;
       }
+      if (step.before && !step.before->is_folder() &&
+          withheld_files_.contains({step.before->mtime, step.before->size})) {
+        plan_.stranded.push_back(step.path);
+      }
     }
     return std::move(plan_);
   }
@@ -52,7 +56,7 @@ class Scan {
       const std::string full = join_path(alias, path);
       for (const std::string& guard : record_.guards) {
         // A link on the way to a guarded path would let the workload choose what lies there.
-        if (pattern_covers(guard, full) || (is_link && is_within(guard, full))) return true;
+        if (pattern_covers(guard, full) || (is_link && pattern_passes(guard, full))) return true;
       }
     }
     return false;
@@ -73,8 +77,7 @@ class Scan {
   std::optional<Step> compare(const std::string& path, Context& context) {
     std::optional<Entry> ours = upper_.find(path);
     const std::optional<Entry> theirs = lower_.find(path);
-    // A workload can make no device, so this is a whiteout.
-    if (ours && S_ISCHR(ours->node.mode)) ours.reset();
+    if (ours && S_ISCHR(ours->node.mode) && ours->device() == 0) ours.reset();  // a whiteout
     if (!ours && !theirs) return std::nullopt;
 
     Step step{path};
@@ -82,6 +85,7 @@ class Scan {
     if (theirs) step.before = theirs->node;
     if (ours && theirs && ours->node.is_folder() && theirs->node.is_folder()) {
       step.changed = !same_access(*ours, *theirs);
+      if (step.changed) step.attributes = list_attributes(*theirs);
     } else if (ours && theirs && is_untouched(*ours, *theirs)) {
       return std::nullopt;
     }
@@ -100,12 +104,24 @@ class Scan {
     return step;
   }
 
+  void note_withheld(const std::string& path, const Node& node) {
+    if (!node.is_folder()) {
+      if (node.size > 0) withheld_files_.emplace(node.mtime, node.size);
+      return;
+    }
+    for (const std::string& name : upper_.names(path)) {
+      const std::string child = child_path(path, name);
+      if (const auto entry = upper_.find(child)) note_withheld(child, entry->node);
+    }
+  }
+
   // False if the path stays in the folder because of a guard.
   bool visit(const std::string& path, Context context) {
     const std::optional<Step> step = compare(path, context);
     if (!step) return true;
     if (path != "." && is_guarded(path, step->after && S_ISLNK(step->after->mode))) {
       plan_.withheld.push_back(path);
+      if (step->after) note_withheld(path, *step->after);
       return !step->before;
     }
     const auto position = std::ssize(plan_.steps);
@@ -131,6 +147,7 @@ class Scan {
   Plan plan_;
   std::set<std::string> orphans_;  // copied up from a folder that has changed and lacks them
   std::set<Time> displaced_;       // the mtimes of the files that the plan deletes or replaces
+  std::set<std::pair<Time, std::int64_t>> withheld_files_;  // mtime and size, which a move keeps
 };
 
 }  // namespace
@@ -146,6 +163,27 @@ std::vector<Change> Plan::changes() const {
 
 Plan scan_layer(const Record& record) {
   return Scan(record).run();
+}
+
+Plan overrule_conflicts(const Record& record, const Plan& plan) {
+  std::map<std::string_view, bool> changed;
+  for (const Step& step : plan.steps) changed.emplace(step.path, step.changed);
+  Plan fresh = scan_layer(record);
+  Plan forced{.withheld = std::move(fresh.withheld)};
+  std::set<std::string> removed;
+  for (Step& step : fresh.steps) {
+    // Any other difference is work done outside since, which was never named as a conflict.
+    const auto known = changed.find(step.path);
+    if (known == changed.end() && !removed.contains(parent_path(step.path))) continue;
+    if (step.removes()) {
+      removed.insert(step.path);
+    } else if (known != changed.end() && step.before && step.before->is_folder()) {
+      step.changed = step.changed && known->second;
+    }
+    step.contested = false;
+    forced.steps.push_back(std::move(step));
+  }
+  return forced;
 }
 
 }  // namespace sandlock::supervisor::workspace

@@ -1,6 +1,7 @@
 #include "supervisor/workspace/tree.hpp"
 
 #include <linux/limits.h>
+#include <linux/openat2.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -58,6 +59,16 @@ std::string Entry::content() const {
   return *text;
 }
 
+dev_t Entry::device() const {
+  struct stat info{};
+  check(fstat(handle.get(), &info), "examine a file");
+  return info.st_rdev;
+}
+
+Fd open_root(const std::string& path) {
+  return open_resolved(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
 Loan::Loan(int handle, mode_t rights) {
   struct stat info{};
   if (fstat(handle, &info) != 0 || (info.st_mode & rights) == rights) return;
@@ -72,8 +83,10 @@ Loan::~Loan() {
   if (handle_ >= 0) chmod(fd_link(handle_).c_str(), mode_);
 }
 
-Tree::Tree(const std::string& root, mode_t rights)
-    : root_(open_path(root, O_PATH | O_DIRECTORY | O_NOFOLLOW)), rights_(rights) {
+Tree::Tree(const std::string& root, mode_t rights) : root_(open_root(root)), rights_(rights) {
+  if (!root_ && errno == ELOOP) {
+    throw SandboxError(cat("a link now lies on the way to ", quote(root), "; put the folder back"));
+  }
   if (!root_) fail(cat("open ", quote(root)));
 }
 
@@ -177,6 +190,12 @@ std::map<std::string, std::string> read_attributes(const Entry& entry) {
     if (size >= 0) attributes[name].assign(value.data(), size);
   }
   return attributes;
+}
+
+std::vector<std::string> list_attributes(const Entry& entry) {
+  std::vector<std::string> list;
+  for (const auto& [name, value] : read_attributes(entry)) list.push_back(cat(name, '=', value));
+  return list;
 }
 
 bool has_overlay_mark(const Entry& entry, const char* mark) {

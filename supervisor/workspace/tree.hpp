@@ -40,9 +40,12 @@ struct Entry {
 
   // The bytes of a file or the target of a link. Throws.
   [[nodiscard]] std::string content() const;
+  [[nodiscard]] dev_t device() const;
 };
 
 Entry make_entry(Fd handle);
+// An O_PATH handle on a folder whose path has no link. Empty, with errno set, on failure.
+Fd open_root(const std::string& path);
 
 // Gives the owner the rights that it lacks on an entry, for as long as this object lives.
 class Loan {
@@ -101,6 +104,7 @@ bool same_content(const Entry& ours, const Entry& theirs);
 
 // The extended attributes that a workload can set: user.* and ACLs, without overlayfs's own.
 std::map<std::string, std::string> read_attributes(const Entry& entry);
+std::vector<std::string> list_attributes(const Entry& entry);
 bool has_overlay_mark(const Entry& entry, const char* mark);
 void remove_overlay_marks(const Entry& entry);
 

@@ -162,7 +162,7 @@ void Workspace::make_layer(const std::optional<std::string>& storage) {
     throw PolicyError(cat("--fs-storage must lie outside ", quote(record_.folder)));
   }
   record_.started = stamp_start(lock_.get());
-  Fd folder = open_path(record_.folder, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+  Fd folder = open_root(record_.folder);
   if (!folder) fail(cat("open ", quote(record_.folder)));
   const Entry lower = make_entry(std::move(folder));
   record_.folder_inode = lower.node.inode;
@@ -223,8 +223,9 @@ Workspace Workspace::open(const std::string& name) {
   return found;
 }
 
-void Workspace::discard(const std::string& name) {
+void Workspace::discard(const std::string& name, bool force) {
   Workspace found = find(name);
+  if (!force && exists(kJournal, found.lock_.get())) throw SandboxError(found.advice());
   found.record_ = try_record(join_path(found.path_, kKept)).value_or(Record{});
   found.discard();
   if (exists(found.path_)) fail(cat("remove all of workspace ", quote(name)));
@@ -282,9 +283,8 @@ void Workspace::commit(bool force) {
   const bool resuming = exists(kJournal, folder);
   if (force) {
     remove_staging(record_);
-    record_.folder_inode = make_entry(open_path(record_.folder, O_PATH)).node.inode;
-    plan_ = scan_layer(record_);
-    for (Step& step : plan_->steps) step.contested = false;
+    plan_ = overrule_conflicts(record_, plan());
+    record_.folder_inode = make_entry(open_root(record_.folder)).node.inode;
     store_file(folder, resuming ? kJournal : kPlan, encode_plan(*plan_));
   }
   seal();
@@ -305,7 +305,13 @@ void Workspace::discard() {
   remove_tree(path_);
 }
 
-std::string advice(const std::string& name) {
+std::string Workspace::advice() const {
+  const std::string name = base_name(path_);
+  if (exists(kJournal, lock_.get())) {
+    return cat("the workspace is partly applied: `sandlock commit ", name,
+               "` finishes it (with --force to win conflicts), and `sandlock discard --force ",
+               name, "` loses the rest");
+  }
   return cat("the workspace is kept: see `sandlock diff ", name, "`, then run `sandlock commit ",
              name, "` (with --force to win conflicts) or `sandlock discard ", name, "`");
 }

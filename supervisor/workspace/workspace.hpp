@@ -24,8 +24,8 @@ class Workspace {
   static Workspace create(const std::string& name, Record record,
                           const std::optional<std::string>& storage);
   static Workspace open(const std::string& name);
-  // Works on a damaged workspace too.
-  static void discard(const std::string& name);
+  // Works on a damaged workspace too, but without `force` not on one that is partly applied.
+  static void discard(const std::string& name, bool force);
   static std::vector<Summary> list();
   static void sweep();
   // The real paths of the folders that may hold the user's workspaces.
@@ -42,6 +42,8 @@ class Workspace {
   // Removes the workspace on success. With `force`, the workspace's side wins each conflict.
   void commit(bool force = false);
   void discard();
+  // What to do after a commit has stopped.
+  [[nodiscard]] std::string advice() const;
 
  private:
   Workspace(std::string path, Fd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
@@ -54,8 +56,6 @@ class Workspace {
   std::optional<Plan> plan_;
 };
 
-// What to do about a workspace whose commit has stopped.
-std::string advice(const std::string& name);
 std::string describe_withheld(const Plan& plan);
 
 }  // namespace sandlock::supervisor::workspace

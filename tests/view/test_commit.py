@@ -64,6 +64,17 @@ def test_a_killed_commit_can_be_finished(sandlock, work, elsewhere, call, copied
     assert stored() == []
 
 
+def test_a_partly_applied_workspace_is_not_discarded_unasked(sandlock, work):
+    populate(work, {"a": "1", "b": "2"})
+    keep(sandlock, work, "mv a c; mv b d")
+    trace = [tool("strace"), "-o", "/dev/null", "-e", "inject=/^renameat:signal=KILL:when=2"]
+    assert sandlock.under(*trace)("commit", "draft").returncode == -9
+    assert not (work / "a").exists() and not (work / "c").exists()
+    sandlock("discard", "draft").refused("partly applied", "sandlock commit draft")
+    sandlock("discard", "--force", "draft").ok()
+    assert stored() == []
+
+
 CONFLICTS = {
     "both edit": ("echo ours > a", "echo theirs > a", "a"),
     "same size and time": ("echo ours > a", "cp -p a t; echo 9 > a; touch -r t a; rm t", "a"),
@@ -162,6 +173,64 @@ def test_force_does_not_delete_a_guarded_path(sandlock, work):
     populate(work, {"app/.env": "secret"})
     sandlock("commit", "--force", "draft").ok()
     assert texts(work) == {"app/.env": "secret"}
+
+
+@pytest.mark.parametrize(
+    ("before", "rule", "script"),
+    [
+        ("mkdir b x", "**/.git/hooks", "mkdir x/hooks; echo x > x/hooks/run; ln -s ../x b/.git"),
+        ("ln -s gone .env", ".env", "rm .env; echo x > .env"),
+        ("ln -s gone .env", ".env*", "echo x > gone"),
+        ("mkdir real; ln -s real cfg", "cfg/run", "rm cfg; mkdir cfg; echo x > cfg/run"),
+        ("mkdir real; ln -s real cfg", "c*/run", "echo x > real/run"),
+    ],
+)
+def test_no_link_leads_a_commit_to_a_guarded_path(sandlock, work, before, rule, script):
+    for folder, guards in (("open", []), ("guarded", ["--fs-protect", rule])):
+        (work / folder).mkdir()
+        subprocess.run(before, shell=True, check=True, cwd=work / folder)
+        sandlock.sh(script, "--workdir", folder, "--cwd", folder, *guards).ok()
+        names = ["b/.git/hooks/run", ".env", "cfg/run"]
+        assert any((work / folder / name).exists() for name in names) == (not guards)
+
+
+@pytest.mark.parametrize("script", ["mv notes .env.old", "mkdir .env.d; mv notes .env.d"])
+def test_a_file_moved_to_a_guarded_path_is_not_lost(sandlock, work, script):
+    populate(work, {"notes": "dear"})
+    flags = ["--workdir", work, "--fs-deny", ".env*", "--name", "draft"]
+    sandlock.sh(script, *flags).refused("conflict", "'notes'")
+    sandlock("commit", "draft").refused("conflict", "'notes'")
+    assert texts(work) == {"notes": "dear"}
+    sandlock("commit", "--force", "draft").ok()
+    assert texts(work) == {}
+
+
+def test_force_wins_only_what_was_named_as_a_conflict(sandlock, work):
+    populate(work, {"a": "1", "opened": "2", "remade/old": "3", "src/b": "4"})
+    keep(sandlock, work, "echo ours > a; : >> opened; rm -r remade; mkdir remade; rm src/b")
+    populate(work, {"a": "theirs", "opened": "theirs", "remade/new": "theirs"})
+    (work / "src").chmod(0o700)
+    assert "sandbox: 'a';" in sandlock("commit", "draft").stderr
+    sandlock("commit", "--force", "draft").ok()
+    assert texts(work) == {"a": "ours\n", "opened": "theirs", "remade/new": "theirs"}
+    assert (work / "src").stat().st_mode & 0o777 == 0o700
+
+
+def test_force_follows_no_link_to_the_project(sandlock, work):
+    populate(work, {"above/project/a": "1", "other/project/a": "2"})
+    keep(sandlock, work / "above/project", "echo ours > a")
+    (work / "above").rename(work / "moved")
+    (work / "above").symlink_to("other")
+    sandlock("commit", "--force", "draft").refused("link")
+    assert (work / "other/project/a").read_text() == "2"
+
+
+def test_a_folder_keeps_an_attribute_set_outside(sandlock, work):
+    populate(work, {"src/a": "1"})
+    run = paused(sandlock, "echo ours > src/a", "--workdir", work)
+    os.setxattr(work / "src", "user.note", b"theirs")
+    assert b"conflict" in run.communicate()[1]
+    assert os.getxattr(work / "src", "user.note") == b"theirs"
 
 
 def test_a_full_disk_changes_nothing_and_keeps_the_workspace(sandlock, work):

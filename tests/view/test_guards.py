@@ -210,3 +210,14 @@ def test_a_denied_program_is_not_granted_as_its_own_file(sandlock, work):
 def test_a_relative_rule_holds_from_either_folder(sandlock, project, flags, pattern):
     attempts = ["cat keys/id", "cat code"]
     assert succeeding(sandlock, attempts, *flags, "--fs-deny", pattern) == ["cat code"]
+
+
+@pytest.mark.parametrize("rules", [["outer"], ["outer", "outer/sub/file"]])
+def test_a_protected_folder_is_not_written_through_a_mount(sandlock, work, rules):
+    populate(work, {"outer/sub/file": "old", "granted/point/hidden": ""})
+    flags = ["-w", "granted", "--fs-mount", f"{work}/granted/point:outer/sub"]
+    script = f"echo new > {work}/granted/point/file"
+    guards = [word for rule in rules for word in ("--fs-protect", work / rule)]
+    assert "Read-only" in sandlock.sh(script, *flags, *guards).stderr
+    sandlock.sh(script, *flags).ok()
+    assert (work / "outer/sub/file").read_text() == "new\n"
