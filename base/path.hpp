@@ -19,6 +19,8 @@ std::string join_path(std::string_view folder, std::string_view path);
 // Anchored at the current folder, with links left alone.
 std::string absolute_path(std::string_view path);
 std::string parent_path(std::string_view path);
+// A pattern that matches `path` alone.
+std::string escape_glob(std::string_view path);
 // Whether `path` is `folder` or lies below it. Both are absolute and normal.
 bool is_within(std::string_view path, std::string_view folder);
 

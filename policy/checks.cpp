@@ -75,6 +75,18 @@ bool is_architecture_folder(std::string_view path) {
   return path == "/lib32" || path == "/lib64" || path == "/libx32";
 }
 
+MountRequest parse_mount(std::string_view text) {
+  std::string_view rest = text;
+  const bool read_only = rest.ends_with(":ro");
+  if (read_only || rest.ends_with(":rw")) rest.remove_suffix(3);
+  const size_t colon = rest.find(':');
+  if (!rest.starts_with('/') || colon == std::string_view::npos || colon + 1 == rest.size()) {
+    throw PolicyError(
+        cat("--fs-mount ", quote(text), " must be VIRTUAL:HOST[:ro], with an absolute VIRTUAL"));
+  }
+  return {std::string(rest.substr(0, colon)), std::string(rest.substr(colon + 1)), read_only};
+}
+
 void check_sandbox_name(std::string_view name) {
   constexpr size_t kLongest = 64;
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_-.";

@@ -30,4 +30,12 @@ bool is_architecture_folder(std::string_view path);
 void check_sandbox_name(std::string_view name);
 void check_argv(std::span<const std::string> argv);
 
+struct MountRequest {
+  std::string inside;
+  std::string host;
+  bool read_only = false;
+};
+
+MountRequest parse_mount(std::string_view text);
+
 }  // namespace sandlock

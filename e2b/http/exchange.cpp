@@ -199,10 +199,13 @@ void Exchange::send(std::string_view data, bool patient) const {
     const ssize_t sent = ::send(socket, data.data(), data.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
       data.remove_prefix(sent);
-    } else if (errno != EAGAIN ||
-               !wait_for(socket, POLLOUT, patient ? kNever : Clock::now() + kTransferPatience)) {
-      throw Hangup();
+      continue;
     }
+    if (errno != EAGAIN) throw Hangup();
+    std::array<pollfd, 2> fds{{{socket, POLLOUT, 0}, {source_gone_, POLLIN, 0}}};
+    if (patient) wait_for(fds);
+    const Deadline deadline = Clock::now() + (patient ? kRequestPatience : kTransferPatience);
+    if (!wait_for(socket, POLLOUT, deadline)) throw Hangup();
   }
 }
 

@@ -16,7 +16,7 @@ namespace sandlock::e2b {
 inline constexpr size_t kHeaderBytes = 32U << 10U;
 // For a whole header or JSON body, from its first byte.
 inline constexpr std::chrono::seconds kRequestPatience{10};
-// For each piece of an upload, and of a response that is no stream.
+// For each piece of an upload, and of a whole response.
 inline constexpr std::chrono::seconds kTransferPatience{60};
 
 // The client has left, so there is nobody to tell.
@@ -54,6 +54,9 @@ class Exchange {
   void add_header(std::string_view name, std::string_view value);
   // A whole response.
   void respond(int status, std::string_view json = {});
+  // From when `fd` is readable, a reader that stalls is no longer waited for. It must outlive the
+  // calls to `write` and `finish`.
+  void give_up_after(int fd) { source_gone_ = fd; }
   // A response in pieces; chunked if it has no length. A slow reader is waited for.
   void begin(int status, std::string_view type, std::optional<std::uint64_t> length = {});
   void write(std::string_view data);
@@ -82,6 +85,7 @@ class Exchange {
   TextMap query_;
   TextMap headers_;
   std::string extra_headers_;
+  int source_gone_ = -1;
   bool continue_owed_ = false;
   bool keep_alive_ = false;
   bool chunked_ = false;

@@ -10,6 +10,8 @@
 #include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "confine/grants.hpp"
+#include "policy/checks.hpp"
 #include "policy/net_rules.hpp"
 #include "policy/options.hpp"
 #include "policy/units.hpp"
@@ -51,28 +53,19 @@ void resolve_in(const std::optional<std::string>& root, std::string& path) {
   }
 }
 
-struct Mount {
-  std::string inside;
-  std::string host;
-  bool read_only;
-
-  explicit Mount(std::string_view text) : read_only(text.ends_with(":ro")) {
-    if (read_only || text.ends_with(":rw")) text.remove_suffix(3);
-    inside = text.substr(0, text.find(':'));
-    host = text.substr(text.find(':') + 1);
-  }
-};
-
 void resolve_paths(Policy& policy) {
   if (policy.chroot) resolve(*policy.chroot);
   for (Texts* paths : {&policy.fs_readable, &policy.fs_writable}) {
+    std::erase_if(*paths, [&](const std::string& path) {
+      return is_architecture_folder(path) && !real_path(policy.chroot.value_or("") + path);
+    });
     for (std::string& path : *paths) resolve_in(policy.chroot, path);
   }
   if (policy.workdir) resolve_in(policy.chroot, *policy.workdir);
   std::ranges::for_each(policy.unix_allow, resolve);
   if (policy.cwd) policy.cwd = absolute_path(*policy.cwd);
   for (std::string& text : policy.fs_mount) {
-    Mount mount(text);
+    MountRequest mount = parse_mount(text);
     resolve(mount.host);
     text = cat(mount.inside, ':', mount.host, mount.read_only ? ":ro" : "");
   }
@@ -90,9 +83,10 @@ void require_fixed(const Policy& ceiling, const std::string& path) {
   }
 }
 
-// A grant inside a writable one adds nothing.
+// A grant inside a writable one adds nothing, unless the outer one becomes a private place.
 void drop_covered(Policy& policy) {
-  const Policy before = policy;
+  Policy before = policy;
+  std::erase(before.fs_writable, "/tmp");
   for (Texts* paths : {&policy.fs_readable, &policy.fs_writable}) {
     std::erase_if(*paths, [&](const std::string& path) {
       const std::string parent = parent_path(path);
@@ -109,13 +103,32 @@ void require_all_fixed(const Policy& ceiling, const Policy& policy) {
   for (const auto* path : {&policy.workdir, &policy.chroot}) {
     if (*path) require_fixed(ceiling, **path);
   }
-  for (const std::string& text : policy.fs_mount) require_fixed(ceiling, Mount(text).host);
+  for (const std::string& text : policy.fs_mount) require_fixed(ceiling, parse_mount(text).host);
+}
+
+// Each sandbox starts in another folder than the server's options had in mind.
+void anchor_patterns(Policy& ceiling) {
+  for (Texts* patterns : {&ceiling.fs_denied, &ceiling.fs_protected}) {
+    for (const std::string& pattern : Texts(*patterns)) {
+      const std::optional<std::string>& start = ceiling.cwd ? ceiling.cwd : ceiling.workdir;
+      if (pattern.starts_with('/') || !start || start == real_path(".")) continue;
+      patterns->push_back(join_path(escape_glob(*start), pattern));
+    }
+  }
+}
+
+// Root's sandboxes are granted only the public part of /etc, which a grant of its own would exceed.
+bool is_read_by_default(const Policy& policy, const std::string& path) {
+  if (policy.no_defaults || policy.chroot) return false;
+  return std::ranges::any_of(confine::default_grants(), [&](const confine::Grant& grant) {
+    const auto real = real_path(grant.path);
+    return real && is_within(path, *real) && !grant.public_only && grant.except.empty();
+  });
 }
 
 void require_files_within(const Policy& ceiling, const Policy& profile) {
   for (const std::string& path : profile.fs_readable) {
-    const bool by_default = !ceiling.no_defaults && is_within(path, "/usr");
-    if (!by_default && !any_covers(ceiling.fs_readable, path) &&
+    if (!is_read_by_default(ceiling, path) && !any_covers(ceiling.fs_readable, path) &&
         !any_covers(ceiling.fs_writable, path)) {
       exceeds("--fs-read", path);
     }
@@ -155,6 +168,10 @@ Texts open_ports(const Policy& policy) {
 }
 
 void require_network_within(const Policy& ceiling, const Policy& profile) {
+  // Inherited alone, the server's denials would open every other port.
+  if (profile.net_local && !ceiling.net_deny_bind.empty() && open_ports(profile).empty()) {
+    throw PolicyError("the server has --net-deny-bind, so `local` needs an `allow_bind` beside it");
+  }
   for (const std::string& text : open_rules(profile)) {
     const NetRule inner = parse_net_rule(text);
     const bool covered = std::ranges::any_of(open_rules(ceiling), [&](const std::string& rule) {
@@ -231,25 +248,42 @@ std::string rule_like(const std::string& host, const NetRule& outer) {
 
 bool can_read(const Policy& policy, const std::string& path) {
   return any_covers(policy.fs_readable, path) || can_write(policy, path) ||
-         (policy.chroot && is_within(path, *policy.chroot)) ||
-         std::ranges::any_of(policy.fs_mount,
-                             [&](const auto& text) { return is_within(path, Mount(text).host); });
+         is_read_by_default(policy, path) || (policy.chroot && is_within(path, *policy.chroot)) ||
+         std::ranges::any_of(policy.fs_mount, [&](const auto& text) {
+           return is_within(path, parse_mount(text).host);
+         });
 }
 
 bool can_write(const Policy& policy, const std::string& path) {
   return any_covers(policy.fs_writable, path) ||
          (policy.workdir && is_within(path, *policy.workdir)) ||
          std::ranges::any_of(policy.fs_mount, [&](const std::string& text) {
-           const Mount mount(text);
+           const MountRequest mount = parse_mount(text);
            return !mount.read_only && is_within(path, mount.host);
          });
 }
 
 Policy pin_paths(Policy ceiling) {
+  if (holds(ceiling.disable, "net-tcp")) {
+    throw PolicyError(
+        "with --disable net-tcp no request could narrow the network; use --net-allow 'tcp://*'");
+  }
   resolve_paths(ceiling);
+  anchor_patterns(ceiling);
   drop_covered(ceiling);
   require_all_fixed(ceiling, ceiling);
   return ceiling;
+}
+
+void name_paths_inside(Policy& policy) {
+  if (!policy.chroot || policy.chroot == "/") return;
+  const auto rename = [&](std::string& path) {
+    if (!is_within(path, *policy.chroot)) return;
+    path = path == *policy.chroot ? "/" : path.substr(policy.chroot->size());
+  };
+  std::ranges::for_each(policy.fs_readable, rename);
+  std::ranges::for_each(policy.fs_writable, rename);
+  if (policy.workdir) rename(*policy.workdir);
 }
 
 Policy apply_template(const Policy& ceiling, Policy profile) {
@@ -276,7 +310,8 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
 }
 
 void narrow_network(Policy& policy, const Egress& egress) {
-  const bool closed = !egress.internet || holds(egress.deny, "0.0.0.0/0");
+  constexpr std::string_view kEverywhere = "0.0.0.0/0";
+  const bool closed = !egress.internet || holds(egress.deny, kEverywhere);
   Texts allowed;
   for (const std::string& entry : egress.allow) {
     const std::string host = host_rule(entry);
@@ -290,8 +325,9 @@ void narrow_network(Policy& policy, const Egress& egress) {
   if (closed) {
     policy.net_allow = std::move(allowed);
     if (policy.net_allow.empty()) policy.net_deny.clear();
-  } else if (has_network(policy)) {
-    for (const std::string& entry : egress.deny) policy.net_deny.push_back(host_rule(entry));
+  }
+  for (const std::string& entry : egress.deny) {
+    if (has_network(policy) && entry != kEverywhere) policy.net_deny.push_back(host_rule(entry));
   }
 }
 

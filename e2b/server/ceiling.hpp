@@ -17,6 +17,8 @@ bool can_write(const Policy& policy, const std::string& path);
 // Grants are opened anew for each sandbox, so one sandbox must not be able to swap a granted path
 // for a link. This resolves them once, and drops or refuses those inside a writable grant.
 Policy pin_paths(Policy ceiling);
+// Last, since under --chroot a sandbox could create a host path's namesake inside, as a link.
+void name_paths_inside(Policy& policy);
 
 // The profile's grants, under the restrictions of both.
 Policy apply_template(const Policy& ceiling, Policy profile);

@@ -60,7 +60,8 @@ Fleet::Fleet(const Policy& ceiling, const std::string& helper, std::uint16_t por
 }
 
 void Fleet::rehearse() const {
-  const auto guest = start({.id = new_id(), .policy = ceiling_});
+  const auto guest =
+      start({.id = new_id(), .policy = ceiling_.workdir ? dry_run_policy(ceiling_) : ceiling_});
   const auto list = [&](const std::string& path) {
     const auto helper = guest->file_helper("ListDir", {-1, 0, 0});
     helper->send(Object().text("path", path).str());
@@ -81,6 +82,7 @@ void Fleet::rehearse() const {
 
 std::shared_ptr<Guest> Fleet::start(GuestPlan plan) const {
   Policy& policy = plan.policy;
+  name_paths_inside(policy);
   plan.host_home = join_path(homes_.path(), plan.id);
   plan.places.home = own_view_ ? kHome : plan.host_home;
   plan.places.start = policy.cwd.value_or(plan.places.home);
@@ -88,7 +90,6 @@ std::shared_ptr<Guest> Fleet::start(GuestPlan plan) const {
   if (own_view_) {
     policy.isolate = true;
     policy.fs_mount.push_back(cat(kHome, ':', plan.host_home));
-
   } else {
     policy.fs_writable.push_back(plan.host_home);
   }

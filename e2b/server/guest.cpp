@@ -16,6 +16,7 @@ namespace {
 constexpr std::chrono::minutes kResultLifetime{5};
 constexpr size_t kMostResults = 32;
 constexpr size_t kMostWatchers = 64;
+constexpr std::ptrdiff_t kMostRunning = 256;
 
 Sandbox start_with_home(const GuestPlan& plan) {
   check(mkdir(plan.host_home.c_str(), S_IRWXU), "create the sandbox's home");
@@ -85,9 +86,9 @@ void Guest::live() {
   std::string trouble;
   try {
     await_deadline();
-    // A terminal's end is reported only after its output has been taken.
-    for (const auto& job : jobs()) job->output().stop_waiting();
-    sandbox_.close();
+    const ExitReason reason = sandbox_.close().reason;
+    if (reason == ExitReason::Memory) trouble = "it went over --max-memory";
+    if (reason == ExitReason::Processes) trouble = "it went over --max-processes";
   } catch (const std::exception& error) {
     trouble = error.what();
   }
@@ -112,6 +113,13 @@ void Guest::forget_old_jobs() {
   std::ranges::sort(ends, std::greater());
   const Deadline cut = ends.size() > kMostResults ? std::max(oldest, ends[kMostResults]) : oldest;
   std::erase_if(jobs_, [&](const auto& job) { return job->ended_at() <= cut; });
+}
+
+void Guest::require_room_for_job() {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::count(jobs_, kNever, &Job::ended_at) < kMostRunning) return;
+  throw Failure(Code::ResourceExhausted,
+                cat("a sandbox runs at most ", kMostRunning, " commands at once; end one first"));
 }
 
 void Guest::add_job(std::shared_ptr<Job> job) {

@@ -53,7 +53,11 @@ class Guest {
   void request_end();
   // Returns once `live` has finished. Gives what went wrong, if anything did.
   std::string await_end();
+  // Readable from then on.
+  [[nodiscard]] int gone_fd() const { return gone_.fd(); }
 
+  // Throws a Failure if it runs as many as it may.
+  void require_room_for_job();
   void add_job(std::shared_ptr<Job> job);
   // Newest first, with those that have ended lately.
   std::vector<std::shared_ptr<Job>> jobs();

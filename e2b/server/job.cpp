@@ -199,8 +199,6 @@ void Job::kill(pollfd client) {
   const auto live = running();
   killed_ = true;
   live->process.request_end(0ms);
-  // A terminal's end is reported only after its output has been taken.
-  output_.stop_waiting();
   std::array<pollfd, 2> fds{{{live->ended.fd(), POLLIN, 0}, client}};
   wait_for(fds);
   if (fds[0].revents == 0) throw Hangup();

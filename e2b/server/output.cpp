@@ -5,9 +5,6 @@
 namespace sandlock::e2b {
 namespace {
 
-// How far behind a reader may fall while a command is being ended.
-constexpr size_t kLastBacklogBytes = 8 * kBacklogBytes;
-
 // Many tiny chunks must not add up to more memory than few large ones.
 size_t cost(const Chunk& chunk) {
   return std::max(chunk.bytes.size(), sizeof chunk);
@@ -72,10 +69,6 @@ void Output::leave_behind(Deadline still_since) {
 bool Output::has_room() {
   const std::scoped_lock lock(mutex_);
   if (bytes_ < kBacklogBytes || readers_.empty()) return true;
-  if (!waits_) {
-    if (bytes_ >= kLastBacklogBytes) leave_behind(Clock::now());
-    return true;
-  }
   room_->silence();
   if (sent_ == end()) leave_behind(Clock::now() - kStallPatience);
   return bytes_ < kBacklogBytes;
@@ -98,12 +91,6 @@ void Output::finish(Ending ending) {
   ending_ = std::move(ending);
   room_.reset();
   for (const Reader* reader : readers_) reader->bell_.ring();
-}
-
-void Output::stop_waiting() {
-  const std::scoped_lock lock(mutex_);
-  waits_ = false;
-  if (room_) room_->ring();
 }
 
 }  // namespace sandlock::e2b

@@ -62,8 +62,6 @@ class Output {
   [[nodiscard]] int room_fd() const { return room_->fd(); }
   void append(Chunk chunk);
   void finish(Ending ending);
-  // The command is being ended: from now on no reader holds up the writer.
-  void stop_waiting();
 
   // How long a reader that does not move may hold up one that has caught up.
   static constexpr std::chrono::seconds kStallPatience{1};
@@ -81,7 +79,6 @@ class Output {
   size_t bytes_ = 0;
   std::list<Reader*> readers_;  // without those that were left behind
   std::optional<Ending> ending_;
-  bool waits_ = true;
   std::unique_ptr<Bell> room_ = std::make_unique<Bell>();  // null once it has finished
 };
 

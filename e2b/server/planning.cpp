@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "e2b/server/ceiling.hpp"
 #include "e2b/server/routes.hpp"
-#include "sandlock/profile.hpp"
+#include "policy/profile/profile.hpp"
 
 namespace sandlock::e2b {
 namespace {
@@ -32,13 +32,13 @@ void require_known(const Fields& fields, std::span<const std::string_view> known
 Policy template_policy(const std::string& name, const Policy& ceiling) {
   if (name == "base") return ceiling;
   // Only a listed name is loaded, so that a request cannot name a file.
-  const std::vector<std::string> names = list_profiles();
+  const std::vector<std::string> names = profile::names();
   if (std::ranges::find(names, name) == names.end()) {
     refuse(cat("the template ", quote(name), " is not 'base' or a profile",
                " (see `sandlock profile list`)", suggestion(name, names)));
   }
   try {
-    return apply_template(ceiling, load_profile(name));
+    return apply_template(ceiling, profile::load_template(name, ceiling));
   } catch (const Error& error) {
     refuse(cat("template ", quote(name), ": ", error.what()));
   }

@@ -63,7 +63,6 @@ std::shared_ptr<Job> spawn_job(const Guest& guest, const Fields& request,
   Command command{.argv = {config.text("cmd")},
                   .cwd = guest.plan().places.resolve(config.text("cwd")),
                   .timeout = timeout,
-
                   .grant_program = false};
   command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
   TextMap variables = own_variables;
@@ -87,6 +86,7 @@ std::shared_ptr<Job> spawn_job(const Guest& guest, const Fields& request,
 }
 
 void start(Stream& stream, Guest& guest, const Fields& request) {
+  guest.require_room_for_job();
   std::shared_ptr<Job> job;
   try {
     job = spawn_job(guest, request, stream.timeout());

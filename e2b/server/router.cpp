@@ -35,6 +35,7 @@ void serve_guest(Exchange& exchange, Guest& guest) {
   const std::string& path = exchange.path();
   const bool post = exchange.method() == "POST";
   check_user(exchange);
+  exchange.give_up_after(guest.gone_fd());
   if (path == "/files" && post) {
     serve_upload(exchange, guest);
   } else if (path == "/files" && exchange.method() == "GET") {

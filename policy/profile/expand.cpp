@@ -44,11 +44,13 @@ std::optional<std::string> project_cache() {
   return cat(*base, "/sandlock/", key, ".d");
 }
 
-std::optional<std::string> lookup(const std::string& name) {
+std::optional<std::string> lookup(const std::string& name,
+                                  const std::vector<std::string>* visible) {
   if (name == "HOME") return home_folder();
   if (name == "PWD") return real_path(".");
   auto value = environment(name.c_str());
-  return !value && name == "SANDLOCK_CACHE" ? project_cache() : value;
+  if (name == "SANDLOCK_CACHE") return value ? value : project_cache();
+  return visible == nullptr || std::ranges::count(*visible, name) > 0 ? value : std::nullopt;
 }
 
 // The position of the brace that closes the "${" at the start of `text`.
@@ -63,7 +65,8 @@ size_t closing_brace(std::string_view text) {
 
 class Expander {
  public:
-  explicit Expander(bool for_glob) : for_glob_(for_glob) {}
+  Expander(bool for_glob, const std::vector<std::string>* visible)
+      : for_glob_(for_glob), visible_(visible) {}
 
   void add(std::string_view text, size_t depth) {
     if (depth > kDeepest) throw PolicyError("the defaults are nested too deeply");
@@ -103,12 +106,8 @@ class Expander {
     if (name.empty() || lower(name).find_first_not_of(kNameLetters) != std::string::npos) {
       throw PolicyError(quote(name) + " is no variable; write ${NAME} or ${NAME:-default}");
     }
-    if (const auto value = lookup(name)) {
-      for (const char letter : *value) {
-        const bool special = std::string_view("*?[\\").find(letter) != std::string_view::npos;
-        if (for_glob_ && special) result.text += '\\';
-        result.text += letter;
-      }
+    if (const auto value = lookup(name, visible_)) {
+      result.text += for_glob_ ? escape_glob(*value) : *value;
     } else if (colon != std::string_view::npos) {
       add(body.substr(colon + 2), depth + 1);
     } else if (result.unset.empty()) {
@@ -117,12 +116,13 @@ class Expander {
   }
 
   bool for_glob_;
+  const std::vector<std::string>* visible_;
 };
 
 }  // namespace
 
-Expansion expand(std::string_view text, bool for_glob) {
-  Expander expander(for_glob);
+Expansion expand(std::string_view text, bool for_glob, const std::vector<std::string>* visible) {
+  Expander expander(for_glob, visible);
   expander.add(text, 0);
   return std::move(expander.result);
 }

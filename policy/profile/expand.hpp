@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sandlock::profile {
 
@@ -12,7 +13,9 @@ struct Expansion {
 };
 
 // With `for_glob`, what is put in matches only itself. Throws PolicyError on bad syntax.
-Expansion expand(std::string_view text, bool for_glob = false);
+// If `visible` is given, the environment's other variables count as unset.
+Expansion expand(std::string_view text, bool for_glob = false,
+                 const std::vector<std::string>* visible = nullptr);
 // Valid UTF-8 that expands to exactly `bytes`.
 std::string unexpandable(std::string_view bytes);
 

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "policy/checks.hpp"
 #include "policy/profile/document.hpp"
 #include "policy/profile/encoding.hpp"
 #include "policy/profile/expand.hpp"
@@ -34,23 +35,25 @@ auto at_line(const Stored& file, size_t line, std::string_view key, const Step& 
   throw PolicyError(cat("${", name, "} is not set; set it, or write ${", name, ":-default}"));
 }
 
-std::string expand_fully(std::string_view text) {
-  Expansion expansion = expand(text);
+std::string expand_fully(std::string_view text, const std::vector<std::string>* visible = nullptr) {
+  Expansion expansion = expand(text, false, visible);
+  if (!expansion.unset.empty() && visible != nullptr) {
+    throw PolicyError(cat("${", expansion.unset,
+                          "} is not set for templates; start the server with --env ",
+                          expansion.unset));
+  }
   if (!expansion.unset.empty()) refuse_unset(expansion.unset);
   return std::move(expansion.text);
 }
 
-// Not every architecture has these, and profiles travel.
-bool is_architecture_folder(std::string_view path) {
-  if (path.starts_with("/usr/")) path.remove_prefix(4);
-  return path == "/lib32" || path == "/lib64" || path == "/libx32";
-}
-
 class Loader {
  public:
+  explicit Loader(const Policy* ceiling = nullptr) : ceiling_(ceiling) {}
+
   void add(const Stored& file) {
     const std::string identity = identity_of(file);
     if (!applied_.insert(identity).second) return;
+    profile_.labels.push_back(file.label);
     const Document document = read_document(file.text, file.label);
     chain_.push_back(identity);
     for (const Mention& base : document.extends) {
@@ -73,7 +76,7 @@ class Loader {
   Profile finish(const Policy& flags) {
     Policy& policy = profile_.policy;
     // A profile may say what to do with a workspace in case a flag asks for one.
-    if (!policy.workdir && !flags.workdir) {
+    if (!policy.workdir && !flags.workdir && (ceiling_ == nullptr || !ceiling_->workdir)) {
       policy.on_exit = policy.on_error = std::nullopt;
       policy.fs_storage.reset();
     }
@@ -117,7 +120,8 @@ class Loader {
     if (!setting.expands) {
       option.set(profile_.policy, setting.prefix + setting.value);
     } else if (option.kind == ValueKind::Variable) {
-      option.set(profile_.policy, setting.prefix + expand_fully(setting.value));
+      const auto* visible = ceiling_ != nullptr ? &ceiling_->env : nullptr;
+      option.set(profile_.policy, setting.prefix + expand_fully(setting.value, visible));
     } else if (option.kind == ValueKind::Mount) {
       std::string mount = setting.value;
       if (mount.ends_with(":rw")) mount.resize(mount.size() - 3);
@@ -143,7 +147,7 @@ class Loader {
       if (marks.optional) return;
       refuse_unset(unset);
     }
-    if (marks.create && !make_folders(path, S_IRWXU) && !marks.optional) {
+    if (marks.create && ceiling_ == nullptr && !make_folders(path, S_IRWXU) && !marks.optional) {
       const std::string cause = describe_errno(errno);
       throw PolicyError(cat("cannot create ", quote(path), ": ", cause));
     }
@@ -162,6 +166,7 @@ class Loader {
     }
   }
 
+  const Policy* ceiling_;  // if the profile is a template
   Profile profile_;
   std::string exec_;
   std::vector<std::string> args_;
@@ -184,6 +189,12 @@ Profile load(std::span<const Source> sources, const Policy& flags) {
 Profile load_named(std::string_view name, const Policy& flags) {
   const Source source{Source::Kind::Name, std::string(name)};
   return load({&source, 1}, flags);
+}
+
+Policy load_template(std::string_view name, const Policy& ceiling) {
+  Loader loader(&ceiling);
+  loader.add(read_named(name));
+  return loader.finish({}).policy;
 }
 
 Profile load_file(std::string_view path, const Policy& flags) {

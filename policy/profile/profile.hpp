@@ -22,12 +22,16 @@ struct Profile {
   Policy policy;
   std::vector<std::string> command;  // [program] exec and args; empty if there is no exec
   std::string without_namespaces;    // what to tell a user whose host refuses them
+  std::vector<std::string> labels;   // of the profiles that were applied
 };
 
 // Applies the sources in order, and then `flags`. Relative paths are left relative.
 Profile load(std::span<const Source> sources, const Policy& flags = {});
 Profile load_named(std::string_view name, const Policy& flags = {});
 Profile load_file(std::string_view path, const Policy& flags = {});
+// For a profile that someone else chooses, to be checked against `ceiling`. It creates nothing, and
+// hands on only the variables that `ceiling` passes through.
+Policy load_template(std::string_view name, const Policy& ceiling);
 
 // The user's profiles and the presets, sorted, each name once.
 std::vector<std::string> names();

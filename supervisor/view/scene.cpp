@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "policy/checks.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -27,24 +28,6 @@ Place find_on_host(std::string_view flag, const std::string& path) {
 Place require_folder(std::string_view flag, Place place) {
   if (place.kind == Kind::Folder) return place;
   throw PolicyError(cat(flag, ' ', quote(place.path), " is not a folder"));
-}
-
-struct MountRequest {
-  std::string inside;
-  std::string host;
-  bool read_only = false;
-};
-
-MountRequest parse_mount(std::string_view text) {
-  std::string_view rest = text;
-  const bool read_only = rest.ends_with(":ro");
-  if (read_only || rest.ends_with(":rw")) rest.remove_suffix(3);
-  const size_t colon = rest.find(':');
-  if (!rest.starts_with('/') || colon == std::string_view::npos || colon + 1 == rest.size()) {
-    throw PolicyError(
-        cat("--fs-mount ", quote(text), " must be VIRTUAL:HOST[:ro], with an absolute VIRTUAL"));
-  }
-  return {std::string(rest.substr(0, colon)), std::string(rest.substr(colon + 1)), read_only};
 }
 
 }  // namespace

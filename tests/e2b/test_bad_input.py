@@ -1,8 +1,11 @@
 """Each bad request gets the protocol's error, and harms no other client."""
 
 import json
+import os
 
 import pytest
+
+from support import SANITIZED, process_stat, wait_for
 
 from .helpers import STREAM, bash, frame, peak_memory
 
@@ -98,3 +101,32 @@ def test_idle_connections_lock_nobody_out(serve, sandlock):
     assert events.finish().end["exitCode"] == 0
     for client in idle:
         client.close()
+
+
+def test_a_client_that_does_not_read_is_let_go_after_its_sandbox(server, box):
+    def threads():
+        return len(os.listdir(f"/proc/{server.process.pid}/task"))
+
+    assert box.sh("truncate -s 1G large")[0] == 0
+    with box.open("GET", "/files?path=large") as download:
+        assert download.status == 200
+        flood = box.stream("Start", bash("yes")).started()
+        (pid,) = wait_for(lambda: server.running("yes"))
+        wait_for(lambda: process_stat(pid).state == "S")
+        assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204
+        wait_for(lambda: threads() <= 1 + SANITIZED)
+        flood.close()
+
+
+def test_commands_and_watchers_are_bounded(box):
+    request = {"process": {"cmd": "/bin/sleep", "args": ["600"]}}
+    for _ in range(256):
+        last = box.stream("Start", request).started()
+        last.close()
+    assert box.stream("Start", request).error["code"] == "resource_exhausted"
+    kill = {"process": {"pid": last.pid}, "signal": "SIGNAL_SIGKILL"}
+    assert box.call("SendSignal", kill)[0] == 200
+    assert box.sh("true")[0] == 0
+
+    watch = ("/filesystem.Filesystem/CreateWatcher", {"path": "."})
+    assert [box.call(*watch)[0] for _ in range(65)] == [200] * 64 + [429]

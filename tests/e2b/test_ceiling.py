@@ -63,6 +63,47 @@ def test_a_request_narrows_the_network(serve, open_port):
     assert not reaches(server.create(allow_internet_access=False), open_port)
     assert not reaches(server.create(network={"denyOut": ["127.0.0.1"]}), open_port)
     assert "--net-allow" in refusal(server, network={"allowOut": ["127.0.0.0/8"]})
+    for denied, reached in (("127.0.0.2", True), ("127.0.0.1", False)):
+        network = {"allowOut": ["127.0.0.0/24"], "denyOut": ["0.0.0.0/0", denied]}
+        assert reaches(server.create(network=network), open_port) == reached
+
+
+def test_the_network_cannot_be_opened_beside_the_rules(sandlock, serve, profile):
+    sandlock("serve", "--port", 0, "--disable", "net-tcp").refused("--net-allow")
+    profile("local", "[network]\nlocal = true")
+    serve("--net-local").create(templateID="local")
+    server = serve("--net-local", "--net-deny-bind", 8080)
+    assert "--net-deny-bind" in refusal(server, templateID="local")
+
+
+def test_a_template_reads_only_the_variables_that_the_server_passes(serve, profile, outside):
+    profile("nosy", '[program.env]\nCOPY = { expand = "${TOKEN}" }')
+    env = {"TOKEN": "hush"}
+    assert "--env TOKEN" in refusal(serve(env=env), templateID="nosy")
+    server = serve("--env", "TOKEN", env=env)
+    assert server.create(templateID="nosy").sh("echo $COPY") == (0, "hush\n")
+    profile("maker", f'[filesystem]\nwrite = [{{ path = "{outside}/new", create = true }}]')
+    assert "new" in refusal(server, templateID="maker") and not (outside / "new").exists()
+
+
+def test_a_relative_denial_holds_wherever_a_template_starts(serve, profile, outside):
+    require(has_user_namespaces(), "user namespaces")
+    profile("moved", f'[program]\ncwd = "/"\n[filesystem]\nread = ["{outside}"]')
+    for flags, status in (([], 0), (["--fs-deny", "secret"], 1)):
+        server = serve("-w", outside, "--cwd", outside, *flags)
+        assert server.create(templateID="moved").sh(f"cat {outside}/secret")[0] == status
+
+
+def test_a_template_can_abort_the_servers_workspace(sandlock, serve, profile, work):
+    require(has_user_namespaces(), "user namespaces")
+    profile("dry", '[filesystem]\non_exit = "abort"')
+    server = serve("--workdir", work, "--on-error", "keep")
+    for template in ("dry", "base"):
+        box = server.create(templateID=template)
+        assert box.sh(f"touch {work}/{template}")[0] == 0
+        assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204
+    assert [path.name for path in work.iterdir()] == ["base"]
+    assert sandlock("list", "--all", "--json").json() == []
 
 
 def test_a_command_grants_itself_nothing(serve, outside):
@@ -117,6 +158,23 @@ def test_one_sandbox_cannot_redirect_the_next_ones_grant(serve, sandlock, work, 
     assert server.create().sh(f"cat {work}/inner/secret")[0] == 1
     (work / "data").mkdir()
     sandlock("serve", "--port", 0, "-w", work, "--fs-mount", f"/mnt:{work}/data").refused("swap")
+
+
+def test_in_another_root_a_namesake_does_not_redirect_a_grant(serve, work):
+    require(has_user_namespaces(), "user namespaces")
+    top = work.parts[1]
+    for name in (top, "usr", "home", "closed"):
+        (work / name).mkdir()
+    for name in ("bin", "lib", "lib64"):
+        (work / name).symlink_to(f"usr/{name}")
+    (work / "closed/file").write_text("closed\n")
+    # The grant's name on the host, which a sandbox could create below a writable /top.
+    namesake = work / work.relative_to("/") / "data"
+    namesake.parent.mkdir(parents=True)
+    namesake.symlink_to("/closed")
+    (work / "data").mkdir()
+    box = serve("--chroot", work, "--fs-mount", "/usr:/usr:ro", "-w", "/data").create()
+    assert box.sh("touch /data/new")[0] == 0 and box.sh("cat /closed/file")[0] == 1
 
 
 def test_each_sandbox_has_its_own_layer_of_a_workspace(serve, work):
