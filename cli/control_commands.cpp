@@ -166,8 +166,7 @@ int wait_command(const Arguments& arguments) {
   std::optional<Connection> connection;
   const auto reply = ask_if_live(connection, name, {{"type", "wait"}});
   if (reply) protocol::throw_if_error(*reply);
-  const Outcome outcome =
-      reply ? protocol::read_outcome(reply->body.at("outcome")) : ended_record(name).outcome;
+  const Outcome outcome = reply ? protocol::get_outcome(*reply) : ended_record(name).outcome;
   if (!outcome.error.empty()) complain(outcome.error);
   return outcome.status;
 }

@@ -46,7 +46,7 @@ class Victim {
     if (supervisor_exit_) poll(&exit, 1, std::chrono::milliseconds(kPatience).count());
     protocol::forget_ended(name_);
     if (!outcome) return;
-    const std::string error = protocol::read_outcome(outcome->body.at("outcome")).error;
+    const std::string error = protocol::get_outcome(*outcome).error;
     if (!error.empty()) complain(error);
   }
 

@@ -100,7 +100,7 @@ Outcome follow(protocol::Connection& connection, int signals) {
   for (bool started = false;;) {
     while (const auto frame = connection.try_receive()) {
       if (!std::exchange(started, true)) protocol::throw_if_error(*frame);
-      if (frame->type() == "exited") return protocol::read_outcome(frame->body.at("outcome"));
+      if (frame->type() == "exited") return protocol::get_outcome(*frame);
     }
     std::array<pollfd, 2> fds{{{connection.fd(), POLLIN, 0}, {signals, POLLIN, 0}}};
     poll(fds.data(), fds.size(), -1);

@@ -93,6 +93,8 @@ class Relay {
         }
       } else if (owner_ && started_ && !outcome_ && signal != SIGPIPE) {
         tell({{"type", "signal"}, {"signal", signal}});
+        // As the kernel does on a hang-up, or a stopped command would outlive its terminal.
+        if (signal == SIGHUP) tell({{"type", "signal"}, {"signal", SIGCONT}});
       } else {
         fatal_signal_ = signal;
       }
@@ -155,7 +157,7 @@ class Relay {
   void take_frames() {
     while (auto frame = outcome_ ? std::nullopt : connection_.try_receive()) {
       if (!started_) protocol::throw_if_error(*frame);
-      if (frame->type() == "exited") outcome_ = protocol::read_outcome(frame->body.at("outcome"));
+      if (frame->type() == "exited") outcome_ = protocol::get_outcome(*frame);
       if (frame->type() != "started") continue;
       started_ = true;
       output_ = std::move(frame->fds.at(0));

@@ -41,7 +41,7 @@ std::string read_capture(const Fd& file) {
 }
 
 Result read_result(const Frame& frame) {
-  Result result{protocol::read_outcome(frame.body.at("outcome"))};
+  Result result{protocol::get_outcome(frame)};
   size_t next = 0;
   for (const Json& stream : field<Json>(frame.body, "captured")) {
     (stream == 1 ? result.out : result.err) = read_capture(frame.fds.at(next++));

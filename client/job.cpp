@@ -61,8 +61,16 @@ Result join_stages(std::vector<Result> stages) {
 std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
   check_steps(steps);
   auto job = std::make_unique<Job>();
+  std::vector<Site::Opening> openings;
+  for (const Step& step : steps) openings.push_back(step.site.open_channel());
+  // No stage may run if the policy of another is refused.
+  for (const auto& [channel, created] : openings) {
+    if (created && steps.size() > 1) channel->answer(created);
+  }
   Fd pipe;
-  for (const Step& step : steps) job->add(step, pipe, &step != &steps.back());
+  for (size_t at = 0; at < steps.size(); ++at) {
+    job->add(steps[at], std::move(openings[at].channel), pipe, at + 1 < steps.size());
+  }
   if (steps.front().command.terminal) {
     // Its descriptors come with the answer.
     job->terminal_ = true;
@@ -80,12 +88,11 @@ std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
 }
 
 // `pipe` comes in as the output of the stage before, and goes out as this one's.
-void Job::add(const Step& step, Fd& pipe, bool feeds_next) {
+void Job::add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool feeds_next) {
   PreparedSpawn spawn = prepare_spawn(step.command, std::move(pipe), feeds_next);
   spawn.request.main = !step.site.lasting();
   std::vector<int> fds(spawn.theirs.size());
   std::ranges::transform(spawn.theirs, fds.begin(), &Fd::get);
-  auto channel = step.site.open_channel();
   started_ = channel->spawn(spawn.request, fds);
   channels_.push_back(std::move(channel));
 
@@ -205,7 +212,8 @@ Watches Job::all_watches() {
 
 int Job::fd() {
   const std::scoped_lock lock(mutex_);
-  return poller_.assign(all_watches());
+  // Once it is in use, `advance` keeps the stages that have ended out of it.
+  return poller_.in_use() ? poller_.fd() : poller_.assign(all_watches());
 }
 
 void Job::tell(const std::function<Channel::Ticket(Channel&)>& request) {

@@ -45,7 +45,7 @@ class Job {
   Fd take(StreamId stream);
 
  private:
-  void add(const Step& step, Fd& pipe, bool feeds_next);
+  void add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool feeds_next);
   const Result* advance(Watches& watches);
   Watches all_watches();
   Result gather();

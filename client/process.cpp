@@ -78,7 +78,8 @@ void Process::resize(TerminalSize size) {
 Foreground Process::foreground() {
   Channel& channel = job_->last();
   try {
-    if (running()) {
+    // The answer would have to wait behind a termination's.
+    if (running() && !channel.terminating()) {
       return channel.answer(channel.ask("foreground")).value_or(client::Reply()).foreground;
     }
   } catch (const Error&) {

@@ -50,6 +50,7 @@ std::unique_ptr<Site> Site::start(const Policy& policy, const std::string& name)
   site->supervisor_pid_ = owner->supervisor()->pid();
   site->folder_ = folder_of(site->name_, site->supervisor_pid_);
   site->watcher_ = std::move(owner);
+  site->watcher_->follow_sandbox();
   return site;
 }
 
@@ -92,11 +93,11 @@ Fd Site::dial() const {
   return socket;
 }
 
-std::unique_ptr<Channel> Site::open_channel() const {
-  if (lasting()) return std::make_unique<Channel>(dial());
-  auto channel = Channel::launch();
-  channel->create(policy_, name_);
-  return channel;
+Site::Opening Site::open_channel() const {
+  if (lasting()) return {std::make_unique<Channel>(dial())};
+  Opening opening{Channel::launch()};
+  opening.created = opening.channel->create(policy_, name_);
+  return opening;
 }
 
 Reply Site::ask(const char* type) const {
@@ -106,32 +107,29 @@ Reply Site::ask(const char* type) const {
 }
 
 void Site::request_close(bool success, Duration grace) {
-  if (watcher().settled()) return;
+  const bool over = watcher().settled();
   const std::scoped_lock lock(mutex_);
-  if (closing_) return;
-  if (watcher_->supervisor() != nullptr) {
-    watcher_->kill_sandbox(success, grace);
-  } else {
-    // The watcher's `wait` holds up whatever is sent after it.
-    closer_ = open_channel();
-    closer_->kill_sandbox(success, grace);
-  }
-  closing_ = true;
+  if (!success_) success_ = success;
+  // A later one can only shorten the grace.
+  if (!over) watcher_->kill_sandbox(*success_, grace);
 }
 
 const Outcome* Site::poll() {
   if (!watcher().settled()) return nullptr;
   const std::scoped_lock lock(mutex_);
   if (outcome_) return &*outcome_;
-  if (!watcher_->failure()) return &outcome_.emplace(watcher_->take_result());
-
-  // It was ended from outside, so its owner was not told how.
-  Outcome killed{.reason = ExitReason::Killed, .signal = SIGKILL, .status = 128 + SIGKILL};
-  if (policy_.workdir) {
-    killed.error = cat("sandbox ", quote(name_), " ended before it was closed, so on_exit was not ",
-                       "applied to its workspace; see `sandlock list --all`");
+  Outcome outcome{.reason = ExitReason::Killed, .signal = SIGKILL, .status = 128 + SIGKILL};
+  if (!watcher_->failure()) outcome = watcher_->take_result();
+  // A limit that did its job is no failure of ours.
+  const bool limited =
+      outcome.reason == ExitReason::Memory || outcome.reason == ExitReason::Processes;
+  if (limited && !policy_.workdir && outcome.status > 128) outcome.error.clear();
+  if (policy_.workdir && outcome.reason != ExitReason::Exited && success_.value_or(true)) {
+    outcome.error += cat(outcome.error.empty() ? "" : "; ", "sandbox ", quote(name_),
+                         " ended before it was closed, so on_exit was not applied to its ",
+                         "workspace; see `sandlock list --all`");
   }
-  return &outcome_.emplace(std::move(killed));
+  return &outcome_.emplace(std::move(outcome));
 }
 
 const Outcome& Site::wait() {

@@ -21,8 +21,11 @@ class Site {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
-  // A connection that is ready for `spawn`.
-  [[nodiscard]] std::unique_ptr<Channel> open_channel() const;
+  struct Opening {
+    std::unique_ptr<Channel> channel;  // ready for `spawn`
+    Channel::Ticket created;           // null in a lasting sandbox
+  };
+  [[nodiscard]] Opening open_channel() const;
 
   // The rest throws unless the sandbox is a lasting one.
   Reply ask(const char* type) const;
@@ -43,8 +46,7 @@ class Site {
   std::unique_ptr<Channel> watcher_;  // the owner's connection, or one that waits for the end
 
   std::mutex mutex_;
-  bool closing_ = false;
-  std::unique_ptr<Channel> closer_;
+  std::optional<bool> success_;  // as the first close gave it
   std::optional<Outcome> outcome_;
   Poller poller_;
 };

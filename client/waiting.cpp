@@ -11,6 +11,15 @@
 #include "policy/units.hpp"
 
 namespace sandlock::client {
+namespace {
+
+PollFunction poll_function = poll;
+
+}  // namespace
+
+void set_poll_function(PollFunction function) {
+  poll_function = function;
+}
 
 Fd lift(Fd fd) {
   return fd && fd.get() <= STDERR_FILENO ? duplicate(fd.get()) : std::move(fd);
@@ -48,7 +57,8 @@ void await(Watches watches, const Deadline& deadline, const std::stop_token& sto
   Flag stopped;
   if (stop.stop_possible()) watches.push_back({stopped.fd(), POLLIN, 0});
   const std::stop_callback on_stop(stop, [&] { stopped.set(true); });
-  if (poll(watches.data(), watches.size(), deadline.milliseconds_left()) < 0 && errno != EINTR) {
+  if (poll_function(watches.data(), watches.size(), deadline.milliseconds_left()) < 0 &&
+      errno != EINTR) {
     fail("wait for the sandbox");
   }
 }

@@ -49,10 +49,16 @@ class Deadline {
 void await(Watches watches, const Deadline& deadline = Deadline(),
            const std::stop_token& stop = {});
 
+// For a binding whose interpreter has a lock to give up: each poll of `await` is made through it.
+// Set it before any other call.
+using PollFunction = int (*)(pollfd*, nfds_t, int);
+void set_poll_function(PollFunction function);
+
 // One descriptor that is readable whenever one of a changing set is.
 class Poller {
  public:
   [[nodiscard]] bool in_use() const { return static_cast<bool>(epoll_); }
+  [[nodiscard]] int fd() const { return epoll_.get(); }
   // The descriptors of the last set must still be open.
   int assign(const Watches& watches);
 

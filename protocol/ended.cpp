@@ -15,7 +15,8 @@ bool write_ended(const RuntimeFolder& folder, std::string_view name, const Ended
   const std::string path = cat(name, kEndedSuffix);
   const Fd file =
       open_at(folder.fd.get(), path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
-  const Json head{{"type", "ended"}, {"outcome", write_outcome(record.outcome)}};
+  Json head{{"type", "ended"}, {"outcome", write_outcome(record.outcome)}};
+  head["outcome"]["changes"].clear();  // `wait` does not show them, and they may outgrow a frame
   if (file && write_all(file.get(), encode_frame(head, 0) + record.log)) return true;
   unlinkat(folder.fd.get(), path.c_str(), 0);
   return false;

@@ -1,5 +1,7 @@
 #include "protocol/messages.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -7,6 +9,7 @@
 #include "policy/checks.hpp"
 #include "policy/options.hpp"
 #include "policy/units.hpp"
+#include "protocol/frame.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::protocol {
@@ -157,6 +160,28 @@ Outcome read_outcome(const Json& json) {
     outcome.changes.push_back({read_bytes(item.at("kind"))[0], read_bytes(item.at("path"))});
   }
   return outcome;
+}
+
+void put_outcome(Frame& frame, const Outcome& outcome) {
+  constexpr size_t kMostInline = 16;
+  Json& json = frame.body["outcome"] = write_outcome(outcome);
+  if (outcome.changes.size() <= kMostInline) return;
+  try {
+    frame.fds.push_back(make_memfd("sandlock-changes", json["changes"].dump()));
+  } catch (const Error&) {
+    return;  // inline after all
+  }
+  json["changes"] = nullptr;
+}
+
+Outcome get_outcome(const Frame& frame) {
+  Json json = frame.body.at("outcome");
+  if (json.at("changes").is_null() && !frame.fds.empty()) {
+    const int file = frame.fds.back().get();
+    lseek(file, 0, SEEK_SET);
+    json["changes"] = Json::parse(read_all(file).value_or(""));
+  }
+  return read_outcome(json);
 }
 
 WindowSize read_window_size(const Json& json) {

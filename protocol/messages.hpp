@@ -13,6 +13,7 @@
 namespace sandlock::protocol {
 
 using Json = nlohmann::json;
+struct Frame;
 
 // Any bytes: a string if they are UTF-8, else {"hex": "..."}.
 Json write_bytes(std::string_view bytes);
@@ -27,6 +28,10 @@ Policy read_policy(const Json& json);
 Json write_denials(std::span<const Denial> denials);
 Json write_outcome(const Outcome& outcome);
 Outcome read_outcome(const Json& json);
+// As a frame's `outcome`. A long list of changes goes into a memory file, attached last, so that
+// the frame stays within its limit and within a socket's buffer.
+void put_outcome(Frame& frame, const Outcome& outcome);
+Outcome get_outcome(const Frame& frame);
 
 WindowSize read_window_size(const Json& json);
 // The whole frame body.

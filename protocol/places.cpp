@@ -127,6 +127,10 @@ std::optional<Fd> find_sandbox(std::string_view name) {
 void throw_no_such_sandbox(std::string_view name) {
   std::vector<std::string> others;
   for (const RuntimeFolder& folder : runtime_folders()) {
+    if (faccessat(folder.fd.get(), cat(name, kEndedSuffix).c_str(), F_OK, 0) == 0) {
+      throw SandboxError(cat("sandbox ", quote(name), " has ended; `sandlock wait` has its status ",
+                             "and `sandlock logs` its output"));
+    }
     for (std::string& other : folder.names(kSocketSuffix)) {
       if (other != name) others.push_back(std::move(other));
     }

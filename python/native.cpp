@@ -7,6 +7,7 @@
 #include <array>
 #include <exception>
 
+#include "client/waiting.hpp"
 #include "policy/options.hpp"
 #include "sandlock/sandlock.hpp"
 
@@ -21,16 +22,19 @@ using Milliseconds = std::optional<std::int64_t>;
 // back by unwinding its stack, which would abort the host; such a thread sleeps instead.
 class Unlocked {
  public:
-  Unlocked() = default;
+  Unlocked() { active = true; }
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked() {
+    active = false;
     try {
       PyEval_RestoreThread(state_);
     } catch (...) {
       for (;;) pause();
     }
   }
+
+  static inline thread_local bool active = false;
 
  private:
   PyThreadState* state_ = PyEval_SaveThread();
@@ -43,6 +47,13 @@ decltype(auto) unlocked(const Call& call) {
 }
 
 using Unlock = nb::call_guard<Unlocked>;
+
+// What starts a supervisor keeps the GIL, so that no Python thread changes the environment under
+// it. Such calls, and destructors, give it up only to wait.
+int poll_unlocked(pollfd* fds, nfds_t count, int timeout) {
+  if (Unlocked::active) return poll(fds, count, timeout);
+  return unlocked([&] { return poll(fds, count, timeout); });
+}
 
 std::string text(nb::handle bytes) {
   const auto checked = nb::cast<nb::bytes>(bytes);
@@ -227,20 +238,15 @@ void bind_process(nb::module_& module) {
 
 void bind_sandbox(nb::module_& module) {
   nb::class_<Sandbox>(module, "Sandbox")
-      .def_static(
-          "start",
-          [](const Policy& policy, nb::handle name) {
-            return unlocked([&, chosen = text(name)] { return Sandbox::start(policy, chosen); });
-          })
+      .def_static("start", [](const Policy& policy,
+                              nb::handle name) { return Sandbox::start(policy, text(name)); })
       .def_static("per_command",
                   [](const Policy& policy, nb::handle name) {
                     return Sandbox::per_command(policy, text(name));
                   })
       .def_static("connect", [](nb::handle name) { return Sandbox::connect(text(name)); })
-      .def("spawn",
-           [](const Sandbox& sandbox, nb::handle from) {
-             return unlocked([&, command = read_command(from)] { return sandbox.spawn(command); });
-           })
+      .def("spawn", [](const Sandbox& sandbox,
+                       nb::handle from) { return sandbox.spawn(read_command(from)); })
       .def("name", [](const Sandbox& sandbox) { return to_str(sandbox.name()); })
       .def("warnings", [](const Sandbox& sandbox) { return to_list(sandbox.warnings(), to_str); })
       .def("inspect",
@@ -263,7 +269,6 @@ void bind_sandbox(nb::module_& module) {
           },
           nb::arg("success"), nb::arg("grace_ms").none(), Unlock());
 
-  // It waits for no answer, and with the GIL no Python thread changes the environment under it.
   module.def("submit", [](nb::handle pairs) {
     std::vector<Stage> stages;
     for (const nb::handle pair : pairs) {
@@ -286,6 +291,7 @@ void bind_sandbox(nb::module_& module) {
 NB_MODULE(_native, module) {
   // A host may exit with handles alive; their sandboxes end with it.
   nb::set_leak_warnings(false);
+  sandlock::client::set_poll_function(sandlock::poll_unlocked);
   nb::register_exception_translator(sandlock::translate_error);
   module.attr("VERSION") = SANDLOCK_VERSION;
   module.attr("DEFAULT_CAPTURE_LIMIT") = sandlock::kDefaultCaptureLimit;

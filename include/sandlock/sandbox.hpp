@@ -80,9 +80,10 @@ struct Stage {
   Command command;
 };
 
-/// Starts one command, or several with each stdout piped to the next stdin, and does not wait
-/// even for the exec: a refusal is thrown by `wait` or `poll`. A pipeline's Result is that of its
-/// last stage, with the captured stderr of all, and is a Timeout if any stage timed out.
+/// Starts one command, or several with each stdout piped to the next stdin. It waits only for a
+/// terminal's exec and until a pipeline's policies are accepted; any other refusal is thrown by
+/// `wait` or `poll`. A pipeline's Result is that of its last stage, with the captured stderr of
+/// all, and is a Timeout if any stage timed out.
 [[nodiscard]] Process submit(std::span<const Stage> stages);
 
 /// Runs one command in a fresh sandbox.

@@ -91,7 +91,6 @@ class Handle:
         # A forked child that leaves the block must not end its parent's command.
         if self._host == os.getpid():
             yield from self._terminate(0)
-            self._native = None
 
     def _wait(self, timeout: float | None) -> Steps[Result]:
         timeout_ms(timeout)
@@ -107,7 +106,9 @@ class Handle:
             if native := self._native:
                 native.request_end(grace_ms, False)
 
-        return self._finish(begin)
+        result = yield from self._finish(begin)
+        self._native = None
+        return result
 
     def _finish(self, begin: Callable[[], None], deadline: float | None = None) -> Steps[Result]:
         """Calls `begin` and waits for the end. No interruption leaves while the tree is alive."""
@@ -119,8 +120,8 @@ class Handle:
                     native.request_end(None, True)
                     deadline = None
                 yield Wait(native.fd(), deadline=deadline)
-        except SandlockError:
-            raise
+        except PolicyError:
+            raise  # nothing was started or asked to end
         except BaseException as interruption:
             if native := self._native:
                 yield from _abandon(native, patient=not isinstance(interruption, GeneratorExit))

@@ -37,6 +37,7 @@ class Runner:
         self._lock = threading.RLock()
         self._spawned: list[Process] = []  # so that their callers need not keep them
         self._latest: weakref.ref[Handle] | None = None
+        self._lingering: weakref.WeakSet[Handle] = weakref.WeakSet()  # in a lasting sandbox
 
     def _site(self) -> _native.Sandbox:
         raise NotImplementedError
@@ -127,7 +128,7 @@ class Runner:
         """Starts a command with each stream inherited, piped, null or an open file."""
         command = make_command(argv, env, cwd, timeout)
         command.stdin, command.stdout, command.stderr = map(stream, (stdin, stdout, stderr))
-        return self._note(Process(self._site().spawn(command), self._is_lasting()))
+        return self._note(self._track(Process(self._site().spawn(command), self._is_lasting())))
 
     def terminal(
         self,
@@ -143,7 +144,7 @@ class Runner:
         """Starts a command on a PTY of its own."""
         command = make_command(argv, env, cwd, timeout, None, capture_limit)
         command.terminal = (whole_number("rows", rows), whole_number("cols", cols))
-        return self._note(Terminal(self._site().spawn(command)))
+        return self._note(self._track(Terminal(self._site().spawn(command))))
 
     def cmd(self, argv: Argv, *, env: Env | None = None, cwd: StrPath | None = None) -> Stage:
         """A stage for a pipeline: `(a.cmd([...]) | b.cmd([...])).run()`."""
@@ -203,8 +204,14 @@ class Runner:
         self._latest = weakref.ref(handle)
         return handle
 
+    def _track(self, handle: HandleT) -> HandleT:
+        if self._is_lasting():
+            with self._lock:
+                self._lingering.add(handle)
+        return handle
+
     def _spawn(self, command: Command) -> Process:
-        process = Process(self._site().spawn(command), self._is_lasting())
+        process = self._track(Process(self._site().spawn(command), self._is_lasting()))
         with self._lock:
             self._spawned = [*filter(_still_runs, self._spawned), process]
             self._latest = weakref.ref(process)
@@ -217,7 +224,12 @@ class Runner:
             handle._native = _native.submit([(site or self._site(), command)])
             self._note(handle)
 
-        return handle._finish(begin)
+        try:
+            return (yield from handle._finish(begin))
+        finally:
+            # A traceback may keep the handle, which must not stay the latest for that.
+            if self._latest and self._latest() is handle:
+                self._latest = None
 
 
 def _still_runs(process: Process) -> bool:
@@ -269,7 +281,10 @@ class Chain:
             fed = None if steps else input
             command = make_command(stage.argv, stage.env, stage.cwd, timeout, fed, limit)
             steps.append((stage.sandbox._site(), command))
-        if steps and stdout is not None:
+        if steps and isinstance(stdout, StdioMode):
+            if stdout is not StdioMode.PIPED:
+                steps[-1][1].stdout = stream(stdout)
+        elif steps and stdout is not None:
             steps[-1][1].stdout = descriptor(stdout)
         handle = Handle()
 

@@ -28,8 +28,8 @@ class _Open(NamedTuple):
     given_name: str | None
 
 
-def _await_end(site: _native.Sandbox) -> Steps[Result]:
-    """Waits for a sandbox that is closing. An interruption propagates only after that."""
+def _await_end(site: _native.Sandbox) -> Steps[tuple[Result, BaseException | None]]:
+    """Waits for a sandbox that is closing, and gives any interruption for the caller to raise."""
     interruption = None
     while (fields := site.poll()) is None:
         try:
@@ -38,9 +38,7 @@ def _await_end(site: _native.Sandbox) -> Steps[Result]:
             raise
         except BaseException as error:
             interruption = error
-    if interruption:
-        raise interruption
-    return make_result(fields)
+    return make_result(fields), interruption
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -111,7 +109,7 @@ class Sandbox(Options, Runner):
                 del site
                 raise
             self._open = _Open(site, policy, os.getpid(), self.name)
-            self.name = site.name()
+            self.name, self.outcome = site.name(), None
         return self
 
     def __exit__(self, exception_type: object, *_: object) -> None:
@@ -131,16 +129,21 @@ class Sandbox(Options, Runner):
             return
         try:
             opened.site.request_close(success, None)
-            self.outcome = yield from _await_end(opened.site)
-            for process in self._spawned:
+            self.outcome, interruption = yield from _await_end(opened.site)
+            with self._lock:
+                ended = list(self._lingering)
+                self._lingering.clear()
+            for handle in ended:
                 with contextlib.suppress(SandboxError):
-                    yield from process._close()
+                    yield from handle._terminate(0)  # which lets its descriptors go
         finally:
             self.name, self._open = opened.given_name, None
-        if self.outcome.error and success:
+        if self.outcome.error and success and not interruption:
             raise SandboxError(self.outcome.error)
         if self.outcome.error:
             warn_of([self.outcome.error])  # the exception that is on its way stands
+        if interruption:
+            raise interruption
 
     def _is_lasting(self) -> bool:
         return self._open is not None
@@ -224,7 +227,10 @@ class ConnectedSandbox(Runner):
 
     def _terminate(self, grace: float | None) -> Steps[Result]:
         self._native.request_close(False, milliseconds("grace", grace))
-        return _await_end(self._native)
+        result, interruption = yield from _await_end(self._native)
+        if interruption:
+            raise interruption
+        return result
 
     def _wait(self, timeout: float | None) -> Steps[Result]:
         if self._latest:

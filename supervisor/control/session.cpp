@@ -9,6 +9,7 @@
 #include "protocol/connection.hpp"
 #include "protocol/messages.hpp"
 #include "supervisor/control/describe.hpp"
+#include "supervisor/lifecycle/status.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -37,10 +38,7 @@ Frame started_frame(const Command& command, std::vector<Fd> fds) {
 }
 
 Frame exited_frame(const Command& command, const Outcome& outcome) {
-  Frame frame{{{"type", "exited"},
-               {"outcome", protocol::write_outcome(outcome)},
-               {"captured", Json::array()},
-               {"truncated", Json::array()}}};
+  Frame frame{{{"type", "exited"}, {"captured", Json::array()}, {"truncated", Json::array()}}};
   for (const int stream : {1, 2}) {
     const Capture& capture = command.capture(stream);
     if (capture.truncated) frame.body["truncated"].push_back(stream);
@@ -49,14 +47,16 @@ Frame exited_frame(const Command& command, const Outcome& outcome) {
     frame.fds.push_back(duplicate(capture.file.get()));
     lseek(capture.file.get(), 0, SEEK_SET);
   }
+  protocol::put_outcome(frame, outcome);
   return frame;
 }
 
 Frame ended_frame(const Sandbox& sandbox, const Outcome& outcome) {
   Json survivors = Json::array();
   for (const ProcessInfo& survivor : sandbox.survivors()) survivors.push_back(survivor.pid);
-  return {
-      {{"type", "ended"}, {"outcome", protocol::write_outcome(outcome)}, {"survivors", survivors}}};
+  Frame frame{{{"type", "ended"}, {"survivors", survivors}}};
+  protocol::put_outcome(frame, outcome);
+  return frame;
 }
 
 }  // namespace
@@ -178,6 +178,11 @@ Session::Reply Session::spawn(Request& request) {
 
 Session::Reply Session::attach(Request& request) {
   if (command_) throw SandboxError("this connection already follows a command");
+  if (sandbox_.main() == nullptr) {
+    throw SandboxError(cat("sandbox ", quote(sandbox_.name()),
+                           " has no main command; for a shell, use `sandlock exec ",
+                           sandbox_.name(), " --tty -- bash`"));
+  }
   Pty& terminal = pty();
   if (request.body.contains("rows")) terminal.resize(protocol::read_window_size(request.body));
   auto fds = std::make_shared<std::vector<Fd>>();
@@ -210,6 +215,9 @@ Session::Reply Session::terminate(Request& request) {
   if (!command_) throw SandboxError("this connection follows no command");
   command_->terminate(ExitReason::Killed, read_grace(request.body));
   return [this]() -> std::optional<Frame> {
+    if (told_exit_ && command_->stuck()) {
+      return Frame{protocol::error_body(SandboxError(describe_survivors(command_->members())))};
+    }
     if (!told_exit_ || !command_->empty()) return std::nullopt;
     return ok()();
   };

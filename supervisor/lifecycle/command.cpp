@@ -42,6 +42,8 @@ Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<F
       teardown_(
           sandbox.loop(), [this] { return members(); }, [this] { kill_round(members()); },
           [this] {
+            stuck_ = true;
+            sandbox_.changed();
             if (outcome_) return;
             Outcome outcome = describe();
             outcome.error = describe_survivors(members());
@@ -287,9 +289,14 @@ void Command::on_executed() {
 }
 
 void Command::on_stopped(int signal) {
-  if (!loan_ || Clock::now() < std::exchange(stop_expected_until_, {}) || teardown_.begun()) return;
-  const auto now = read_process(pid_);
-  if (now && now->stopped()) sandbox_.jobs().on_command_stopped(*this, signal);
+  if (Clock::now() < std::exchange(stop_expected_until_, {}) || teardown_.begun()) return;
+  const auto now = loan_ || pty_ ? read_process(pid_) : std::nullopt;
+  if (!now || !now->stopped()) return;
+  if (loan_) {
+    sandbox_.jobs().on_command_stopped(*this, signal);
+  } else if (signal == SIGSTOP && !sandbox_.has_paused(this)) {
+    signal_group(SIGCONT);  // no shell stands above it on its PTY, so no key could wake it
+  }
 }
 
 void Command::on_ended(bool alone) {

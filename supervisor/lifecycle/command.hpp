@@ -38,6 +38,8 @@ class Command {
   // Set once it has ended and its output is complete.
   [[nodiscard]] const std::optional<Outcome>& outcome() const { return outcome_; }
   [[nodiscard]] bool empty() const { return empty_; }
+  // Whether some of its tree has long outlived SIGKILL.
+  [[nodiscard]] bool stuck() const { return stuck_ && !empty_; }
   [[nodiscard]] std::optional<Clock::time_point> deadline() const;
   // Null unless it has one now.
   [[nodiscard]] Pty* pty() const { return outcome_ ? nullptr : pty_.get(); }
@@ -97,6 +99,7 @@ class Command {
   pid_t keeper_ = 0;
   bool started_ = false;
   bool empty_ = false;
+  bool stuck_ = false;
   Clock::time_point stop_expected_until_;
   std::vector<int> early_signals_;
   Clock::time_point began_ = Clock::now();

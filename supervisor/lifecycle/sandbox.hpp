@@ -60,6 +60,9 @@ class Sandbox {
   [[nodiscard]] const std::shared_ptr<Command>& shared_main() const { return main_; }
   // The workload's processes: not init, and not the keepers.
   [[nodiscard]] ProcessList members() const;
+  [[nodiscard]] bool has_paused(Command* command) const {
+    return paused() || paused_.contains(command);
+  }
   [[nodiscard]] bool paused() const {
     return paused_.contains(nullptr) || paused_.contains(main());
   }

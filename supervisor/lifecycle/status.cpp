@@ -25,7 +25,7 @@ Outcome describe_end(std::optional<int> wait_status, std::optional<ExitReason> c
 }
 
 int exec_failure_status(int error) {
-  return error == ENOENT ? 127 : 126;
+  return error == ENOENT ? kStatusNotFound : 126;
 }
 
 std::string describe_survivors(const ProcessList& survivors) {

@@ -11,6 +11,7 @@ namespace sandlock::supervisor {
 
 inline constexpr int kStatusTimeout = 124;
 inline constexpr int kStatusFailure = 125;
+inline constexpr int kStatusNotFound = 127;
 
 // `wait_status` is missing if the command's parent died first. `cause` is why we ended it.
 Outcome describe_end(std::optional<int> wait_status, std::optional<ExitReason> cause);

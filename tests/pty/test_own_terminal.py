@@ -45,8 +45,9 @@ def test_output_is_whole_however_fast_it_exits(sandlock, launch):
         command = [SANDLOCK, *launch, "--tty", "--", "echo", "done"]
         return subprocess.check_output(command, stdin=subprocess.DEVNULL)
 
-    with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(once, range(150))) == {b"done\r\n"}
+    # Many at once in one sandbox also make its descriptors come and go.
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(once, range(150 if launch == ["run"] else 1000))) == {b"done\r\n"}
 
 
 def test_bulk_output_is_whole(sandlock, launch):
@@ -117,3 +118,19 @@ def test_signal_foreground_reaches_the_job_and_spares_the_shell(sandlock, termin
     client.expect("inner>")
     sandlock("signal", name, "KILL", "--foreground").refused("kill")
     assert foreground(sandlock, name)["pgid"] == shell
+
+
+def test_a_command_that_stops_itself_does_not_lock_the_terminal(terminal, launch):
+    session = terminal(SANDLOCK, *launch, "--tty", "--", "sh", "-c", "kill -STOP $$; exit 4")
+    assert session.wait() == 4
+
+
+def test_a_hang_up_ends_a_paused_command(sandlock, terminal):
+    session = terminal(SANDLOCK, "run", "--name", "box", "--tty", "-e", "echo up$?; exec cat")
+    session.expect("up0")
+    pid = sandlock.listed()["box"]["pid"]
+    sandlock("pause", "box").ok()
+    sandlock.inspect("box")
+    assert process_stat(pid).state == "T"
+    session.hang_up()
+    wait_gone(pid)

@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import threading
 
 import pytest
 
@@ -15,8 +16,8 @@ from sandlock import (
     connect,
     list_sandboxes,
 )
-from sdk.helpers import TREE, gone, sh, tree_pids
-from support import alive, process_stat, wait_for
+from sdk.helpers import TREE, gone, open_fds, sh, tree_pids
+from support import PYTHON, alive, process_stat, wait_for
 
 
 def test_with_serves_every_call_from_one_sandbox():
@@ -135,3 +136,32 @@ def test_a_copy_holds_the_policy_and_nothing_that_runs():
         for other in (copy.deepcopy(sandbox), pickle.loads(pickle.dumps(sandbox))):
             assert other.run(sh("echo $A; ls $TMPDIR")).stdout == b"hunter2\n"
         assert "hunter2" not in repr(sandbox)
+
+
+def test_leaving_with_ends_only_its_own_commands_and_frees_their_descriptors():
+    sandbox = Sandbox()
+    with sandbox.spawn(["sleep", "600"]) as earlier:
+        before = open_fds()
+        with sandbox:
+            handles = [sandbox.spawn(["true"]) for _ in range(5)]
+            assert all(handle.wait().success for handle in handles)
+        assert earlier.is_running and open_fds() == before
+
+
+def test_a_sandbox_that_ends_by_itself_says_why():
+    with Sandbox(max_memory="64M") as sandbox:
+        hog = [PYTHON, "-c", "import time; x = b'x' * (200 << 20); time.sleep(600)"]
+        assert sandbox.run(hog).reason is ExitReason.MEMORY
+    assert sandbox.outcome.reason is ExitReason.MEMORY
+    assert sandbox.outcome.peak_memory_bytes > 64 << 20
+
+
+def test_a_kill_shortens_a_termination_under_way(sandlock, work):
+    name = sandlock.start("-w", work, "--", *TREE)
+    pids, sandbox = tree_pids(), connect(name)
+    slow = threading.Thread(target=sandbox.terminate, args=(600,))
+    slow.start()
+    wait_for(lambda: sandlock.listed()[name]["state"] == "ending")
+    sandbox.kill()
+    slow.join()
+    assert gone(pids)

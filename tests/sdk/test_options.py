@@ -18,6 +18,7 @@ from sandlock import (
     Protection,
     Sandbox,
     SandboxError,
+    StdioMode,
     _native,
     landlock_abi_version,
     list_profiles,
@@ -25,7 +26,7 @@ from sandlock import (
 )
 from sandlock._command import StrPath
 from sdk.helpers import in_host, sh
-from support import PYTHON, has_user_namespaces, landlock_abi, require
+from support import PYTHON, has_user_namespaces, landlock_abi, require, wait_for
 
 TYPES = {
     ("switch", False): [bool],
@@ -211,6 +212,25 @@ def test_a_workspace_that_was_killed_from_outside_does_not_pass_for_committed(pr
     with pytest.raises(SandboxError, match="on_exit"), Sandbox(workdir=project) as sandbox:
         assert sandbox.run(EDIT).success
         sandlock("kill", sandbox.name).ok()
+
+
+def test_nor_does_one_whose_kill_is_still_under_way(project, sandlock):
+    with pytest.raises(SandboxError, match="on_exit"), Sandbox(workdir=project, grace=0.2) as box:
+        stubborn = box.popen(sh("trap '' TERM; echo up; sleep 600"), stdout=StdioMode.PIPED)
+        with stubborn.stdout as out:
+            assert out.readline() == b"up\n"
+        sandlock.popen("kill", box.name, "--grace", 600)
+        wait_for(lambda: box.inspect()["state"] == "ending")
+
+
+def test_a_long_list_of_changes_arrives_whole(project):
+    # Larger than a frame may be.
+    folder = "/".join(["d" * 250] * 15)
+    script = sh(f"mkdir -p {folder}; cd {folder}; seq 5000 | xargs touch")
+    assert len(Sandbox(workdir=project).dry_run(script).changes) == 5015
+    with Sandbox(workdir=project, on_exit=BranchAction.ABORT) as sandbox:
+        assert sandbox.run(script).success
+    assert len(sandbox.outcome.changes) == 5015
 
 
 def test_view_options(project, outside):

@@ -1,6 +1,7 @@
 """run, spawn, create and popen."""
 
 import os
+import select
 import signal
 import threading
 from pathlib import Path
@@ -279,3 +280,28 @@ def test_pipeline_timeout_and_refusal_end_every_stage(box, work):
     refused = Sandbox(fs_readable=[work / "missing"])
     with pytest.raises(SandlockError, match="missing"):
         (box.cmd(["sleep", "600"]) | refused.cmd(["cat"])).run()
+
+
+def test_no_stage_runs_if_the_policy_of_another_is_refused(box, work):
+    for _ in range(10):
+        with pytest.raises(SandlockError, match="missing"):
+            (box.cmd(["touch", "ran"]) | Sandbox(fs_readable=["missing"]).cmd(["cat"])).run()
+    assert not (work / "ran").exists()
+    assert (box.cmd(["touch", "ran"]) | Sandbox().cmd(["cat"])).run().success
+    assert (work / "ran").exists()
+
+
+def test_a_pipeline_sleeps_once_a_stage_has_ended(box):
+    steps = (box.cmd(["true"]) | box.cmd(["sleep", "600"]))._run(None, 0.5, None, 1)
+    turns = 0
+    for wait in steps:
+        select.select([wait.readable], [], [])
+        turns += 1
+    assert turns < 20
+
+
+def test_a_pipeline_takes_a_stdio_mode(box, capfd):
+    chain = box.cmd(["echo", "ab"]) | box.cmd(["rev"])
+    assert chain.run(PIPED).stdout == b"ba\n"
+    assert chain.run(StdioMode.NULL).stdout == b"" and capfd.readouterr() == ("", "")
+    assert chain.run(StdioMode.INHERIT).success and capfd.readouterr().out == "ba\n"

@@ -209,3 +209,20 @@ TEST_CASE("threads share a sandbox and a process", "[client]") {
   }
   CHECK(open_descriptors() == before);
 }
+
+TEST_CASE("a pipeline joins its stages, and a stop token ends the wait for it", "[client]") {
+  const Sandbox first = either_kind();
+  const Sandbox second = Sandbox::per_command({.grace = 50ms});
+  const Result result =
+      submit(std::array{Stage{&first, shell("echo ab")}, Stage{&second, shell("rev")}}).wait();
+  CHECK(result.out == "ba\n");
+  CHECK(result.stages.size() == 2);
+
+  Process process = submit(std::array{Stage{&first, tree(Stdio::capture())},
+                                      Stage{&second, {.argv = {"cat"}, .out = Stdio::piped()}}});
+  const pid_t daemon = read_pid(process);
+  const std::stop_source source;
+  const std::jthread stopper([&] { source.request_stop(); });
+  CHECK_THROWS_AS(process.wait({}, source.get_token()), Cancelled);
+  CHECK(!exists(daemon));
+}
