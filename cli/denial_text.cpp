@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "cli/style.hpp"
+#include "policy/profile/store.hpp"
 #include "supervisor/explain/folders.hpp"
 #include "supervisor/explain/sensitive.hpp"
 
@@ -15,6 +18,15 @@ namespace {
 using Flag = std::vector<std::string>;
 
 constexpr size_t kMostRows = 10;
+// Places in the home folder that a preset grants, or steers its tools away from.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kPresetPlaces{{
+    {"git", ".gitconfig .config/git/config .config/git/ignore"},
+    {"python", ".pyenv .local/share/uv/python .cache/pip .cache/uv"},
+    {"node", ".nvm .volta .local/share/fnm .npm"},
+    {"rust", ".rustup .cargo/bin .cargo/registry"},
+    {"go", "go/pkg/mod .cache/go-build"},
+    {"java", ".sdkman .jdks .m2/repository .gradle"},
+}};
 
 bool is_read(const Flag& flag) {
   return flag.size() == 2 && flag[0] == "-r";
@@ -50,6 +62,9 @@ std::vector<Flag> flags_for(std::span<const Denial> denials) {
 std::string_view risk_of(const Flag& flag) {
   if (is_read(flag) || is_write(flag)) return explain::sensitivity(flag[1], is_write(flag));
   if (flag.size() == 2 && flag[0] == "--unix-allow") return explain::socket_sensitivity(flag[1]);
+  if (flag.size() == 2 && flag[0] == "--net-allow-bind") {
+    return "a port to other machines; a server on 127.0.0.1 needs only --net-local";
+  }
   return {};
 }
 
@@ -70,10 +85,67 @@ std::string row(const Denial& denial) {
              denial.allow.empty() ? "; no flag permits this)" : ")");
 }
 
+// A program that stops at its first denial would take a round for each file of its toolchain.
+std::string offer_presets(std::span<const Denial> denials, std::span<const std::string> profiles) {
+  const std::string home = explain::real_home();
+  std::string text;
+  for (const auto& [name, places] : kPresetPlaces) {
+    const auto preset = profile::find_preset(name);
+    if (!preset || std::ranges::count(profiles, preset->label) > 0) continue;
+    const auto was_denied = [&](std::string_view place) {
+      return std::ranges::any_of(denials, [&](const Denial& denial) {
+        return is_within(denial.target, join_path(home, place));
+      });
+    };
+    if (std::ranges::any_of(words(places), was_denied)) {
+      text += cat("sandlock: try -p ", name, " first, which grants what that toolchain needs\n");
+    }
+  }
+  return text;
+}
+
+std::string offer_narrower_grant(std::span<const Denial> denials) {
+  const auto wide = std::ranges::find_if(denials, [](const Denial& denial) {
+    return denial.operation == "create" && is_write(denial.allow) &&
+           explain::is_shared(denial.allow[1]);
+  });
+  if (wide == denials.end()) return "";
+  return cat("sandlock: to open less, create it yourself and add ", quoted({"-w", wide->target}),
+             '\n');
+}
+
+std::string name_overriding_rules(std::span<const Denial> denials, const Policy& policy) {
+  std::vector<std::string> rules;
+  const auto add = [&](const char* flag, const std::vector<std::string>& values) {
+    for (const std::string& value : values) rules.push_back(quoted({flag, value}));
+  };
+  const auto is_final = [&](bool of_path) {
+    return std::ranges::any_of(denials, [&](const Denial& denial) {
+      return denial.allow.empty() && denial.operation != "more" &&
+             denial.target.starts_with('/') == of_path;
+    });
+  };
+  if (is_final(true)) {
+    add("--fs-deny", policy.fs_denied);
+    add("--fs-protect", policy.fs_protected);
+  }
+  if (is_final(false)) {
+    add("--net-deny", policy.net_deny);
+    add("--net-deny-bind", policy.net_deny_bind);
+  }
+  return rules.empty() ? "" : cat("sandlock: these win over any grant: ", join(rules, " "), '\n');
+}
+
 }  // namespace
 
-std::string summarize_denials(std::span<const Denial> denials) {
-  if (denials.empty()) return "sandlock: nothing was denied\n";
+std::string summarize_denials(const Outcome& outcome, const Policy& policy,
+                              std::span<const std::string> profiles) {
+  const std::span<const Denial> denials = outcome.denials;
+  if (denials.empty()) {
+    return cat("sandlock: nothing was denied",
+               outcome.status == 0 ? "" : ", unless it was a system call that the filter refuses",
+               '\n');
+  }
   std::string text = paint(STDERR_FILENO, Tone::Strong, "sandlock: denied:") + '\n';
   for (const Denial& denial : denials.first(std::min(denials.size(), kMostRows))) {
     text += row(denial) + '\n';
@@ -92,6 +164,8 @@ std::string summarize_denials(std::span<const Denial> denials) {
                 " opens ", risk, '\n');
     line.back() = paint(STDERR_FILENO, Tone::Warning, line.back());
   }
+  text += name_overriding_rules(denials, policy) + offer_narrower_grant(denials) +
+          offer_presets(denials, profiles);
   if (line.empty()) return text;
   return cat(text, paint(STDERR_FILENO, Tone::Strong, "sandlock: to permit this, add:"), "\n  ",
              join(line, " "), '\n');

@@ -28,9 +28,9 @@ int exec_command(const Arguments& arguments) {
                 [&](const std::string& text) { cwd = text; });
   const StatusFlag status(parser);
   const Report report(parser);
-  parser.parse(arguments);
 
   const Outcome outcome = StatusFlag::guard([&] {
+    parser.parse(arguments);
     protocol::SpawnRequest request = command.request();
     check_argv(request.argv);
     supervisor::set_variables(request.env, variables);

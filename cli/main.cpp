@@ -33,6 +33,10 @@ void help_or_refuse(const Arguments& arguments) {
     known.emplace_back(words(command.name).at(at));
   }
   std::string problem = cat("there is no command ", quote(prefix + word), suggestion(word, known));
+  if (!nested && (word == "stop" || word == "rm" || word == "ls")) {
+    problem = cat("there is no command ", quote(word), "; did you mean '",
+                  word == "ls" ? "list" : "kill", "'?");
+  }
   if (word.empty()) problem = "a command is needed, such as " + quote(prefix + known.front());
   if (word.starts_with('-'))
     problem = "options follow a command, as in `sandlock run -w . -- make`";

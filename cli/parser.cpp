@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "policy/options.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::cli {
@@ -25,11 +26,19 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kHabits{
     {"--chdir", "--cwd"},
 }};
 
+bool is_policy_flag(std::string_view typed) {
+  return std::ranges::any_of(policy_options(), [&](const Option& option) {
+    return std::ranges::count(split(option.flags, ','), typed) > 0;
+  });
+}
+
 std::string nearest_option(const Syntax& syntax, const std::string& typed) {
   const auto offer = [](std::string_view name) { return cat("; did you mean ", quote(name), '?'); };
   for (const auto& [habit, ours] : kHabits) {
     if (habit == typed && syntax.find(ours) != nullptr) return offer(ours);
   }
+  if (syntax.command == "signal" && !typed.starts_with("--")) return "; write `signal NAME 9`";
+  if (syntax.command == "exec" && is_policy_flag(typed)) return "; `start` has set the policy";
   if (typed.size() <= 2) return "";
   std::vector<std::string> known;
   known.reserve(syntax.options.size());
@@ -121,7 +130,8 @@ bool Parser::meet_option(const std::string& name) {
 // Whether the next word is this one's value.
 bool Parser::meet_word(const std::string& word) {
   if (word == "-it" || word == "-ti") {
-    throw PolicyError("-t is the timeout here; for a terminal use -i, or --tty for a new PTY");
+    throw PolicyError(cat("-t is the timeout here; for a terminal use ",
+                          syntax_.find("-i") != nullptr ? "-i, or --tty for a new PTY" : "--tty"));
   }
   const size_t equals = word.find('=');
   const std::string name = word.substr(0, equals);
@@ -194,15 +204,19 @@ void Parser::parse(const Arguments& arguments) {
   }
 
   take_positionals(spare->results());
+  // The other options are taken all the same, so that --status-fd can report the refusal.
+  std::string refusal;
   for (const CLI::Option* option : app.parse_order()) {
     if (option == spare) continue;
     auto& [index, taken] = progress.at(option);
     try {
       takes_[index](option->results().at(taken++));
     } catch (const PolicyError& error) {
-      throw PolicyError(cat(split(syntax_.options[index].names, ',').back(), ": ", error.what()));
+      if (!refusal.empty()) continue;
+      refusal = cat(split(syntax_.options[index].names, ',').back(), ": ", error.what());
     }
   }
+  if (!refusal.empty()) throw PolicyError(refusal);
 }
 
 }  // namespace sandlock::cli

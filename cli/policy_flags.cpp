@@ -52,7 +52,7 @@ Policy PolicyFlags::resolve(Arguments& argv) const {
   profile::Profile loaded = profile::load(sources_, policy_);
   for (const Option* option : switched_off_) option->set(loaded.policy, "false");
   if (argv.empty()) argv = std::move(loaded.command);
-  set_namespace_advice(loaded.without_namespaces);
+  note_profiles(loaded);
   return std::move(loaded.policy);
 }
 

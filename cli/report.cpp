@@ -12,9 +12,14 @@
 namespace sandlock::cli {
 namespace {
 
-std::string& namespace_advice() {
-  static std::string advice;
-  return advice;
+struct ProfileNotes {
+  std::string namespace_advice;
+  std::vector<std::string> labels;
+};
+
+ProfileNotes& notes() {
+  static ProfileNotes noted;
+  return noted;
 }
 
 // A background job keeps quiet: its line would land in someone's typing, or stop it.
@@ -58,12 +63,12 @@ void Report::after_run(const Policy& policy, const Outcome& outcome) const {
   const bool never_ran = outcome.reason == ExitReason::SetupFailed;
   if (policy.explain) {
     if (never_ran && outcome.denials.empty()) return;
-    write_all(STDERR_FILENO, summarize_denials(outcome.denials));
+    write_all(STDERR_FILENO, summarize_denials(outcome, policy, notes().labels));
   } else if (outcome.status != 0 && !never_ran && someone_is_watching()) {
     if (!outcome.denials.empty()) {
-      write_all(STDERR_FILENO,
-                cat(hint_at_denials(outcome.denials), "; ",
-                    parser_.offers("--explain") ? "--explain" : "`sandlock inspect`", " shows all\n"));
+      write_all(STDERR_FILENO, cat(hint_at_denials(outcome.denials), "; ",
+                                   parser_.offers("--explain") ? "--explain" : "`sandlock inspect`",
+                                   " shows all\n"));
     } else if (may_be_a_file_denial(outcome)) {
       complain("if a file was denied, --explain names the flag to add");
     }
@@ -72,14 +77,14 @@ void Report::after_run(const Policy& policy, const Outcome& outcome) const {
 
 void report_error(std::string_view message) {
   std::string text = cat(paint(STDERR_FILENO, Tone::Error, "sandlock:"), ' ', message, '\n');
-  if (!namespace_advice().empty() && message.find("namespace") != std::string_view::npos) {
-    text += cat("sandlock: ", namespace_advice(), '\n');
+  if (!notes().namespace_advice.empty() && message.find("namespace") != std::string_view::npos) {
+    text += cat("sandlock: ", notes().namespace_advice, '\n');
   }
   write_all(STDERR_FILENO, text);
 }
 
-void set_namespace_advice(std::string_view advice) {
-  namespace_advice() = escape(advice);
+void note_profiles(const profile::Profile& loaded) {
+  notes() = {escape(loaded.without_namespaces), loaded.labels};
 }
 
 }  // namespace sandlock::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/parser.hpp"
+#include "policy/profile/profile.hpp"
 #include "sandlock/outcome.hpp"
 #include "sandlock/policy.hpp"
 
@@ -26,7 +27,7 @@ class Report {
 
 // Prints an error, on whichever path it arrives.
 void report_error(std::string_view message);
-// What a profile wants added to an error about namespaces.
-void set_namespace_advice(std::string_view advice);
+// Lets errors and summaries take the loaded profiles into account.
+void note_profiles(const profile::Profile& loaded);
 
 }  // namespace sandlock::cli

@@ -18,6 +18,7 @@
 #include "confine/self.hpp"
 #include "policy/checks.hpp"
 #include "protocol/messages.hpp"
+#include "supervisor/lifecycle/status.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace sandlock::cli {
@@ -65,10 +66,10 @@ int run_command(const Arguments& arguments) {
   parser.flag("--no-supervisor", "Apply only what the kernel enforces, and exec", unsupervised);
   const Report report(parser);
   const PolicyFlags flags(parser);
-  parser.parse(arguments);
 
   Policy policy;
   const Outcome outcome = StatusFlag::guard([&] {
+    parser.parse(arguments);
     order.command = command.request();
     order.policy = flags.resolve(order.command.argv);
     check_argv(order.command.argv);
@@ -120,9 +121,12 @@ int start_command(const Arguments& arguments) {
     request.main = true;
     request.bound = false;
     if (sandbox.connection().request(protocol::write_spawn(request)).body.at("pid") == 0) {
-      const Outcome outcome =
-          protocol::read_outcome(sandbox.connection().receive().body.at("outcome"));
+      const Outcome outcome = protocol::get_outcome(sandbox.connection().receive());
       report.after_run(policy, outcome);
+      if (outcome.status == supervisor::kStatusNotFound && !name &&
+          std::ranges::count(arguments, "--") == 0) {
+        report.warn("to name a sandbox, write --name NAME");
+      }
       return outcome.status;
     }
   }

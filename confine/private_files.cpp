@@ -36,7 +36,8 @@ void write_index(const std::string& path, const std::string& text) {
   const Fd file = open_path(parent_path(path), O_WRONLY | O_TMPFILE, S_IRUSR | S_IWUSR);
   if (!file || !write_all(file.get(), cat(kFormat, text))) return;
   unlink(path.c_str());
-  std::ignore = linkat(AT_FDCWD, fd_link(file.get()).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW);
+  std::ignore =
+      linkat(AT_FDCWD, fd_link(file.get()).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW);
 }
 
 class Search {

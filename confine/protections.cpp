@@ -24,7 +24,7 @@ bool listed(const std::vector<std::string>& names, std::string_view name) {
 void check_host(const Host& host, bool supervised) {
   if (host.abi == 0) {
     throw PolicyError(
-        "this kernel has no Landlock; use Linux 5.13 or later with 'landlock' in its lsm= list");
+        "this kernel has no Landlock; use Linux 5.19 or later with 'landlock' in its lsm= list");
   }
   if (!host.seccomp) throw PolicyError("this kernel has no seccomp filters, which sandlock needs");
   if (supervised && to_number<int>(trim(read_file(kYamaScope).value_or(""))) >= 2) {

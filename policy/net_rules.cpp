@@ -154,7 +154,10 @@ Ports parse_ports(std::string_view text) {
     const auto ends = split(range, '-');
     const auto first = to_number<std::uint16_t>(trim(ends.front()));
     const auto last = to_number<std::uint16_t>(trim(ends.back()));
-    if (ends.size() > 2 || !first || !last || *first == 0 || *first > *last) {
+    if (ends.size() == 2 && first && last && *first > *last) {
+      throw PolicyError(cat(quote(range), " runs backwards; write the lower port first"));
+    }
+    if (ends.size() > 2 || !first || !last || *first == 0) {
       throw PolicyError(
           cat(quote(range), " is not a port from 1 to 65535; write 8080,9000-9005 or '*'"));
     }

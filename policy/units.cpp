@@ -67,7 +67,7 @@ std::chrono::milliseconds parse_duration(std::string_view text) {
   if (quantity.unit.empty()) quantity.unit = "s";
   const auto count = scale(quantity, kTimeUnits, kLongestDuration.count());
   if (!count) {
-    throw PolicyError(cat(quote(text), " is not a duration from 0 to ",
+    throw PolicyError(cat(quote(text), " is not a duration of up to ",
                           format_duration(kLongestDuration), "; write 30, 1.5, 500ms or 2m"));
   }
   return std::chrono::milliseconds(*count);
@@ -92,7 +92,7 @@ std::uint64_t parse_size(std::string_view text) {
   const bool split_byte = quantity.unit.empty() && quantity.number.find('.') != std::string::npos;
   const auto bytes = scale(quantity, kSizeUnits, kLargestSize);
   if (!bytes || split_byte) {
-    throw PolicyError(cat(quote(text), " is not a size from 0 to ", format_size(kLargestSize),
+    throw PolicyError(cat(quote(text), " is not a size of up to ", format_size(kLargestSize),
                           "; write 4096, 512M or 1.5G"));
   }
   return *bytes;

@@ -54,9 +54,12 @@ class OutputFile {
       if (S_ISDIR(status.st_mode)) fail(action_, EISDIR);
       check(access(path_.c_str(), W_OK), action_);
       mode_ = status.st_mode;
+      holds_text_ = S_ISREG(mode_) && status.st_size > 0;
     }
     if (S_ISREG(mode_)) check(access(parent_path(path_).c_str(), W_OK | X_OK), action_);
   }
+
+  [[nodiscard]] bool holds_text() const { return holds_text_; }
 
   void write(std::string_view text) const {
     if (!S_ISREG(mode_)) {
@@ -78,6 +81,7 @@ class OutputFile {
   std::string action_;
   std::string path_;
   mode_t mode_ = S_IFREG | S_IRUSR | S_IWUSR;  // it holds the command's arguments
+  bool holds_text_ = false;
 };
 
 struct Order {
@@ -158,9 +162,14 @@ int learn_command(const Arguments& arguments) {
   if (result.exec_error != 0) {
     const auto program =
         supervisor::Program::find(argv.front(), supervisor::sandbox_environment({}, "", ""), "");
-    report_error(supervisor::explain_exec_failure(program, result.exec_error,
+    // execvp reports a closed folder on PATH, even if the program is nowhere.
+    const auto exists = [](const std::string& path) { return access(path.c_str(), F_OK) == 0; };
+    const bool nowhere =
+        argv.front().find('/') == std::string::npos && std::ranges::none_of(program.paths, exists);
+    const int error = nowhere ? ENOENT : result.exec_error;
+    report_error(supervisor::explain_exec_failure(program, error,
                                                   {.grants = {{"/", confine::Access::Write}}}));
-    return supervisor::exec_failure_status(result.exec_error);
+    return supervisor::exec_failure_status(error);
   }
 
   text = profile::add_entries(text, lesson.entries);
@@ -169,6 +178,13 @@ int learn_command(const Arguments& arguments) {
   if (status != 0) {
     complain(cat("the command ", result.timed_out ? "timed out" : cat("ended with status ", status),
                  ", so the profile may be incomplete"));
+  }
+  // A timeout or a signal is how a server's run is meant to end.
+  const bool failed =
+      status != 0 && !result.timed_out && WIFEXITED(result.wait_status) && status < 128;
+  if (output && failed && output->holds_text() && order.output != order.merge) {
+    complain(cat("left ", quote(*order.output), " as it was; --merge adds to it"));
+    output.reset();
   }
   if (output) {
     output->write(text);

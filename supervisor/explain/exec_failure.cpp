@@ -66,11 +66,32 @@ std::string cause_of(const Program& program, int error, const Layout& layout, in
   return "";
 }
 
+// A name with a space or an equals sign is usually a whole line, whose rest may hold a token.
+std::string describe_missing(const Program& program, const Layout& layout, int root) {
+  const std::string& name = program.name;
+  const size_t cut = name.find_first_of(" \t\n=");
+  if (cut != std::string::npos) {
+    return cat(quote(name.substr(0, cut + 1) + "..."), ": command not found; ",
+               name[cut] == '=' ? "set a variable with --env"
+                                : "give each argument apart, or a shell line with -e");
+  }
+  std::string text = cat(quote(name), ": command not found");
+  for (const std::string& path : program.paths) {
+    const auto real = real_path(path);
+    if (real && !may_grant_program(layout, *real)) {
+      return cat(text, "; --fs-deny hides ", quote(path));
+    }
+  }
+  const Fd here = find_inside(name, layout, root);
+  if (!here || !own_fault(here).empty()) return text;
+  return cat(text, "; did you mean ", quote("./" + name), '?');
+}
+
 }  // namespace
 
 std::string explain_exec_failure(const Program& program, int error, const Layout& layout,
                                  int root) {
-  if (error == ENOENT && !program.file) return cat(quote(program.name), ": command not found");
+  if (error == ENOENT && !program.file) return describe_missing(program, layout, root);
   const std::string cause = cause_of(program, error, layout, root);
   return cat("cannot execute ", quote(program.name), ": ",
              cause.empty() ? describe_errno(error) : cause);

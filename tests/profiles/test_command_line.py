@@ -158,3 +158,29 @@ def test_completion_knows_the_live_names(sandlock, terminal, work, shell):
     for typed, whole in CASES:
         screen.line(f"{typed}\t\x01echo got-$? ")
         screen.expect(f"got-0 {re.escape(whole)}\r")
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        ("stop box", "'kill'"),
+        ("signal box -9", "signal NAME 9"),
+        ("exec box -w . true", "has set the policy"),
+        ("exec -it box sh", "use --tty"),
+        ("attach box", "exec box --tty"),
+        ("inspect over", "has ended"),
+        ("start dev", "--name NAME"),
+        ("run --extra-deny-syscall unmae true", "'uname'"),
+        ("run --net-allow-bind 9-8 true", "lower port first"),
+    ],
+)
+def test_a_habit_from_other_tools_gets_its_cure(sandlock, line, cure):
+    sandlock.start("--name", "box")
+    sandlock("wait", sandlock.start("--name", "over", "--", "true")).ok()
+    result = sandlock(*line.split())
+    assert result.returncode in (125, 127) and cure in result.stderr
+
+
+def test_a_refused_value_is_in_the_status_line(sandlock):
+    status = sandlock.sh("true", "-t", "0").refused("--timeout").status
+    assert status["reason"] == "setup_failed" and "--timeout" in status["error"]

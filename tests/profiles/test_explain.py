@@ -165,6 +165,25 @@ def test_sensitive_flags_are_marked(sandlock, home, outside):
     assert "whole home folder" in sandlock.sh("touch ~/new", "--explain").stderr
 
 
+def test_the_summary_offers_better_than_the_plain_flags(sandlock, home, outside):
+    sandlock = sandlock.under(PYENV_ROOT=None)
+    script = f"cat {put(home / '.pyenv/version')}; mkdir ~/.tool"
+    told = sandlock.sh(script, "--explain").stderr
+    assert "try -p python" in told and f"yourself and add -w {home}/.tool\n" in told
+    (home / ".tool").mkdir()
+    flags = ["--explain", "-p", "python", "-w", home / ".tool"]
+    sandlock.sh("cat ~/.pyenv/version && touch ~/.tool/x", *flags).ok()
+    assert "try -p" not in sandlock.sh("touch ~/.pyenv/x", *flags).stderr
+
+    flags = ["--explain", "-r", outside, "--fs-deny", outside / "secret"]
+    told = sandlock.run(*flags, "--", "cat", outside / "secret").stderr
+    assert f"win over any grant: --fs-deny {outside}/secret\n" in told
+
+    code = "import socket; socket.create_server(('', 0))"
+    told = sandlock.run("--explain", "--net-local", "--", PYTHON, "-Ic", code).stderr
+    assert "sensitive: --net-allow-bind '*'" in told and "127.0.0.1" in told
+
+
 def test_hostile_names_are_escaped_and_paste_safely(sandlock, outside, work):
     name = os.fsencode(outside) + b"/$(touch pwned) ' \n\x1b[2J\xff"
     Path(os.fsdecode(name)).write_text("odd")
@@ -198,6 +217,19 @@ def test_a_failed_run_on_a_terminal_gets_one_line_of_hint(terminal, outside):
     assert "--explain" in hint
     assert hints(f"{chmod}; true") == hints(chmod, "--quiet") == hints(cat, "-i") == []
     assert hints(cat, "--quiet", "--explain") == []
+
+
+@pytest.mark.parametrize(
+    ("program", "cure"),
+    [("curl -H token", "-e"), ("KEY=token", "--env"), ("tool", "./tool"), ("hidden", "--fs-deny")],
+)
+def test_a_missing_command_gets_its_likely_cure(sandlock, work, program, cure):
+    require(has_user_namespaces(), "user namespaces")
+    put(work / "tool", mode=0o755)
+    put(work / ".env/hidden", mode=0o755)
+    flags = ["-w", work, "--fs-deny", ".env", "--env", f"PATH={work}/.env:/bin"]
+    result = sandlock.run(*flags, "--", program)
+    assert result.returncode == 127 and cure in result.stderr and "token" not in result.stderr
 
 
 def test_a_failed_exec_names_what_was_missing(sandlock, work, outside):

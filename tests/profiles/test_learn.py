@@ -11,7 +11,17 @@ import pytest
 import tomllib
 
 from profiles.helpers import bare, put
-from support import PYTHON, alive, has_user_namespaces, read_line, require, tool
+from support import (
+    PYTHON,
+    alive,
+    has_user_namespaces,
+    process_stat,
+    read_line,
+    require,
+    tool,
+    wait_for,
+    wait_running,
+)
 
 
 @pytest.fixture
@@ -199,6 +209,7 @@ def test_job_control(terminal, saved):
     shell.expect("42")
     shell.send("\x1a")
     shell.expect("Stopped")
+    wait_for(lambda: process_stat(wait_running("sh")).state in "tT")  # or its read takes a key
     shell.send("fg\n")
     shell.expect("exec cat")
     shell.send("it\n")
@@ -271,3 +282,18 @@ def test_an_npm_script(learn, replay, work):
     (work / "dist/out").unlink()
     replay().ok()
     assert (work / "dist/out").read_text() == "made"
+
+
+def test_a_failed_command_does_not_replace_a_profile(sandlock, saved):
+    saved.write_text("# dear\n")
+    result = sandlock("learn", "-o", saved, "--", "false")
+    assert result.returncode == 1 and "[program]" in result.stdout
+    assert saved.read_text() == "# dear\n"
+    sandlock("learn", "-o", saved, "--", "true").ok()
+    assert "[program]" in saved.read_text()
+
+
+def test_a_missing_program_behind_a_closed_path_is_not_found(sandlock, work):
+    (work / "closed").mkdir(0)
+    result = sandlock("learn", "--", "no-such-tool", env={"PATH": f"{work}/closed:/bin"})
+    assert result.returncode == 127 and "not found" in result.stderr
