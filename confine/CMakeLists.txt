@@ -4,7 +4,7 @@ find_library(CAP_LIBRARY NAMES libcap.a cap REQUIRED)
 sandlock_layer(confine USES sandlock_policy ${SECCOMP_LIBRARY} ${CAP_LIBRARY} EXCEPT "/generate/")
 
 # Compiling a filter takes longer than all the rest of start-up, so the usual ones are built in.
-add_executable(sandlock_precompile generate/precompile.cpp filter_rules.cpp syscalls.cpp)
+add_executable(sandlock_precompile generate/precompile.cpp bpf.cpp filter_rules.cpp syscalls.cpp)
 target_include_directories(sandlock_precompile PRIVATE ${PROJECT_BINARY_DIR}/layers/confine)
 target_link_libraries(sandlock_precompile PRIVATE sandlock_base ${SECCOMP_LIBRARY})
 set_target_properties(sandlock_precompile PROPERTIES

@@ -20,6 +20,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "confine/bpf.hpp"
 #include "confine/filter.hpp"
 #include "confine/path_calls.hpp"
 #include "confine/syscalls.hpp"
@@ -87,6 +88,7 @@ class Rules {
     must(seccomp_attr_set(context.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
     for (const auto& [number, rules] : rules_) {
       for (const Rule& rule : rules) {
+        if (rule.conditions.empty()) continue;
         must(seccomp_rule_add_array(context.get(), rule.action, number, rule.conditions.size(),
                                     rule.conditions.data()));
       }
@@ -97,10 +99,16 @@ class Rules {
     const std::string bytes = read_all(file.get()).value_or("");
     if (bytes.empty()) fail("read the seccomp filter");
 
-    Filter filter = allowlist();
-    const size_t start = filter.size();
-    filter.resize(start + bytes.size() / sizeof(sock_filter));
-    std::memcpy(&filter[start], bytes.data(), bytes.size());
+    Filter conditional(bytes.size() / sizeof(sock_filter));
+    std::memcpy(conditional.data(), bytes.data(), bytes.size());
+
+    Filter filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
+                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
+                  BPF_STMT(BPF_RET | BPF_K, kUnknown),
+                  BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+    for (const Filter& part : {search_verdicts(plain_verdicts()), drop_empty_tests(conditional)}) {
+      filter.insert(filter.end(), part.begin(), part.end());
+    }
     return filter;
   }
 
@@ -110,22 +118,19 @@ class Rules {
     std::vector<Condition> conditions;
   };
 
-  // The allowlist as runs of numbers, ahead of libseccomp's code. A rule for each allowed call
-  // would double the program, which the kernel compiles anew for every sandbox.
-  [[nodiscard]] Filter allowlist() const {
-    std::vector<std::pair<unsigned, unsigned>> runs;
+  // Every verdict that the call's number alone decides. libseccomp would spend a test on each
+  // call, where neighbours can share one.
+  [[nodiscard]] Verdicts plain_verdicts() const {
+    Verdicts verdicts{{0, kUnknown}};
     for (const unsigned number : reviewed_) {
-      if (runs.empty() || runs.back().second + 1 != number) runs.emplace_back(number, number);
-      runs.back().second = number;
+      verdicts[number] = SCMP_ACT_ALLOW;
+      verdicts[number + 1] = kUnknown;
     }
-    Filter code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-    auto left = static_cast<std::uint8_t>(2 * runs.size());
-    for (const auto& [first, last] : runs) {
-      code.push_back(BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, first, 0, --left));
-      code.push_back(BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last, 0, left--));
+    for (const auto& [number, rules] : rules_) {
+      const Rule& first = rules.front();
+      verdicts[number] = first.conditions.empty() ? std::optional(first.action) : std::nullopt;
     }
-    code.push_back(BPF_STMT(BPF_RET | BPF_K, kUnknown));
-    return code;
+    return verdicts;
   }
 
   unsigned traits_;

@@ -68,7 +68,7 @@ Sandbox::~Sandbox() {
 void Sandbox::await_ready() {
   Fd listener = init_.await_ready(loop_, [this] {
     // The message may be older than a command that has started since.
-    if (ending_ && members().empty()) teardown_.kill_now();
+    if (ending_ && !init_killed_ && members().empty()) teardown_.kill_now();
   });
   broker_.serve(std::move(listener), init_);
   if (settings_.name) protocol::forget_ended(name());
@@ -193,7 +193,8 @@ void Sandbox::kill_everything() {
                            return command->running() && command->pid() != 0;
                          });
   if (init_.pid() > 0 && !reporting) {
-    kill(init_.pid(), SIGKILL);          // our own child, not yet reaped
+    kill(init_.pid(), SIGKILL);  // our own child, not yet reaped
+    init_killed_ = true;
     if (!teardown_.repeating()) return;  // usually nothing else is left
   }
   ProcessList all = reporting ? members() : children_.all(witnesses());

@@ -115,6 +115,7 @@ class Sandbox {
   bool change_posted_ = false;
   Teardown teardown_;
   bool ending_ = false;
+  bool init_killed_ = false;
   bool succeeded_ = false;
   bool released_ = false;
   std::optional<ExitReason> cause_;

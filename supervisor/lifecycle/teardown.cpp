@@ -30,7 +30,7 @@ void Teardown::kill_now() {
   phase_ = Phase::Killing;
   if (++rounds_ == 1) killing_since_ = Clock::now();
   const auto spent = Clock::now() - killing_since_;
-  timer_.start(std::clamp<Clock::duration>(spent / 8, 2ms, 1s), [this] { kill_now(); });
+  timer_.start(std::clamp<Clock::duration>(spent / 8, 5ms, 1s), [this] { kill_now(); });
   kill_();
   if (spent > kPatience) give_up_();
 }
