@@ -1,15 +1,8 @@
 """Starting /bin/true, beside the other sandboxes and the unsupervised floor."""
 
-import os
-import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
-from bench.harness import BWRAP, Bench, Contender, timed
-
-NOBODY = 65534
+from bench.harness import BWRAP, Bench, Contender, for_each_user, timed
 
 
 def compare(bench: Bench, who: str, program: str) -> None:
@@ -32,28 +25,5 @@ def compare(bench: Bench, who: str, program: str) -> None:
     bench.compare(f"Start-up, {who}", contenders, against="firejail", rounds=50)
 
 
-@contextmanager
-def as_nobody(folder: Path) -> Iterator[None]:
-    """Root stays only in the saved ids, which exec drops."""
-    for path in (folder, *folder.iterdir()):
-        os.chown(path, NOBODY, NOBODY)
-    os.setresgid(NOBODY, NOBODY, 0)
-    os.setresuid(NOBODY, NOBODY, 0)
-    try:
-        yield
-    finally:
-        os.setresuid(0, 0, 0)
-        os.setresgid(0, 0, 0)
-        for path in (folder, *folder.iterdir()):
-            os.chown(path, 0, 0)
-
-
 def measure(bench: Bench) -> None:
-    # A copy, since an ordinary user may be unable to reach the checkout.
-    program = shutil.copy(bench.sandlock, bench.folder.parent / "sandlock")
-    if os.geteuid() != 0:
-        compare(bench, "ordinary user", str(program))
-        return
-    with as_nobody(bench.folder.parent):
-        compare(bench, "ordinary user", str(program))
-    compare(bench, "root", str(program))
+    for_each_user(bench, compare)

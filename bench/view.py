@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from bench.harness import BWRAP, Bench, Contender, timed
+from bench.harness import BWRAP, Bench, Contender, for_each_user, timed
 
 FILES_IN_A_FOLDER = 100
 
@@ -31,14 +31,17 @@ def unpacking(archive: Path, target: Path, *prefix: object) -> Contender:
     return sample
 
 
-def measure_isolate(bench: Bench) -> None:
-    isolate = (bench.sandlock, "run", "--isolate", "-w", bench.folder, "--")
+def start_isolated(bench: Bench, who: str, program: str) -> None:
     contenders = {
-        "sandlock": timed(*isolate, "/bin/true"),
+        "sandlock": timed(program, "run", "--isolate", "-w", bench.folder, "--", "/bin/true"),
         "bubblewrap": timed(*BWRAP, "/bin/true"),
     }
-    bench.compare("Start-up, --isolate", contenders, against="bubblewrap", rounds=500, at_most=1.0)
+    title = f"Start-up, --isolate, {who}"
+    bench.compare(title, contenders, against="bubblewrap", rounds=500, at_most=1.0)
 
+
+def unpack_isolated(bench: Bench) -> None:
+    isolate = (bench.sandlock, "run", "--isolate", "-w", bench.folder, "--")
     archive, target = bench.folder / "files.tar", bench.folder / "unpacked"
     source = make_tree(bench.folder / "source", 5000, b"text\n")
     subprocess.run(["tar", "-cf", archive, "-C", source, "."], check=True)
@@ -66,5 +69,6 @@ def measure_workdir(bench: Bench) -> None:
 
 
 def measure(bench: Bench) -> None:
-    measure_isolate(bench)
+    for_each_user(bench, start_isolated)
+    unpack_isolated(bench)
     measure_workdir(bench)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bench.harness import Bench, Contender, timed
+from bench.harness import Bench, Contender, for_each_user, timed
 from support import wait_for
 from support.servers import free_port
 
@@ -26,12 +26,14 @@ def compile_cpp(bench: Bench) -> None:
     bench.compare("C++ compile", contenders, against="bare", rounds=11, at_most=1.05)
 
 
-def unpack_tar(bench: Bench) -> None:
+def make_tar(bench: Bench) -> None:
     with tarfile.open(bench.folder / "files.tar", "w") as archive:
         (bench.folder / "small").write_bytes(bytes(1000))
         for number in range(5000):
             archive.add(bench.folder / "small", f"{number % 50}/{number}")
 
+
+def unpack_tar(bench: Bench, who: str, program: str) -> None:
     def unpack(*prefix: str) -> Contender:
         def sample() -> float:
             # Nothing is deleted between samples: ext4 is slow to reuse inodes that were just freed.
@@ -39,8 +41,9 @@ def unpack_tar(bench: Bench) -> None:
 
         return sample
 
-    contenders = {"sandlock": unpack(bench.sandlock, "run", "-w", ".", "--"), "bare": unpack()}
-    bench.compare("Unpacking 5,000 small files", contenders, against="bare", rounds=11, at_most=2)
+    contenders = {"sandlock": unpack(program, "run", "-w", ".", "--"), "bare": unpack()}
+    title = f"Unpacking 5,000 small files, {who}"
+    bench.compare(title, contenders, against="bare", rounds=11, at_most=2)
 
 
 @contextmanager
@@ -72,5 +75,6 @@ def serve_redis(bench: Bench) -> None:
 
 def measure(bench: Bench) -> None:
     compile_cpp(bench)
-    unpack_tar(bench)
+    make_tar(bench)
+    for_each_user(bench, unpack_tar)
     serve_redis(bench)
