@@ -3,17 +3,19 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/json_shape.hpp"
 #include "base/text.hpp"
 
 namespace sandlock::protocol {
 namespace {
 
 constexpr size_t kHeaderBytes = sizeof(std::uint32_t);
-constexpr int kMaxDepth = 16;
+constexpr size_t kMostValues = 1'000'000;
 
 void check_length(size_t length) {
   if (length > kMaxFrameBytes) {
@@ -21,12 +23,14 @@ void check_length(size_t length) {
   }
 }
 
+// The library would cast one to an integer on request, whatever its size.
+void quote_fractions(Json& json) {
+  if (json.is_number_float()) json = json.dump();
+  if (json.is_structured()) std::for_each(json.begin(), json.end(), quote_fractions);
+}
+
 Json parse_body(std::string_view text) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kMaxDepth) throw SandboxError("a frame is nested too deeply");
-    return true;
-  };
-  Json body = Json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  Json body = parse_json(text, kMostValues);
   if (!body.is_object()) throw SandboxError("a frame is not a JSON object");
   if (body["v"] != kVersion) {
     throw SandboxError(cat("a frame is not of protocol version ", kVersion,
@@ -37,6 +41,15 @@ Json parse_body(std::string_view text) {
 }
 
 }  // namespace
+
+Json parse_json(std::string_view text, size_t most_values) {
+  if (const auto excess = json_excess(text, most_values); !excess.empty()) {
+    throw SandboxError("the JSON " + excess);
+  }
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  quote_fractions(json);
+  return json;
+}
 
 std::string encode_frame(Json body, size_t fd_count) {
   body["v"] = kVersion;

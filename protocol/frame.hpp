@@ -23,6 +23,10 @@ struct Frame {
   [[nodiscard]] std::string type() const { return body.at("type"); }
 };
 
+// For what we send and store, whose numbers are all whole. A discarded value if it is malformed.
+// Throws SandboxError if it is too large.
+Json parse_json(std::string_view text, size_t most_values = SIZE_MAX);
+
 // The length and the JSON, with the version and the number of descriptors filled in.
 std::string encode_frame(Json body, size_t fd_count);
 

@@ -179,7 +179,7 @@ Outcome get_outcome(const Frame& frame) {
   if (json.at("changes").is_null() && !frame.fds.empty()) {
     const int file = frame.fds.back().get();
     lseek(file, 0, SEEK_SET);
-    json["changes"] = Json::parse(read_all(file).value_or(""));
+    json["changes"] = parse_json(read_all(file).value_or(""));
   }
   return read_outcome(json);
 }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json_shape.hpp"
 #include "base/text.hpp"
 #include "e2b/wire/failure.hpp"
 
@@ -10,7 +11,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kDeepest = 16;
 constexpr size_t kMostValues = 100'000;
 
 [[noreturn]] void wrong_type(const char* key, std::string_view wanted) {
@@ -27,31 +27,12 @@ std::string json_string(std::string_view text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// A tree costs many times its text, so its shape is checked before it is built.
-void check_shape(std::string_view text) {
-  int depth = 0;
-  size_t values = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (c == '\\') ++at;
-    } else if (c == '{' || c == '[') {
-      if (++depth > kDeepest) refuse(cat("the JSON is nested more than ", kDeepest, " deep"));
-    } else if (c == '}' || c == ']') {
-      --depth;
-    } else if (c == ',' && ++values > kMostValues) {
-      refuse(cat("the JSON has more than ", kMostValues, " values"));
-    }
-  }
-}
-
 }  // namespace
 
 Fields Fields::parse(std::string_view text) {
-  check_shape(text);
+  if (const auto excess = json_excess(text, kMostValues); !excess.empty()) {
+    refuse("the JSON " + excess);
+  }
   // The parser's own message would quote the request.
   auto value = std::make_shared<const Json>(Json::parse(text, nullptr, false));
   if (!value->is_object()) refuse("the request is not a well-formed JSON object");

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "protocol/frame.hpp"
 #include "protocol/messages.hpp"
 #include "sandlock/error.hpp"
 
@@ -25,7 +26,7 @@ constexpr int kVersion = 1;
 template <class Read>
 auto decode(std::string_view text, const Read& read) {
   try {
-    const Json json = Json::parse(text);
+    const Json json = protocol::parse_json(text);
     if (const int version = json.at("version"); version != kVersion) {
       throw SandboxError(cat("it is stored in format version ", version,
                              " and this sandlock reads ", kVersion,

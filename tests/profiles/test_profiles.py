@@ -215,6 +215,7 @@ def test_a_file_reads_the_same_however_it_was_saved(sandlock, saved):
         ('extends = "bad"', 1, "cycle"),
         ("```toml\n[limits]\n```", 1, "Markdown fence"),
         ("[limits]\nprocesses\u00a0= 1", 2, "no-break space"),
+        ("[limits]\nprocesses = 1 é", 2, "expected"),
         ("version = 2\nnewer = 1", 1, "version 1"),
         ("[limits]\nprocesses = 1\nprocesses = 2", 3, "processes"),
         (b"\n# caf\xe9", 2, "save the file as UTF-8"),

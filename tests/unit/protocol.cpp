@@ -92,3 +92,11 @@ TEST_CASE("a spawn request and an outcome survive the wire") {
   CHECK(back.reason == ExitReason::Timeout);
   CHECK((back.denials == outcome.denials && back.changes == outcome.changes));
 }
+
+TEST_CASE("JSON that is too large is refused, and a fraction is never cast", "[protocol]") {
+  CHECK(parse_json(R"([{}, "[[[,,,\"", {}])", 2).size() == 3);
+  CHECK_THROWS_AS(parse_json("[{}, {}, {}, {}]", 2), SandboxError);
+  CHECK_THROWS_AS(parse_json(std::string(17, '[')), SandboxError);
+  CHECK(parse_json("[7]")[0].get<int>() == 7);
+  CHECK_THROWS_AS(parse_json("[1e30]")[0].get<int>(), Json::exception);
+}
