@@ -30,8 +30,9 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(LINKER:--gc-sections,-z,relro,-z,now,-z,noexecstack)
 
 if(SANDLOCK_SANITIZE)
-  add_compile_options(-g1 -fsanitize=${SANDLOCK_SANITIZE} -fno-sanitize-recover=all
-    -fno-omit-frame-pointer)
+  # The vptr check needs a pipe, so it cries wolf in the tests that run out of descriptors.
+  add_compile_options(-g1 -fsanitize=${SANDLOCK_SANITIZE} -fno-sanitize=vptr
+    -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SANDLOCK_SANITIZE})
 else()
   add_compile_options(-U_FORTIFY_SOURCE $<$<NOT:$<CONFIG:Debug>>:-D_FORTIFY_SOURCE=2>)

@@ -49,7 +49,9 @@ def private(request, monkeypatch):
         monkeypatch.setenv(name, value)
     # A report must fail the test even if it comes from a background process.
     for name in ("ASAN", "UBSAN", "TSAN") if SANITIZED else ():
-        monkeypatch.setenv(f"{name}_OPTIONS", f"log_path={folder}/sanitizer")
+        # ASan's usual 256 MB of freed memory would fail every test of constant memory.
+        more = ":quarantine_size_mb=4" if name == "ASAN" else ""
+        monkeypatch.setenv(f"{name}_OPTIONS", f"log_path={folder}/sanitizer{more}")
     if request.node.get_closest_marker("untraceable"):
         monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     (folder / "cwd").mkdir()

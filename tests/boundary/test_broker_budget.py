@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import PYTHON, SANDLOCK, read_line
+from support import PYTHON, SANDLOCK, SANITIZED, read_line
 
 
 def test_blocked_sends_do_not_grow_the_supervisor(sandlock):
@@ -20,7 +20,8 @@ print(flush=True); sys.stdin.read()
     process = sandlock.at_abi(6).popen("run", "--", PYTHON, "-Sc", code, stdin=subprocess.PIPE)
     read_line(process.stdout)
     with open(f"/proc/{process.pid}/statm") as statm:
-        assert int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") < 32 << 20
+        resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    assert resident < (96 if SANITIZED else 32) << 20
     process.communicate(timeout=30)
 
 

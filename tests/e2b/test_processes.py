@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import alive, wait_for, wait_gone
+from support import SANITIZED, alive, wait_for, wait_gone
 
 from .helpers import bash, peak_memory
 
@@ -156,4 +156,4 @@ def test_commands_and_sandboxes_leave_no_descriptors_or_threads(server):
     running = box.stream("Start", bash("cat")).started()
     assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204
     assert running.error["code"] == "unavailable"
-    wait_for(lambda: held() == before)
+    wait_for(lambda: held() <= before + SANITIZED)  # ThreadSanitizer starts a thread of its own

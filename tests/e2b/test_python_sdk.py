@@ -11,7 +11,7 @@ from datetime import timedelta
 import e2b
 import pytest
 
-from support import PATIENCE, wait_for
+from support import PATIENCE, SANITIZED, wait_for
 
 from .helpers import peak_memory
 
@@ -224,7 +224,7 @@ def test_500_mb_stream_in_constant_memory(server, sandbox):
     for piece in sandbox.files.read("large", format="stream"):
         digest.update(piece)
     assert digest.digest() == noise.digest.digest()
-    assert peak_memory(server.process.pid) - before < 16 << 20
+    assert peak_memory(server.process.pid) - before < (96 if SANITIZED else 16) << 20
 
 
 def test_async(server):

@@ -88,6 +88,11 @@ def test_a_sandbox_sees_neither_the_key_nor_the_servers_environment(serve, sandl
     _, seen = box.sh("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr -cd '[:print:]'")
     assert "handed-on" in seen
     assert server.key not in seen and "held-back" not in seen
+    # Requests that fail are the ones that get logged.
+    token = box.headers["X-Access-Token"]
+    assert server.api("POST", "/v2/sandboxes", {"templateID": "none"})[0] == 400
+    assert server.api("GET", "/v2/sandboxes", **{"X-API-Key": token})[0] == 401
+    assert box.open("GET", "/files?path=x", headers={"X-Access-Token": server.key}).status == 401
     log = server.stop()
     assert server.key not in log and box.headers["X-Access-Token"] not in log
 
