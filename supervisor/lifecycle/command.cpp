@@ -178,6 +178,7 @@ void Command::signal_foreground(int signal) {
         "the foreground is the terminal's own shell, and SIGKILL would end the terminal; use "
         "`sandlock kill` for that");
   }
+  if (group == pid_) expect_stop(signal);
   // A terminal goes on naming a group that has died, whose number may have passed to a stranger.
   if (std::ranges::count(members(), group, &ProcessInfo::group) == 0 || kill(-group, signal) != 0)
     throw SandboxError("nothing is in the foreground");

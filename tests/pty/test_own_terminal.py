@@ -134,3 +134,13 @@ def test_a_hang_up_ends_a_paused_command(sandlock, terminal):
     assert process_stat(pid).state == "T"
     session.hang_up()
     wait_gone(pid)
+
+
+@pytest.mark.parametrize("target", [[], ["--foreground"], ["--all"]], ids=str)
+def test_a_stop_that_was_asked_for_stands(sandlock, target):
+    name = sandlock.start("--tty", "--", "cat")
+    pid = sandlock.listed()[name]["pid"]
+    sandlock("signal", name, "STOP", *target).ok()
+    wait_for(lambda: process_stat(pid).state == "T")
+    sandlock("exec", name, "--", "true").ok()  # by now init has reported the stop
+    assert process_stat(pid).state == "T"
