@@ -206,7 +206,7 @@ def test_a_signal_ends_the_command_and_the_profile_is_still_written(sandlock, sa
 def test_job_control(terminal, saved):
     shell = terminal()
     shell.send(f"sandlock learn -o {saved} -e 'echo $((6*7)); read x; echo got-$x; exec cat'\n")
-    shell.expect("42")
+    shell.expect("42\r\n")  # the temporary folder's name may hold a 42 too
     shell.send("\x1a")
     shell.expect("Stopped")
     wait_for(lambda: process_stat(wait_running("sh")).state in "tT")  # or its read takes a key

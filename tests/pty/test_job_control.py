@@ -1,4 +1,4 @@
-"""Keys, resizes and hang-ups. Each case also runs bare, which shows what is expected."""
+"""Keys, resizes and hang-ups. Most cases also run bare, which shows what is expected."""
 
 import os
 
@@ -185,9 +185,10 @@ def test_hang_up_reaches_the_command(terminal, run, work):
 
 
 @pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
-def test_hang_up_ends_an_inner_shell_and_its_jobs(terminal, run, stopped):
+def test_hang_up_ends_an_inner_shell_and_its_jobs(terminal, stopped):
+    # Not bare: a bash that reads the end of its input before its SIGHUP leaves its jobs running.
     shell = terminal()
-    shell.line(f"{run} {INNER}")
+    shell.line(f"sandlock run -i -w . -- {INNER}")
     shell.expect(r"\ninner> ")
     shell.line("sleep 300 &")
     wait_running("sleep")
