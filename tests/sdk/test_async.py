@@ -46,6 +46,7 @@ def test_cancel_ends_the_tree_before_it_propagates(box, work, how):
             "pipeline": lambda: (box.cmd(TREE) | box.cmd(["cat"])).run_async(),
         }
         task = asyncio.create_task(calls[how]())
+        await asyncio.sleep(0)  # a task that is cancelled before its first step never runs
         await until((work / "pids").exists)
         # The loop goes on during the grace, and more cancels do not cut the clean-up short.
         cancels = 0
