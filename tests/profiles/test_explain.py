@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from profiles.helpers import put
-from support import IS_ROOT, PYTHON, SANDLOCK, has_user_namespaces, require
+from support import PYTHON, SANDLOCK, has_user_namespaces, require
 
 
 def denied(result):
@@ -104,9 +104,10 @@ def test_a_commands_own_program_and_streams_are_no_denials(sandlock, outside):
 
 
 def test_what_only_root_may_read(sandlock):
-    result = sandlock.run("--explain", "--", "head", "-c0", "/etc/shadow")
+    require(has_user_namespaces(), "user namespaces")
+    result = sandlock.with_own_etc().run("--explain", "--", "cat", "/etc/key")
     assert result.returncode == 1
-    assert denied(result) == ({("read", "/etc/shadow"): ["-r", "/etc/shadow"]} if IS_ROOT else {})
+    assert denied(result) == {("read", "/etc/key"): ["-r", "/etc/key"]}
 
 
 def test_a_hidden_file_gets_no_flag(sandlock, outside):

@@ -3,12 +3,11 @@
 import os
 import shutil
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import IS_ROOT, guest
+from support import guest, has_user_namespaces, require
 from support.calls import AT_FDCWD, DENIED, assert_all, bare, call, confined, opened
 
 
@@ -94,14 +93,12 @@ def test_defaults_leave_out_home_the_current_folder_and_shared_places(sandlock, 
 
 
 def test_what_only_root_may_read_stays_closed(sandlock):
-    private = ["find", "/etc", "-type", "f", "-user", "root", "!", "-perm", "-o=r"]
-    paths = subprocess.run(private, capture_output=True, text=True).stdout.splitlines()
-    probes = {path: opened(path) for path in paths}
-    assert "/etc/shadow" in probes
-    assert_all(confined(sandlock, probes), DENIED)
-    if IS_ROOT:
-        shadow = {"shadow": opened("/etc/shadow")}
-        assert_all(confined(sandlock, shadow, "-r", "/etc/shadow"), "ok")
+    require(has_user_namespaces(), "user namespaces")
+    as_root = sandlock.with_own_etc()
+    assert_all(confined(as_root, {"open": opened("/etc/app/open")}), "ok")
+    probes = {path: opened(path) for path in ("/etc/key", "/etc/app/key", "/etc/shut/inner")}
+    assert_all(confined(as_root, probes), DENIED)
+    assert_all(confined(as_root, probes, "-r", "/etc"), "ok")
 
 
 def test_the_program_may_read_its_own_file_but_not_its_neighbours(sandlock, outside):

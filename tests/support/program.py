@@ -68,6 +68,13 @@ class Sandlock:
         """Under an outer filter that blocks namespaces and pidfd_getfd."""
         return self.under(guest("container"))
 
+    def with_own_etc(self) -> Sandlock:
+        """As root in namespaces whose /etc has one public file, app/open, and three private."""
+        script = """set -e; mount -t tmpfs none /run; mount -t tmpfs -o mode=755 none /etc
+            (cd /etc; mkdir app shut; touch key app/key app/open shut/inner
+             chmod 600 key app/key; chmod 700 shut); exec "$@" """
+        return self.under("unshare", "-Urm", "/bin/sh", "-c", script, "sh")
+
     def at_abi(self, abi: int | None) -> Sandlock:
         return self.under(SANDLOCK_MAX_LANDLOCK_ABI=abi)
 
