@@ -8,11 +8,10 @@
 #include "cli/output.hpp"
 #include "cli/report.hpp"
 #include "sandlock/error.hpp"
+#include "supervisor/lifecycle/status.hpp"
 
 namespace sandlock::cli {
 namespace {
-
-constexpr int kFailure = 125;
 
 bool asks_for_help(std::string_view word) {
   return word == "--help" || word == "-h";
@@ -32,11 +31,10 @@ void help_or_refuse(const Arguments& arguments) {
     if (command.group.empty() || !command.name.starts_with(prefix)) continue;
     known.emplace_back(words(command.name).at(at));
   }
-  std::string problem = cat("there is no command ", quote(prefix + word), suggestion(word, known));
-  if (!nested && (word == "stop" || word == "rm" || word == "ls")) {
-    problem = cat("there is no command ", quote(word), "; did you mean '",
-                  word == "ls" ? "list" : "kill", "'?");
-  }
+  std::string meant = word;  // by habit from other tools
+  if (!nested && word == "ls") meant = "list";
+  if (!nested && (word == "stop" || word == "rm")) meant = "kill";
+  std::string problem = cat("there is no command ", quote(prefix + word), suggestion(meant, known));
   if (word.empty()) problem = "a command is needed, such as " + quote(prefix + known.front());
   if (word.starts_with('-'))
     problem = "options follow a command, as in `sandlock run -w . -- make`";
@@ -83,6 +81,6 @@ int main(int argc, char** argv) {
     return dispatch({argv + std::min(argc, 1), argv + argc});
   } catch (const std::exception& error) {
     report_error(error.what());
-    return kFailure;
+    return sandlock::supervisor::kStatusFailure;
   }
 }

@@ -24,8 +24,6 @@
 namespace sandlock::cli {
 namespace {
 
-constexpr int kTimedOut = 124;
-
 // The command's TMPDIR. A sandbox has a private one too, so what happens there needs no grant.
 class TemporaryFolder {
  public:
@@ -117,7 +115,7 @@ Order parse_order(const Arguments& arguments) {
 }
 
 int status_of(const learn::TraceResult& result) {
-  if (result.timed_out) return kTimedOut;
+  if (result.timed_out) return supervisor::kStatusTimeout;
   return WIFEXITED(result.wait_status) ? WEXITSTATUS(result.wait_status)
                                        : 128 + WTERMSIG(result.wait_status);
 }
@@ -180,8 +178,7 @@ int learn_command(const Arguments& arguments) {
                  ", so the profile may be incomplete"));
   }
   // A timeout or a signal is how a server's run is meant to end.
-  const bool failed =
-      status != 0 && !result.timed_out && WIFEXITED(result.wait_status) && status < 128;
+  const bool failed = !result.timed_out && status > 0 && status < 128;
   if (output && failed && output->holds_text() && order.output != order.merge) {
     complain(cat("left ", quote(*order.output), " as it was; --merge adds to it"));
     output.reset();

@@ -108,11 +108,11 @@ void require_all_fixed(const Policy& ceiling, const Policy& policy) {
 
 // Each sandbox starts in another folder than the server's options had in mind.
 void anchor_patterns(Policy& ceiling) {
+  const std::optional<std::string>& start = ceiling.cwd ? ceiling.cwd : ceiling.workdir;
+  if (!start || start == real_path(".")) return;
   for (Texts* patterns : {&ceiling.fs_denied, &ceiling.fs_protected}) {
     for (const std::string& pattern : Texts(*patterns)) {
-      const std::optional<std::string>& start = ceiling.cwd ? ceiling.cwd : ceiling.workdir;
-      if (pattern.starts_with('/') || !start || start == real_path(".")) continue;
-      patterns->push_back(join_path(escape_glob(*start), pattern));
+      if (!pattern.starts_with('/')) patterns->push_back(join_path(escape_glob(*start), pattern));
     }
   }
 }
