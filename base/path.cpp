@@ -125,6 +125,12 @@ bool remove_tree(const std::string& path, int folder) {
   return remove_leaf(folder, path.c_str());
 }
 
+std::string own_program() {
+  auto path = real_path("/proc/self/exe");
+  if (!path) fail("find this program's own file");
+  return std::move(*path);
+}
+
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set any
   if (value == nullptr || *value == '\0') return std::nullopt;

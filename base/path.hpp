@@ -32,6 +32,8 @@ bool make_folders(const std::string& path, mode_t mode);
 // Removes a tree of any depth and with any modes, following no link. True if it is gone.
 bool remove_tree(const std::string& path, int folder = AT_FDCWD);
 
+// The real path of the running program. Throws.
+std::string own_program();
 // The value of an environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 // From /etc/passwd, so that it does not depend on the environment; else $HOME.

@@ -134,6 +134,10 @@ std::string escape(std::string_view text) {
   return out;
 }
 
+std::string octal_escape(unsigned char byte) {
+  return cat('\\', byte >> 6U, (byte >> 3U) & 7U, byte & 7U);
+}
+
 std::string quote(std::string_view text) {
   return cat('\'', escape(text), '\'');
 }

@@ -55,6 +55,8 @@ bool is_utf8(std::string_view text);
 // Makes untrusted text harmless on a terminal: controls, direction overrides and broken UTF-8
 // become \xNN.
 std::string escape(std::string_view text);
+// \ooo, as git, the kernel and AppArmor write an awkward byte of a path.
+std::string octal_escape(unsigned char byte);
 // Escaped, in single quotes, for messages.
 std::string quote(std::string_view text);
 // One word that a shell reads back as `text`, with no raw control character in it.

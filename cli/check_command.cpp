@@ -5,6 +5,7 @@
 #include "cli/output.hpp"
 #include "cli/workspace_commands.hpp"
 #include "confine/protections.hpp"
+#include "confine/view/apparmor.hpp"
 #include "policy/checks.hpp"
 #include "protocol/messages.hpp"
 #include "sandlock/error.hpp"
@@ -30,7 +31,15 @@ int check_command(const Arguments& arguments) {
   Parser parser("check", "Say what this kernel can enforce. It fails if a plain run is refused.");
   bool json = false;
   parser.flag("--json", "Print an object", json);
+  bool apparmor = false;
+  parser.flag("--apparmor-profile", "Print the profile that lets this program use user namespaces",
+              apparmor);
   parser.parse(arguments);
+  if (apparmor) {
+    if (json) throw PolicyError("give --json or --apparmor-profile, not both");
+    print(confine::apparmor_profile());
+    return 0;
+  }
 
   const confine::Host host = confine::Host::probe();
   Json report{{"landlock_abi", host.abi}, {"seccomp", host.seccomp}};

@@ -19,7 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 using protocol::Json;
 
-constexpr auto kPatience = 10s;
+constexpr auto kKillPatience = 10s;
 constexpr auto kGlance = 100ms;
 
 // One sandbox that has been told to end.
@@ -43,7 +43,7 @@ class Victim {
                              " outlived SIGKILL: ", outcome->body["survivors"].dump()));
     }
     pollfd exit{supervisor_exit_.get(), POLLIN, 0};
-    if (supervisor_exit_) poll(&exit, 1, std::chrono::milliseconds(kPatience).count());
+    if (supervisor_exit_) poll(&exit, 1, std::chrono::milliseconds(kKillPatience).count());
     protocol::forget_ended(name_);
     if (!outcome) return;
     const std::string error = protocol::get_outcome(*outcome).error;
@@ -62,7 +62,7 @@ class Victim {
   std::optional<protocol::Frame> await_outcome() {
     bool awake = false;
     try {
-      for (auto waited = 0ms; awake || waited < kPatience; waited += kGlance) {
+      for (auto waited = 0ms; awake || waited < kKillPatience; waited += kGlance) {
         auto frame = receive();
         if (frame && std::exchange(awake, true)) return frame;
       }

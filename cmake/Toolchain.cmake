@@ -15,12 +15,15 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG")
 
 find_program(CCACHE ccache)
-if(CCACHE AND SANDLOCK_DEVELOP)
+if(CCACHE AND SANDLOCK_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   -ffunction-sections -fdata-sections -fstack-protector-strong -fstack-clash-protection)
+if(SANDLOCK_WERROR)
+  add_compile_options(-Werror)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_compile_options(-fcf-protection)
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")

@@ -115,8 +115,7 @@ Fd catch_stop_signals() {
 }
 
 std::string find_helper() {
-  const std::string path =
-      join_path(parent_path(real_path("/proc/self/exe").value_or("")), "sandlock-files");
+  const std::string path = join_path(parent_path(own_program()), "sandlock-files");
   const auto real = real_path(path);
   if (!real) fail("find the file helper " + quote(path));
   return *real;

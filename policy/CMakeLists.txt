@@ -3,6 +3,7 @@ sandlock_layer(policy USES sandlock_base)
 # Only its headers: the package's own target may select the shared library.
 find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
 target_include_directories(sandlock_policy SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
+sandlock_compile_apart(profile/toml_tree.cpp)
 
 # The presets are part of the program, so that it needs no data folder.
 file(GLOB preset_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/presets/*.toml)

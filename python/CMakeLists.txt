@@ -28,7 +28,6 @@ add_dependencies(sandlock_python sandlock)
 if(SKBUILD)
   # The library runs the copy beside it, which is always of its own release.
   install(TARGETS sandlock_python sandlock DESTINATION sandlock COMPONENT python)
-  install(TARGETS sandlock DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB sources CONFIGURE_DEPENDS sandlock/*.py sandlock/*.pyi sandlock/py.typed)

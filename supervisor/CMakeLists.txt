@@ -1,10 +1,9 @@
 find_path(ASIO_INCLUDE_DIR boost/asio.hpp REQUIRED)
 find_package(spdlog REQUIRED)
-find_library(VTERM_LIBRARY NAMES libvterm.a vterm REQUIRED)
-find_library(CARES_LIBRARY NAMES libcares.a libcares_static.a cares REQUIRED)
 
 sandlock_layer(supervisor USES sandlock_confine sandlock_protocol ${VTERM_LIBRARY} ${CARES_LIBRARY})
 target_include_directories(sandlock_supervisor SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 # From their headers, since distributions ship spdlog and fmt only as shared libraries.
 set_source_files_properties(log.cpp PROPERTIES
   COMPILE_DEFINITIONS "SPDLOG_FMT_EXTERNAL;FMT_HEADER_ONLY")
+sandlock_compile_apart(log.cpp loop.cpp)

@@ -16,6 +16,7 @@ find_package(Catch2 QUIET)
 if(Catch2_FOUND)
   file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
   add_executable(unit-tests ${unit_sources})
+  sandlock_compile_by_folder(unit-tests)
   target_link_libraries(unit-tests PRIVATE under_test Catch2::Catch2WithMain)
   set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()
@@ -38,16 +39,20 @@ foreach(source ${fuzz_sources})
   add_dependencies(fuzzers fuzz-${name})
 endforeach()
 
-# tests/guests/NAME.cpp -> tests/guests/NAME. Static and never sanitized, so that a guest needs no
-# grant and makes only the calls that it spells out.
+# tests/guests/NAME.cpp -> tests/guests/NAME. Never sanitized, and static where that is possible, so
+# that a guest needs no grant and makes only the calls that it spells out.
+set(guest_link "")
+if(SANDLOCK_HAS_STATIC_RUNTIME AND SECCOMP_LIBRARY MATCHES "\\.a$")
+  set(guest_link -static)
+endif()
 add_custom_target(guests)
 file(GLOB guest_sources CONFIGURE_DEPENDS guests/*.cpp)
 foreach(source ${guest_sources})
   cmake_path(GET source STEM name)
   add_executable(guest-${name} ${source})
-  target_link_libraries(guest-${name} PRIVATE seccomp Threads::Threads)
+  target_link_libraries(guest-${name} PRIVATE ${SECCOMP_LIBRARY} Threads::Threads)
   set_target_properties(guest-${name} PROPERTIES OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/guests
-    COMPILE_OPTIONS "-O1;-Wall;-Wextra;-Wno-missing-field-initializers" LINK_OPTIONS -static)
+    COMPILE_OPTIONS "-O1;-Wall;-Wextra;-Wno-missing-field-initializers" LINK_OPTIONS "${guest_link}")
   add_dependencies(guests guest-${name})
 endforeach()

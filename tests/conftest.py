@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import PATIENCE, SANITIZED, Sandlock, Shell, Terminal  # noqa: E402
-from support.host import private_environment  # noqa: E402
+from support.host import IN_GUEST, private_environment  # noqa: E402
 from support.processes import Orphanage, stop_ignoring_signals  # noqa: E402
 from support.servers import Server  # noqa: E402
 
@@ -102,7 +102,8 @@ def sandlock(private):
     program.close()
 
 
-@pytest.fixture(params=[2, 4, 6, None], ids=lambda abi: f"abi{abi or ''}")
+# A guest of `./dev matrix` has a real older kernel, and is too slow to imitate others as well.
+@pytest.fixture(params=[None] if IN_GUEST else [2, 4, 6, None], ids=lambda abi: f"abi{abi or ''}")
 def abi(request):
     return request.param
 

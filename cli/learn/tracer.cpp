@@ -14,6 +14,7 @@
 #include "base/signals.hpp"
 #include "base/text.hpp"
 #include "confine/syscalls.hpp"
+#include "confine/view/apparmor.hpp"
 
 namespace sandlock::learn {
 namespace {
@@ -57,7 +58,7 @@ Filter make_filter(const TraceRequest& request) {
   if (request.output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
   reset_signal_actions();
   mask_all_signals(false);
-  int error = seccomp_load(filter.get());
+  int error = confine::leave_apparmor_profile() ? seccomp_load(filter.get()) : -errno;
   if (error == 0) {
     execvp(argv.front(), argv.data());
     error = errno;

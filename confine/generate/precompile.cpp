@@ -1,4 +1,6 @@
 // Prints the source of the built-in seccomp filters. It runs at build time.
+#include <seccomp.h>
+
 #include <iostream>
 #include <sstream>
 
@@ -23,6 +25,9 @@ std::vector<unsigned> usual_traits() {
 }
 
 void print_source() {
+  // The filters are for the host that runs them, whatever the one that builds them can do.
+  constexpr unsigned kApiWithNotify = 5;
+  seccomp_api_set(kApiWithNotify);
   std::ostringstream index;
   size_t first = 0;
   std::cout << "#include \"confine/filter.hpp\"\n"

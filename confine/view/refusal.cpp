@@ -5,6 +5,7 @@
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "confine/view/apparmor.hpp"
 #include "confine/view/view.hpp"
 
 namespace sandlock::confine {
@@ -14,7 +15,7 @@ bool is_set_to(const char* setting, std::string_view value) {
   return trim(read_file(cat("/proc/sys/", setting)).value_or("")) == value;
 }
 
-std::string_view cure(int error) {
+std::string cure(int error) {
   if (is_set_to("kernel/unprivileged_userns_clone", "0")) {
     return "run `sudo sysctl kernel.unprivileged_userns_clone=1`";
   }
@@ -27,8 +28,8 @@ std::string_view cure(int error) {
            "--security-opt seccomp=unconfined --security-opt apparmor=unconfined";
   }
   if (is_set_to("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    return "AppArmor restricts them; give sandlock a profile with the rule `userns,`, or run "
-           "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`";
+    return cat("AppArmor restricts them; to allow them for sandlock alone, run `", apparmor_cure(),
+               '`');
   }
   return "use a kernel with CONFIG_USER_NS, outside any chroot, and check the log of its security "
          "module";

@@ -2,7 +2,6 @@
 
 #include <linux/openat2.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "confine/view/mount_calls.hpp"
 
 namespace sandlock::confine {
 namespace {
@@ -30,33 +30,34 @@ Fd locate(const std::string& path, int root = AT_FDCWD) {
 // A detached copy, with the mounts below it.
 Fd copy_tree(const Fd& place) {
   constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
-  return Fd(check(open_tree(place.get(), "", kFlags), "copy a mount"));
+  return Fd(check(sys::open_tree(place.get(), "", kFlags), "copy a mount"));
 }
 
 void attach(const Fd& tree, const Fd& place, const std::string& path) {
   constexpr unsigned kFlags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
-  if (move_mount(tree.get(), "", place.get(), "", kFlags) != 0) fail(cat("mount on ", quote(path)));
+  if (sys::move_mount(tree.get(), "", place.get(), "", kFlags) != 0)
+    fail(cat("mount on ", quote(path)));
 }
 
 // Flags are only ever added, so what is read-only stays so in every copy.
 void restrict_tree(const Fd& tree, std::uint64_t flags, unsigned depth = AT_RECURSIVE) {
   mount_attr change{.attr_set = flags};
-  check(mount_setattr(tree.get(), "", AT_EMPTY_PATH | depth, &change, sizeof change),
+  check(sys::mount_setattr(tree.get(), "", AT_EMPTY_PATH | depth, &change, sizeof change),
         "make a mount read-only");
 }
 
 // A detached new file system. `options` are KEY=VALUE words.
 Fd make_file_system(const char* type, std::string_view options, unsigned flags) {
-  const Fd context(check(fsopen(type, FSOPEN_CLOEXEC), cat("mount ", type)));
+  const Fd context(check(sys::fsopen(type, FSOPEN_CLOEXEC), cat("mount ", type)));
   for (const std::string_view option : words(options)) {
     const auto pair = split(option, '=');
-    check(fsconfig(context.get(), FSCONFIG_SET_STRING, std::string(pair.front()).c_str(),
-                   std::string(pair.back()).c_str(), 0),
+    check(sys::fsconfig(context.get(), FSCONFIG_SET_STRING, std::string(pair.front()).c_str(),
+                        std::string(pair.back()).c_str(), 0),
           cat("configure ", type));
   }
   Fd tree;
-  if (fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0) {
-    tree.reset(fsmount(context.get(), FSMOUNT_CLOEXEC, flags | MOUNT_ATTR_NOSUID));
+  if (sys::fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0) {
+    tree.reset(sys::fsmount(context.get(), FSMOUNT_CLOEXEC, flags | MOUNT_ATTR_NOSUID));
   }
   if (!tree && errno == EPERM && std::string_view(type) == "proc") {
     throw PolicyError(
@@ -89,7 +90,8 @@ void mount_overlay(const Overlay& overlay) {
       cat("userxattr,volatile,index=off,lowerdir=", fd_link(lower.get()),
           ",upperdir=", fd_link(upper.get()), ",workdir=", fd_link(work.get()));
   const unsigned long flags = kInert | ((below.f_flag & ST_NOEXEC) != 0 ? MS_NOEXEC : 0);
-  if (mount("sandlock", fd_link(lower.get()).c_str(), "overlay", flags, options.c_str()) != 0) {
+  if (sys::mount("sandlock", fd_link(lower.get()).c_str(), "overlay", flags, options.c_str()) !=
+      0) {
     fail(
         cat("mount an overlay for --workdir (it needs the overlay module, and a layer on a local "
             "file system that is no overlay itself; see --fs-storage)"));
@@ -202,7 +204,7 @@ void enter_view(const View& view) {
   if (view.identity) write_identity(view);
   if ((namespace_flags(view) & CLONE_NEWNS) == 0) return;
   // No mount of ours may reach the host, and no later one of the host's may arrive writable.
-  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
+  if (sys::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
     refuse_namespaces(view, errno);
   }
   if (view.overlay) mount_overlay(*view.overlay);

@@ -1,5 +1,7 @@
 #include "e2b/server/secrets.hpp"
 
+// OpenSSL's newer interface loads providers and resolves names, which a static program cannot.
+#define OPENSSL_API_COMPAT 10101
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <unistd.h>
@@ -13,8 +15,9 @@ namespace {
 
 std::string sha256(const std::string& text) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  if (SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-             reinterpret_cast<unsigned char*>(digest.data())) == nullptr) {
+  SHA256_CTX state;
+  if (SHA256_Init(&state) == 0 || SHA256_Update(&state, text.data(), text.size()) == 0 ||
+      SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &state) == 0) {
     throw SandboxError("OpenSSL cannot compute SHA-256");
   }
   return digest;

@@ -16,7 +16,6 @@
 namespace sandlock::supervisor {
 namespace {
 
-using Kind = Place::Kind;
 using Parts = std::span<const std::string_view>;
 
 constexpr int kMostLinks = 40;
@@ -52,8 +51,9 @@ Place descend(const PathMap& map, const Place& at, const std::string& name, Part
 }
 
 void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) {
-  if (at.kind == Kind::Closed || (parts.empty() && at.exists())) matches.places.push_back(at);
-  if (parts.empty() || at.kind != Kind::Folder) return;
+  if (at.kind == Place::Kind::Closed || (parts.empty() && at.exists()))
+    matches.places.push_back(at);
+  if (parts.empty() || at.kind != Place::Kind::Folder) return;
   const Parts rest = parts.subspan(1);
   if (const auto name = plain_name(parts.front())) {
     expand(map, descend(map, at, *name, rest, matches), rest, matches);
@@ -77,7 +77,7 @@ void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) 
     if (any_depth ? type == DT_DIR : name_matches(parts.front(), name)) names.emplace_back(name);
   };
   if (listing ? !for_each_entry(listing.get(), consider) : errno != ENOENT) {
-    matches.places.push_back({at.path, Kind::Closed, at.trail});
+    matches.places.push_back({at.path, Place::Kind::Closed, at.trail});
   }
   // A mount point need not exist on the host.
   for (const std::string& inside : map.shown() | std::views::keys) {
@@ -130,20 +130,20 @@ Place PathMap::resolve(std::string_view path, Place from) const {
     pending.insert(pending.end(), names.rbegin(), names.rend());
   };
   push(path);
-  for (int links = 0; !pending.empty() && from.kind != Kind::Closed;) {
+  for (int links = 0; !pending.empty() && from.kind != Place::Kind::Closed;) {
     const std::string name = std::move(pending.back());
     pending.pop_back();
     if (name.empty() || name == ".") continue;
     const std::string next = name == ".." ? parent_path(from.path) : join_path(from.path, name);
     struct stat info{};
-    if (from.kind != Kind::Folder) {
-      from.kind = Kind::Missing;
+    if (from.kind != Place::Kind::Folder) {
+      from.kind = Place::Kind::Missing;
     } else if (lstat(host(next).c_str(), &info) != 0) {
       const int error = errno;
       const bool leads_to_mount = std::ranges::any_of(
           shown_, [&](const auto& entry) { return is_within(entry.first, next); });
-      if (!leads_to_mount) from.kind = error == ENOENT ? Kind::Missing : Kind::Closed;
-      if (from.kind == Kind::Closed) break;
+      if (!leads_to_mount) from.kind = error == ENOENT ? Place::Kind::Missing : Place::Kind::Closed;
+      if (from.kind == Place::Kind::Closed) break;
     } else if (S_ISLNK(info.st_mode) && ++links <= kMostLinks) {
       from.trail.push_back(next);
       push(read_link(host(next)).value_or(name));
@@ -151,7 +151,7 @@ Place PathMap::resolve(std::string_view path, Place from) const {
     } else if (S_ISDIR(info.st_mode)) {
       from.trail.push_back(next);
     } else {
-      from.kind = S_ISLNK(info.st_mode) ? Kind::Missing : Kind::File;
+      from.kind = S_ISLNK(info.st_mode) ? Place::Kind::Missing : Place::Kind::File;
     }
     from.path = next;
   }

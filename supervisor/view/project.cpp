@@ -31,7 +31,7 @@ void refuse_mounts_below(const std::string& folder) {
   std::string escaped;
   for (const char letter : folder) {
     const bool special = std::string_view(" \t\n\\").find(letter) != std::string_view::npos;
-    escaped += special ? workspace::octal_escape(letter) : cat(letter);
+    escaped += special ? octal_escape(letter) : cat(letter);
   }
   const std::string table = read_file("/proc/self/mountinfo").value_or("");
   for (const std::string_view line : split(table, '\n')) {

@@ -14,19 +14,18 @@ namespace {
 
 using confine::Access;
 using confine::Grant;
-using Kind = Place::Kind;
 
 Place find_on_host(std::string_view flag, const std::string& path) {
   Place place = PathMap().resolve(absolute_path(path));
   if (!place.exists()) {
     throw PolicyError(cat(flag, ' ', quote(path), ": ",
-                          describe_errno(place.kind == Kind::Closed ? EACCES : ENOENT)));
+                          describe_errno(place.kind == Place::Kind::Closed ? EACCES : ENOENT)));
   }
   return place;
 }
 
 Place require_folder(std::string_view flag, Place place) {
-  if (place.kind == Kind::Folder) return place;
+  if (place.kind == Place::Kind::Folder) return place;
   throw PolicyError(cat(flag, ' ', quote(place.path), " is not a folder"));
 }
 
@@ -75,7 +74,7 @@ void Scene::add_mounts(const Policy& policy) {
       throw PolicyError(cat("--fs-mount ", quote(request.inside), ": ", why));
     };
     if (target.path == "/") refuse("use --chroot to change the root");
-    if (target.kind == Kind::Closed) refuse(describe_errno(EACCES));
+    if (target.kind == Place::Kind::Closed) refuse(describe_errno(EACCES));
     if (is_within(target.path, "/proc")) refuse("nothing can be mounted in /proc");
     if (target.exists() && target.kind != source.kind) {
       refuse("a file can only stand in for a file, and a folder for a folder");
@@ -100,9 +99,10 @@ Place Scene::find(std::string_view flag, const std::string& path) const {
       if (Place shown = map.resolve(alias); shown.exists()) return shown;
     }
   }
-  throw PolicyError(cat(
-      flag, ' ', quote(path), ": ", describe_errno(place.kind == Kind::Closed ? EACCES : ENOENT),
-      rooted ? " inside --chroot" : "", "; create it first, or name a path that exists"));
+  throw PolicyError(cat(flag, ' ', quote(path), ": ",
+                        describe_errno(place.kind == Place::Kind::Closed ? EACCES : ENOENT),
+                        rooted ? " inside --chroot" : "",
+                        "; create it first, or name a path that exists"));
 }
 
 void Scene::choose_cwd(const Policy& policy) {

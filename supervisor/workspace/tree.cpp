@@ -155,10 +155,6 @@ std::string name_some(const std::vector<std::string>& paths) {
   return join(named, ", ");
 }
 
-std::string octal_escape(unsigned char byte) {
-  return cat('\\', byte >> 6U, (byte >> 3U) & 7U, byte & 7U);
-}
-
 bool same_content(const Entry& ours, const Entry& theirs) {
   if (ours.node.mode != theirs.node.mode || ours.node.size != theirs.node.size) return false;
   if (S_ISLNK(ours.node.mode)) return ours.content() == theirs.content();

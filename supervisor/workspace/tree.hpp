@@ -96,8 +96,6 @@ std::string child_path(std::string_view folder, std::string_view name);
 std::string base_name(std::string_view path);
 // The first few, quoted, for a message.
 std::string name_some(const std::vector<std::string>& paths);
-// As git and the kernel write an awkward byte of a path.
-std::string octal_escape(unsigned char byte);
 
 // Whether two entries that are no folders have the same type, mode and content.
 bool same_content(const Entry& ours, const Entry& theirs);

@@ -20,10 +20,12 @@ def socket_path(name: str) -> str:
 
 
 class Control(socket.socket):
-    def __init__(self, name: str) -> None:
-        super().__init__(socket.AF_UNIX)
+    def __init__(self, to: str | socket.socket) -> None:
+        """`to` is a sandbox's name, or a connected socket to take over."""
+        super().__init__(socket.AF_UNIX, fileno=None if isinstance(to, str) else to.detach())
         self.settimeout(PATIENCE)
-        self.connect(socket_path(name))
+        if isinstance(to, str):
+            self.connect(socket_path(to))
 
     def _exactly(self, size: int) -> bytes:
         data = b""

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SANDLOCK_BUILD", ROOT / "build")).resolve()
 SANDLOCK = str(Path(os.environ.get("SANDLOCK_BIN", BUILD / "bin/sandlock")).resolve())
 SANITIZED = BUILD.name in ("asan", "tsan")
+IN_GUEST = "SANDLOCK_TEST_GUEST" in os.environ  # a machine that is thrown away afterwards
 IS_ROOT = os.geteuid() == 0
 # The system's, which the default grants cover.
 PYTHON = "/usr/bin/python3"
