@@ -13,7 +13,10 @@ include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Programs.cmake)
 
-foreach(folder base policy protocol confine supervisor client cli e2b python)
+# Each may use those before it.
+set(SANDLOCK_LAYERS
+  base policy rules protocol confine workspace view plan explain broker supervisor client cli e2b)
+foreach(folder ${SANDLOCK_LAYERS} python)
   add_subdirectory(${folder})
 endforeach()
 if(NOT SKBUILD)

@@ -1,1 +1,1 @@
-sandlock_layer(base USES Threads::Threads)
+sandlock_layer(base LINKS Threads::Threads)

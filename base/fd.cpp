@@ -83,6 +83,12 @@ Fd open_resolved(int folder, const std::string& path, int flags, unsigned resolv
   }
 }
 
+FileId file_id(int fd) {
+  struct stat info{};
+  fstat(fd, &info);
+  return {info.st_dev, info.st_ino};
+}
+
 bool is_null_device(int fd) {
   struct stat info{};
   return fstat(fd, &info) == 0 && S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);

@@ -53,6 +53,10 @@ inline Fd open_path(const std::string& path, int flags, mode_t mode = 0) {
 // openat2(2), with RESOLVE_* flags.
 Fd open_resolved(int folder, const std::string& path, int flags, unsigned resolve);
 
+// A device and an inode number; zeros if the descriptor is bad.
+using FileId = std::pair<dev_t, ino_t>;
+FileId file_id(int fd);
+
 bool is_null_device(int fd);
 void set_nonblocking(int fd);
 // Closes every descriptor from `first` up, except `keep`. Allocates nothing.

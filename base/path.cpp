@@ -1,6 +1,7 @@
 #include "base/path.hpp"
 
 #include <dirent.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -63,6 +64,11 @@ std::string parent_path(std::string_view path) {
   return std::string(path.substr(0, slash == 0 ? 1 : slash));
 }
 
+Fd open_inside(int root, const std::string& path, int flags) {
+  if (root < 0) return open_path(path, flags);
+  return open_resolved(root, absolute_path(path), flags, RESOLVE_IN_ROOT);
+}
+
 std::string escape_glob(std::string_view path) {
   std::string pattern;
   for (const char letter : path) {
@@ -75,6 +81,11 @@ std::string escape_glob(std::string_view path) {
 bool is_within(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) &&
          (path.size() == folder.size() || folder == "/" || path[folder.size()] == '/');
+}
+
+std::string rebase(std::string_view path, std::string_view from, std::string_view to) {
+  if (path == from) return std::string(to);
+  return join_path(to, path.substr(from == "/" ? 1 : from.size() + 1));
 }
 
 bool for_each_entry(int folder, const std::function<void(const char*, unsigned char)>& visit) {

@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/fd.hpp"
+
 namespace sandlock {
 
 // Absolute and free of links; nothing, with errno set, if the path does not resolve.
@@ -19,10 +21,15 @@ std::string join_path(std::string_view folder, std::string_view path);
 // Anchored at the current folder, with links left alone.
 std::string absolute_path(std::string_view path);
 std::string parent_path(std::string_view path);
+// Opens `path` in the view whose root folder is `root`, or in our own if that is -1.
+Fd open_inside(int root, const std::string& path, int flags);
 // A pattern that matches `path` alone.
 std::string escape_glob(std::string_view path);
 // Whether `path` is `folder` or lies below it. Both are absolute and normal.
 bool is_within(std::string_view path, std::string_view folder);
+
+// `path`, which lies within `from`, as it would be if `from` were `to`.
+std::string rebase(std::string_view path, std::string_view from, std::string_view to);
 
 // Calls `visit(name, d_type)` for each entry but "." and "..", from the descriptor's position on.
 // False if the folder could not be read to its end.

@@ -1,11 +1,12 @@
 find_package(CLI11 REQUIRED)
 
-sandlock_layer(cli USES sandlock_supervisor EXCEPT "/main\\.cpp$")
+sandlock_layer(cli USES base policy rules protocol confine workspace view plan explain supervisor
+  EXCEPT "/main\\.cpp$")
 target_link_libraries(sandlock_cli PRIVATE CLI11::CLI11)
 sandlock_compile_apart(parser.cpp)
 
 add_executable(sandlock main.cpp)
-target_link_libraries(sandlock PRIVATE sandlock_cli)
+sandlock_uses(sandlock base policy cli)
 target_compile_definitions(sandlock PRIVATE SANDLOCK_VERSION="${PROJECT_VERSION}")
 sandlock_program(sandlock)
 if(SANDLOCK_STATIC)

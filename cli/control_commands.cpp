@@ -12,7 +12,7 @@
 #include "protocol/messages.hpp"
 #include "protocol/survey.hpp"
 #include "sandlock/error.hpp"
-#include "supervisor/control/registration.hpp"
+#include "workspace/workspace.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -97,7 +97,7 @@ protocol::EndedRecord ended_record(const std::string& name) {
 }
 
 void sweep() {
-  std::ranges::for_each(protocol::runtime_folders(), supervisor::sweep_crashed);
+  std::ranges::for_each(protocol::runtime_folders(), workspace::sweep_crashed);
 }
 
 }  // namespace

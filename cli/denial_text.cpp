@@ -8,9 +8,9 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "cli/style.hpp"
+#include "explain/folders.hpp"
+#include "explain/sensitive.hpp"
 #include "policy/profile/store.hpp"
-#include "supervisor/explain/folders.hpp"
-#include "supervisor/explain/sensitive.hpp"
 
 namespace sandlock::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include "cli/pipe_client.hpp"
 #include "cli/report.hpp"
 #include "cli/terminal_client.hpp"
+#include "plan/program.hpp"
 #include "policy/checks.hpp"
 #include "protocol/ended.hpp"
-#include "supervisor/program.hpp"
 
 namespace sandlock::cli {
 
@@ -33,7 +33,7 @@ int exec_command(const Arguments& arguments) {
     parser.parse(arguments);
     protocol::SpawnRequest request = command.request();
     check_argv(request.argv);
-    supervisor::set_variables(request.env, variables);
+    plan::set_variables(request.env, variables);
     request.cwd = cwd;
     // Nobody could come back to a PTY, so that goes with us. Anything else runs on.
     request.bound = request.tty.has_value();

@@ -102,7 +102,7 @@ int kill_command(const Arguments& arguments) {
       step();
     } catch (const Error& error) {
       complain(error.what());
-      status = 125;
+      status = kStatusFailure;
     }
   };
   std::list<Victim> victims;

@@ -8,7 +8,7 @@
 #include "cli/output.hpp"
 #include "cli/report.hpp"
 #include "sandlock/error.hpp"
-#include "supervisor/lifecycle/status.hpp"
+#include "sandlock/outcome.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -81,6 +81,6 @@ int main(int argc, char** argv) {
     return dispatch({argv + std::min(argc, 1), argv + argc});
   } catch (const std::exception& error) {
     report_error(error.what());
-    return sandlock::supervisor::kStatusFailure;
+    return sandlock::kStatusFailure;
   }
 }

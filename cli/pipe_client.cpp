@@ -150,7 +150,7 @@ Outcome run_through_pipes(protocol::Connection& connection, protocol::SpawnReque
     }
     if (pump->error() != 0) {
       outcome.error = "cannot write the command's output: " + describe_errno(pump->error());
-      outcome.status = 125;
+      outcome.status = kStatusFailure;
     }
   }
   return outcome;

@@ -52,7 +52,8 @@ void Report::warn(const std::string& warning) const {
 
 // Programs exit with 1, 2 or 126 when they are refused. An interactive shell's status says nothing.
 bool Report::may_be_a_file_denial(const Outcome& outcome) const {
-  return (outcome.exit_code == 1 || outcome.exit_code == 2 || outcome.exit_code == 126) &&
+  return (outcome.exit_code == 1 || outcome.exit_code == 2 ||
+          outcome.exit_code == kStatusCannotExecute) &&
          parser_.offers("--explain") && !parser_.was_typed("-i") && !parser_.was_typed("--tty");
 }
 

@@ -18,7 +18,6 @@
 #include "confine/self.hpp"
 #include "policy/checks.hpp"
 #include "protocol/messages.hpp"
-#include "supervisor/lifecycle/status.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace sandlock::cli {
@@ -123,8 +122,7 @@ int start_command(const Arguments& arguments) {
     if (sandbox.connection().request(protocol::write_spawn(request)).body.at("pid") == 0) {
       const Outcome outcome = protocol::get_outcome(sandbox.connection().receive());
       report.after_run(policy, outcome);
-      if (outcome.status == supervisor::kStatusNotFound && !name &&
-          std::ranges::count(arguments, "--") == 0) {
+      if (outcome.status == kStatusNotFound && !name && std::ranges::count(arguments, "--") == 0) {
         report.warn("to name a sandbox, write --name NAME");
       }
       return outcome.status;

@@ -8,8 +8,8 @@
 #include "base/text.hpp"
 #include "confine/launch.hpp"
 #include "confine/self.hpp"
-#include "supervisor/explain/exec_failure.hpp"
-#include "supervisor/lifecycle/status.hpp"
+#include "explain/exec_failure.hpp"
+#include "plan/plan.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -26,7 +26,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 
 Outcome exec_unsupervised(const Policy& policy, Arguments argv,
                           const std::function<void()>& on_confined) {
-  using namespace supervisor;
+  using namespace plan;
   const std::string cwd = policy.cwd ? absolute_path(*policy.cwd) : "";
   Environment environment = sandbox_environment(policy, "", cwd);
   Program program = Program::find(argv.front(), environment, cwd);
@@ -40,8 +40,8 @@ Outcome exec_unsupervised(const Policy& policy, Arguments argv,
   argv.emplace(argv.begin());  // the slot that `execute` keeps for a shell
   const int error = confine::execute(pointers_to(program.paths).data(),
                                      pointers_to(argv).data() + 1, pointers_to(environment).data());
-  return {.status = exec_failure_status(error),
-          .error = explain_exec_failure(program, error, plan_layout(policy, ""))};
+  return {.status = explain::exec_failure_status(error),
+          .error = explain::explain_exec_failure(program, error, {plain_rules(policy), cwd})};
 }
 
 }  // namespace sandlock::cli

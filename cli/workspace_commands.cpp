@@ -9,14 +9,13 @@
 #include "cli/output.hpp"
 #include "protocol/messages.hpp"
 #include "sandlock/error.hpp"
-#include "supervisor/view/probe.hpp"
-#include "supervisor/workspace/patch.hpp"
-#include "supervisor/workspace/workspace.hpp"
+#include "view/probe.hpp"
+#include "workspace/patch.hpp"
+#include "workspace/workspace.hpp"
 
 namespace sandlock::cli {
 namespace {
 
-namespace workspace = supervisor::workspace;
 using protocol::Json;
 using workspace::Workspace;
 
@@ -56,10 +55,10 @@ nlohmann::json kept_workspaces() {
 }
 
 std::optional<std::string> namespace_refusal() {
-  return supervisor::try_view({.option = "--isolate, like the other view options,",
-                               .identity = supervisor::identity_for_mounting(),
-                               .mounts = {{confine::Mount::Kind::Proc, "/proc"}},
-                               .hostname = "probe"});
+  return view::try_view({.option = "--isolate, like the other view options,",
+                         .identity = view::identity_for_mounting(),
+                         .mounts = {{confine::Mount::Kind::Proc, "/proc"}},
+                         .hostname = "probe"});
 }
 
 int diff_command(const Arguments& arguments) {

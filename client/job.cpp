@@ -5,12 +5,12 @@
 #include "base/error.hpp"
 #include "client/requests.hpp"
 #include "client/site.hpp"
+#include "sandlock/outcome.hpp"
 
 namespace sandlock::client {
 namespace {
 
 constexpr std::chrono::milliseconds kAtOnce{0};
-constexpr int kTimeoutStatus = 124;
 
 void check_steps(std::span<const Step> steps) {
   if (steps.empty()) throw PolicyError("a pipeline needs at least one stage");
@@ -32,7 +32,7 @@ void check_steps(std::span<const Step> steps) {
 void mark_timed_out(Outcome& outcome) {
   outcome.reason = ExitReason::Timeout;
   outcome.exit_code = -1;
-  outcome.status = kTimeoutStatus;
+  outcome.status = kStatusTimeout;
 }
 
 // As in a shell, the last stage gives the status. A failure of ours counts wherever it happened.

@@ -5,12 +5,10 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "base/uapi.hpp"
 
 namespace sandlock::confine {
 namespace {
-
-// Once the broker has a call, only a fatal signal interrupts it, so nothing is done twice.
-constexpr unsigned kWaitKillable = 1U << 5U;
 
 int install(const Filter& filter, unsigned flags) {
   const sock_fprog program{static_cast<unsigned short>(filter.size()),
@@ -34,7 +32,9 @@ Filter make_filter(const FilterShape& shape) {
 }
 
 Fd install_brokered_filter(const Filter& filter) {
-  int listener = install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | kWaitKillable);
+  // Once the broker has a call, only a fatal signal interrupts it, so nothing is done twice.
+  int listener =
+      install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
   if (listener < 0 && errno == EINVAL) listener = install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
   if (listener < 0 && errno == EBUSY) {
     throw PolicyError("another seccomp listener watches this process; add --no-supervisor");

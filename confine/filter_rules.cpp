@@ -52,9 +52,9 @@ Condition above(unsigned argument, std::uint64_t value) {
   return {argument, SCMP_CMP_GT, value, 0};
 }
 
-class Rules {
+class FilterBuilder {
  public:
-  explicit Rules(unsigned traits) : traits_(traits) {}
+  explicit FilterBuilder(unsigned traits) : traits_(traits) {}
 
   [[nodiscard]] unsigned traits() const { return traits_; }
   [[nodiscard]] bool with(Trait trait) const { return (traits_ & trait) != 0; }
@@ -138,140 +138,140 @@ class Rules {
   std::map<int, std::vector<Rule>> rules_;
 };
 
-void confine_processes(Rules& rules) {
+void confine_processes(FilterBuilder& builder) {
   for (const unsigned flag : {CLONE_NEWNS, CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
                               CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET}) {
-    rules.add("clone", kNotPermitted, {has(0, flag)});
+    builder.add("clone", kNotPermitted, {has(0, flag)});
   }
-  rules.add("unshare", kNotPermitted, {above(0, CLONE_SYSVSEM | CLONE_FILES | CLONE_FS)});
-  rules.add("unshare", kNotPermitted, {has(0, CLONE_NEWNS)});
+  builder.add("unshare", kNotPermitted, {above(0, CLONE_SYSVSEM | CLONE_FILES | CLONE_FS)});
+  builder.add("unshare", kNotPermitted, {has(0, CLONE_NEWNS)});
   // A process that outlived its broker could otherwise answer its own calls.
-  rules.add("seccomp", SCMP_ACT_ERRNO(EBUSY), {has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
-  if (rules.with(kBrokered)) {
+  builder.add("seccomp", SCMP_ACT_ERRNO(EBUSY), {has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
+  if (builder.with(kBrokered)) {
     // The broker could not read the arguments of a process that is not dumpable.
-    rules.add("prctl", SCMP_ACT_ERRNO(0), {is(0, PR_SET_DUMPABLE), is(1, 0)});
+    builder.add("prctl", SCMP_ACT_ERRNO(0), {is(0, PR_SET_DUMPABLE), is(1, 0)});
   }
 
   // A process may name itself as 0 for free.
-  if (rules.with(kPinCores)) rules.add("sched_setaffinity", rules.judged());
-  rules.add("sched_setaffinity sched_setparam sched_setscheduler sched_setattr", rules.judged(),
-            {is_not(0, 0)});
-  rules.add("prlimit64", rules.judged(), {is_not(0, 0), is_not(2, 0)});
-  rules.add("setpriority ioprio_set", rules.judged(), {is_not(1, 0)});
-  rules.add("setpriority", rules.judged(), {is_not(0, PRIO_PROCESS)});
-  rules.add("ioprio_set", rules.judged(), {is_not(0, 1)});
+  if (builder.with(kPinCores)) builder.add("sched_setaffinity", builder.judged());
+  builder.add("sched_setaffinity sched_setparam sched_setscheduler sched_setattr", builder.judged(),
+              {is_not(0, 0)});
+  builder.add("prlimit64", builder.judged(), {is_not(0, 0), is_not(2, 0)});
+  builder.add("setpriority ioprio_set", builder.judged(), {is_not(1, 0)});
+  builder.add("setpriority", builder.judged(), {is_not(0, PRIO_PROCESS)});
+  builder.add("ioprio_set", builder.judged(), {is_not(0, 1)});
 
-  if (!rules.with(kTrapSignals)) return;
-  rules.add("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal",
-            rules.judged());
+  if (!builder.with(kTrapSignals)) return;
+  builder.add("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal",
+              builder.judged());
   // These aim SIGIO at a process, or at a terminal's foreground group.
   for (const int request : {F_SETOWN, F_SETOWN_EX}) {
-    rules.add("fcntl", rules.judged(), {is(1, request)});
+    builder.add("fcntl", builder.judged(), {is(1, request)});
   }
-  rules.add("fcntl", rules.judged(), {is(1, F_SETFL), has(2, O_ASYNC)});
-  rules.add("ioctl", rules.judged(), {is(1, FIOASYNC)});
+  builder.add("fcntl", builder.judged(), {is(1, F_SETFL), has(2, O_ASYNC)});
+  builder.add("ioctl", builder.judged(), {is(1, FIOASYNC)});
   for (const int request : {FIOSETOWN, SIOCSPGRP}) {
-    rules.add("ioctl", kNotPermitted, {is(1, request)});
+    builder.add("ioctl", kNotPermitted, {is(1, request)});
   }
 }
 
-void confine_files(Rules& rules) {
+void confine_files(FilterBuilder& builder) {
   for (const unsigned request : {TIOCSTI, TIOCLINUX, TIOCSETD}) {
-    rules.add("ioctl", kNotPermitted, {is(1, request)});
+    builder.add("ioctl", kNotPermitted, {is(1, request)});
   }
   // These change a file or folder through a read-only descriptor, unseen by Landlock: its
   // FAT attributes, generation, layout, encryption and verity, and btrfs subvolumes. They are
   // matched by type and number.
   for (const unsigned request : {0x7211, 0x7602, 0x6604, 0x6609, 0x6613, 0x6618, 0x6685, 0x9401,
                                  0x940e, 0x940f, 0x9417, 0x9418, 0x941a, 0x9425, 0x943f}) {
-    rules.add("ioctl", kNotPermitted, {masked(1, 0xffff, request)});
+    builder.add("ioctl", kNotPermitted, {masked(1, 0xffff, request)});
   }
-  rules.add("fcntl", kNoAccess, {is(1, F_SETLEASE)});  // a lease stalls outside writers
-  if (rules.with(kTrapMetadata)) {
-    rules.add(find_syscall_group("metadata")->calls, rules.judged());
+  builder.add("fcntl", kNoAccess, {is(1, F_SETLEASE)});  // a lease stalls outside writers
+  if (builder.with(kTrapMetadata)) {
+    builder.add(find_syscall_group("metadata")->calls, builder.judged());
     for (const unsigned request : {FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR}) {
-      rules.add("ioctl", rules.judged(), {is(1, request)});
+      builder.add("ioctl", builder.judged(), {is(1, request)});
     }
   }
 
-  for (const auto& [mask, flags] : refused_open_flags(rules.traits())) {
-    rules.add("open", kNoAccess, {masked(1, mask, flags)});
-    rules.add("openat", kNoAccess, {masked(2, mask, flags)});
+  for (const auto& [mask, flags] : refused_open_flags(builder.traits())) {
+    builder.add("open", kNoAccess, {masked(1, mask, flags)});
+    builder.add("openat", kNoAccess, {masked(2, mask, flags)});
   }
-  if (rules.with(kGuardTruncate)) rules.add("truncate", rules.judged());
+  if (builder.with(kGuardTruncate)) builder.add("truncate", builder.judged());
 }
 
 // Unix sockets, TCP, UDP, and the netlink family that lists interfaces.
-void confine_socket_kinds(Rules& rules) {
+void confine_socket_kinds(FilterBuilder& builder) {
   constexpr unsigned kTypeMask = 0xf;
   constexpr Action kNoFamily = SCMP_ACT_ERRNO(EAFNOSUPPORT);
-  rules.add("socketpair", kNoFamily, {is_not(0, AF_UNIX)});
-  if (rules.with(kNoDatagrams)) {
+  builder.add("socketpair", kNoFamily, {is_not(0, AF_UNIX)});
+  if (builder.with(kNoDatagrams)) {
     for (const unsigned type : {SOCK_DGRAM, SOCK_RAW}) {
-      rules.add("socketpair", rules.judged(), {masked(1, kTypeMask, type)});
+      builder.add("socketpair", builder.judged(), {masked(1, kTypeMask, type)});
     }
   }
-  if (rules.with(kTrapSocket)) {
-    rules.add("socket", rules.judged());
+  if (builder.with(kTrapSocket)) {
+    builder.add("socket", builder.judged());
     return;
   }
-  rules.add("socket", kNoFamily, {above(0, AF_NETLINK)});
+  builder.add("socket", kNoFamily, {above(0, AF_NETLINK)});
   for (unsigned family = 0; family < AF_NETLINK; ++family) {
     if (family == AF_UNIX) {
-      if (rules.with(kNoUnixSockets)) rules.add("socket", kNoAccess, {is(0, family)});
+      if (builder.with(kNoUnixSockets)) builder.add("socket", kNoAccess, {is(0, family)});
     } else if (family != AF_INET && family != AF_INET6) {
-      rules.add("socket", kNoFamily, {is(0, family)});
-    } else if (rules.with(kNoInternet)) {
-      rules.add("socket", kNoAccess, {is(0, family)});
+      builder.add("socket", kNoFamily, {is(0, family)});
+    } else if (builder.with(kNoInternet)) {
+      builder.add("socket", kNoAccess, {is(0, family)});
     } else {
       // What is left is SOCK_STREAM and SOCK_DGRAM, for which only TCP and UDP are this low.
       for (const Condition& odd :
            {above(2, IPPROTO_UDP), is(2, IPPROTO_ICMP), has(1, 3), has(1, 4), has(1, 8)}) {
-        rules.add("socket", SCMP_ACT_ERRNO(EPROTONOSUPPORT), {is(0, family), odd});
+        builder.add("socket", SCMP_ACT_ERRNO(EPROTONOSUPPORT), {is(0, family), odd});
       }
       // Even a failed write binds a UDP socket, where anyone could reach it.
-      if (!rules.with(kBrokered) || rules.with(kTrapSend)) {
-        rules.add("socket", rules.judged(), {is(0, family), masked(1, kTypeMask, SOCK_DGRAM)});
+      if (!builder.with(kBrokered) || builder.with(kTrapSend)) {
+        builder.add("socket", builder.judged(), {is(0, family), masked(1, kTypeMask, SOCK_DGRAM)});
       }
     }
   }
-  rules.add("socket", kNoFamily, {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)});
+  builder.add("socket", kNoFamily, {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)});
 }
 
-void confine_sockets(Rules& rules) {
-  confine_socket_kinds(rules);
+void confine_sockets(FilterBuilder& builder) {
+  confine_socket_kinds(builder);
   // Source routes and multicast reports send packets to hosts that no call has named.
   for (const int option : {IP_OPTIONS, IP_ADD_MEMBERSHIP, IP_ADD_SOURCE_MEMBERSHIP,
                            MCAST_JOIN_GROUP, MCAST_JOIN_SOURCE_GROUP}) {
-    rules.add("setsockopt", kNotPermitted, {is(1, IPPROTO_IP), is(2, option)});
+    builder.add("setsockopt", kNotPermitted, {is(1, IPPROTO_IP), is(2, option)});
   }
   for (const int option : {IPV6_RTHDR, IPV6_2292PKTOPTIONS, IPV6_JOIN_GROUP, MCAST_JOIN_GROUP,
                            MCAST_JOIN_SOURCE_GROUP}) {
-    rules.add("setsockopt", kNotPermitted, {is(1, IPPROTO_IPV6), is(2, option)});
+    builder.add("setsockopt", kNotPermitted, {is(1, IPPROTO_IPV6), is(2, option)});
   }
   // Fast Open connects without calling connect.
   constexpr Action kNoFastOpen = SCMP_ACT_ERRNO(EOPNOTSUPP);
-  rules.add("sendmsg", kNoFastOpen, {has(2, MSG_FASTOPEN)});
-  rules.add("sendto sendmmsg", kNoFastOpen, {has(3, MSG_FASTOPEN)});
-  if (!rules.with(kBrokered)) return;
+  builder.add("sendmsg", kNoFastOpen, {has(2, MSG_FASTOPEN)});
+  builder.add("sendto sendmmsg", kNoFastOpen, {has(3, MSG_FASTOPEN)});
+  if (!builder.with(kBrokered)) return;
 
-  rules.add("connect bind listen", rules.judged());
-  if (!rules.with(kNoDatagrams)) {
-    rules.add("sendto", rules.judged(), {masked(3, MSG_FASTOPEN, 0), is_not(4, 0)});
+  builder.add("connect bind listen", builder.judged());
+  if (!builder.with(kNoDatagrams)) {
+    builder.add("sendto", builder.judged(), {masked(3, MSG_FASTOPEN, 0), is_not(4, 0)});
   }
-  if (rules.with(kTrapSend)) {
-    rules.add("sendmsg", rules.judged(), {masked(2, MSG_FASTOPEN, 0)});
-    rules.add("sendmmsg", rules.judged(), {masked(3, MSG_FASTOPEN, 0)});
+  if (builder.with(kTrapSend)) {
+    builder.add("sendmsg", builder.judged(), {masked(2, MSG_FASTOPEN, 0)});
+    builder.add("sendmmsg", builder.judged(), {masked(3, MSG_FASTOPEN, 0)});
     // The broker sends from its own copy, so no completion would ever be reported.
-    rules.add("setsockopt", SCMP_ACT_ERRNO(ENOPROTOOPT), {is(1, SOL_SOCKET), is(2, SO_ZEROCOPY)});
+    builder.add("setsockopt", SCMP_ACT_ERRNO(ENOPROTOOPT), {is(1, SOL_SOCKET), is(2, SO_ZEROCOPY)});
   }
-  if (rules.with(kTrapReceive)) {
-    rules.add("recvfrom", rules.judged(), {is_not(4, 0)});
-    rules.add("recvmsg", rules.judged());
+  if (builder.with(kTrapReceive)) {
+    builder.add("recvfrom", builder.judged(), {is_not(4, 0)});
+    builder.add("recvmsg", builder.judged());
   }
 }
 
-void deny_extra(Rules& rules, const FilterShape& shape, const std::string& name) {
+void deny_extra(FilterBuilder& builder, const FilterShape& shape, const std::string& name) {
   if (std::ranges::count(shape.allowed, name) > 0) {
     throw PolicyError(cat(quote(name), " is both allowed and denied; drop one of the two"));
   }
@@ -285,7 +285,7 @@ void deny_extra(Rules& rules, const FilterShape& shape, const std::string& name)
     throw PolicyError(cat("--extra-deny-syscall: ", quote(name), " is not a system call or a group",
                           suggestion(name, known)));
   }
-  rules.add(group != nullptr ? group->calls : name, kNotPermitted);
+  builder.add(group != nullptr ? group->calls : name, kNotPermitted);
 }
 
 }  // namespace
@@ -301,22 +301,23 @@ std::vector<OpenFlags> refused_open_flags(unsigned traits) {
 }
 
 Filter compile_filter(const FilterShape& shape) {
-  Rules rules(shape.traits);
+  FilterBuilder builder(shape.traits);
   for (const SyscallGroup& group : syscall_groups()) {
     if (group.allowed || std::ranges::count(shape.allowed, group.name) > 0) {
-      rules.allow(group.calls);
+      builder.allow(group.calls);
     } else {
-      rules.add(group.calls, kNotPermitted);
+      builder.add(group.calls, kNotPermitted);
     }
   }
-  confine_processes(rules);
-  confine_files(rules);
-  confine_sockets(rules);
-  if (rules.with(kTrapPaths)) rules.add(kPathCalls, rules.judged());
+  confine_processes(builder);
+  confine_files(builder);
+  confine_sockets(builder);
+  if (builder.with(kTrapPaths)) builder.add(kPathCalls, builder.judged());
   // Its flags are in memory.
-  if (rules.with(kGuardIoctlOpen) || rules.with(kGuardTruncate)) rules.add("openat2", kUnknown);
-  for (const std::string& name : shape.denied) deny_extra(rules, shape, name);
-  return rules.compile();
+  if (builder.with(kGuardIoctlOpen) || builder.with(kGuardTruncate))
+    builder.add("openat2", kUnknown);
+  for (const std::string& name : shape.denied) deny_extra(builder, shape, name);
+  return builder.compile();
 }
 
 }  // namespace sandlock::confine

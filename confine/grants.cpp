@@ -16,14 +16,16 @@ namespace sandlock::confine {
 namespace {
 
 using namespace right;
+using rules::Grant;
+using rules::Level;
 
 constexpr std::uint64_t kRead = kExecute | kReadFile | kReadFolder;
 // Only root's runs have a grant that needs it.
 constexpr const char* kIndexPath = "/run/sandlock/etc.index";
 
-std::uint64_t rights_for(Access access) {
-  if (access == Access::Read) return kRead;
-  if (access == Access::Device) return kReadFile | kWriteFile | kTruncate | kIoctlDevice;
+std::uint64_t rights_for(Level level) {
+  if (level == Level::Read) return kRead;
+  if (level == Level::Device) return kReadFile | kWriteFile | kTruncate | kIoctlDevice;
   return (kFirstAbi & ~kMakeDevices) | kRefer | kTruncate | kIoctlDevice;
 }
 
@@ -66,12 +68,12 @@ void add_grant(const Ruleset& ruleset, const Grant& grant) {
   }
   if (std::ranges::count(except, grant.path) > 0) return;
   if (!is_folder(target.get())) {
-    ruleset.allow(target.get(), rights_for(grant.access) & kOnFiles);
+    ruleset.allow(target.get(), rights_for(grant.level) & kOnFiles);
   } else if (holds_any(grant.path, except)) {
     ruleset.allow(target.get(), kReadFolder);  // it can still be listed
     grant_around(ruleset, target.get(), ".", grant.path, except);
   } else {
-    ruleset.allow(target.get(), rights_for(grant.access));
+    ruleset.allow(target.get(), rights_for(grant.level));
   }
 }
 
@@ -83,24 +85,24 @@ std::vector<Grant> default_grants() {
        {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store",
         "/proc", "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/fs/cgroup",
         "/sys/kernel/mm/transparent_hugepage", "/sys/kernel/mm/hugepages"}) {
-    grants.push_back({path, Access::Read, true});
+    grants.push_back({path, Level::Read, true});
   }
   // Root owns /etc/shadow, and needs no capability to read it.
   grants.push_back({.path = "/etc", .optional = true, .public_only = geteuid() == 0});
   if (const auto resolver = real_path("/etc/resolv.conf");
       resolver && !is_within(*resolver, "/etc")) {
-    grants.push_back({*resolver, Access::Read, true});
+    grants.push_back({*resolver, Level::Read, true});
   }
   for (const char* path :
        {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}) {
-    grants.push_back({path, Access::Device, true});
+    grants.push_back({path, Level::Device, true});
   }
   return grants;
 }
 
 std::vector<Grant> requested_grants(const Policy& policy) {
   std::vector<Grant> grants;
-  const auto add = [&](const std::vector<std::string>& paths, Access access, const char* flag) {
+  const auto add = [&](const std::vector<std::string>& paths, Level level, const char* flag) {
     for (const std::string& path : paths) {
       const auto real = real_path(path);
       if (!real && errno == ENOENT && is_architecture_folder(path)) continue;
@@ -109,11 +111,20 @@ std::vector<Grant> requested_grants(const Policy& policy) {
         throw PolicyError(cat(flag, ' ', quote(path), ": ", describe_errno(error),
                               "; create it first, or grant a path that exists"));
       }
-      grants.push_back({*real, access});
+      grants.push_back({*real, level});
     }
   };
-  add(policy.fs_readable, Access::Read, "--fs-read");
-  add(policy.fs_writable, Access::Write, "--fs-write");
+  add(policy.fs_readable, Level::Read, "--fs-read");
+  add(policy.fs_writable, Level::Write, "--fs-write");
+  return grants;
+}
+
+std::vector<Grant> follow_links(std::vector<Grant> grants) {
+  for (size_t at = 0, given = grants.size(); at < given; ++at) {
+    Grant resolved = grants[at];
+    resolved.path = real_path(resolved.path).value_or(resolved.path);
+    if (resolved.path != grants[at].path) grants.push_back(std::move(resolved));
+  }
   return grants;
 }
 

@@ -23,13 +23,12 @@
 #include "base/signals.hpp"
 #include "base/tree.hpp"
 #include "confine/launch.hpp"
+#include "sandlock/outcome.hpp"
 
 namespace sandlock::confine {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr int kFailure = 125;
 
 void await_input(int fd) {
   pollfd input{fd, POLLIN, 0};
@@ -38,7 +37,7 @@ void await_input(int fd) {
 
 [[noreturn]] void give_up(int lifeline, const std::exception& error) {
   write_all(lifeline, error.what());
-  _exit(kFailure);
+  _exit(kStatusFailure);
 }
 
 void end_everything(std::chrono::milliseconds grace) {

@@ -16,8 +16,8 @@ namespace sandlock::confine {
 struct InitPlan {
   const Enforcement& enforcement;
   const View& view;
-  const Ruleset& ruleset;         // the file layer; the supervisor fills it too
-  std::span<const Grant> grants;  // those that can only be opened inside the view
+  const Ruleset& ruleset;                // the file layer; the supervisor fills it too
+  std::span<const rules::Grant> grants;  // those that can only be opened inside the view
   Filter filter;
   ProcessLimits limits;
   // For cleaning up if the supervisor dies.

@@ -11,6 +11,7 @@
 #include "base/signals.hpp"
 #include "base/tree.hpp"
 #include "confine/landlock.hpp"
+#include "sandlock/outcome.hpp"
 
 namespace sandlock::confine {
 namespace {
@@ -85,7 +86,7 @@ void Launch::become_command(const ProcessLimits& limits) {
   const auto must = [&](bool done, Step step) {
     if (done) return;
     report_failure(channel(), step, errno);
-    _exit(127);
+    _exit(kStatusNotFound);
   };
   must(enter_session(), Step::Session);
   for (int stream = 0; stream < 3; ++stream) {
@@ -96,7 +97,7 @@ void Launch::become_command(const ProcessLimits& limits) {
   must(limits.apply(), Step::Limits);
   report(channel(), {.kind = Kind::Forked, .value = getpid()});
   char go = 0;
-  if (message_.parked && read(channel(), &go, 1) != 1) _exit(127);
+  if (message_.parked && read(channel(), &go, 1) != 1) _exit(kStatusNotFound);
 
   // Last, so that a signal cannot stop the command while its parent waits for the exec.
   reset_signal_actions();

@@ -9,7 +9,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
-#include "policy/net_rules.hpp"
 
 namespace sandlock::confine {
 namespace {
@@ -21,45 +20,12 @@ bool listed(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-void check_host(const Host& host, bool supervised) {
-  if (host.abi == 0) {
-    throw PolicyError(
-        "this kernel has no Landlock; use Linux 5.19 or later with 'landlock' in its lsm= list");
-  }
-  if (!host.seccomp) throw PolicyError("this kernel has no seccomp filters, which sandlock needs");
-  if (supervised && to_number<int>(trim(read_file(kYamaScope).value_or(""))) >= 2) {
-    throw PolicyError(
-        "kernel.yama.ptrace_scope is above 1, so the broker could not read the calls that it "
-        "judges; set it to 1, or add --no-supervisor");
-  }
-  if (supervised && host.nested) {
-    throw PolicyError(
-        "a nested sandbox cannot have a supervisor, because the kernel allows one seccomp listener "
-        "for a process; add --no-supervisor");
-  }
-}
-
-// Whether names are to be resolved, yet queries cannot go straight to the name server.
-bool steers_dns(const Policy& policy) {
-  const auto any = [](const std::vector<std::string>& texts, const auto& test) {
-    return std::ranges::any_of(texts, test,
-                               [](const std::string& text) { return parse_net_rule(text); });
-  };
-  const auto covers_dns = [](const NetRule& rule) { return rule.covers(Transport::Udp, 53); };
-  return any(policy.net_deny, covers_dns) || any(policy.net_allow, [&](const NetRule& rule) {
-           return !rule.name.empty() || (!rule.subnet && !covers_dns(rule));
-         });
-}
-
-unsigned socket_traits(const Policy& policy, const Host& host) {
-  const bool names = steers_dns(policy);
-  const bool sends = !policy.net_allow.empty() || !policy.net_deny.empty() || policy.net_local ||
-                     !policy.net_allow_bind.empty() || !policy.net_deny_bind.empty() ||
-                     !policy.unix_allow.empty();
+unsigned socket_traits(const rules::Needs& needs, const Host& host) {
+  const unsigned receives = needs.receives ? kTrapReceive : 0U;
   if (!host.has_datagrams()) return kTrapSocket | kNoDatagrams;
-  if (!host.takes_fds) return kTrapSocket | kTrapSend | (names ? kTrapReceive : 0U);
+  if (!host.takes_fds) return kTrapSocket | kTrapSend | receives;
   // From ABI 10 Landlock refuses every addressed datagram, which is all that "no network" needs.
-  return (sends || host.abi < 10 ? kTrapSend : 0U) | (names ? kTrapReceive : 0U);
+  return (needs.sends || host.abi < 10 ? kTrapSend : 0U) | receives;
 }
 
 }  // namespace
@@ -77,14 +43,33 @@ Host Host::probe() {
   return host;
 }
 
+void Host::require_usable(bool supervised) const {
+  if (abi == 0) {
+    throw PolicyError(
+        "this kernel has no Landlock; use Linux 5.19 or later with 'landlock' in its lsm= list");
+  }
+  if (!seccomp) throw PolicyError("this kernel has no seccomp filters, which sandlock needs");
+  if (supervised && to_number<int>(trim(read_file(kYamaScope).value_or(""))) >= 2) {
+    throw PolicyError(
+        "kernel.yama.ptrace_scope is above 1, so the broker could not read the calls that it "
+        "judges; set it to 1, or add --no-supervisor");
+  }
+  if (supervised && nested) {
+    throw PolicyError(
+        "a nested sandbox cannot have a supervisor, because the kernel allows one seccomp listener "
+        "for a process; add --no-supervisor");
+  }
+}
+
 Mechanism Host::mechanism(Protection protection, bool supervised) const {
   if (abi >= kFirstAbiWith.at(static_cast<size_t>(protection))) return Mechanism::Landlock;
   if (abi == 0 || !seccomp || protection == Protection::Refer) return Mechanism::None;
   return supervised || protection != Protection::Signals ? Mechanism::Seccomp : Mechanism::None;
 }
 
-Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised) : host_(host) {
-  check_host(host, supervised);
+Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised)
+    : host_(host), supervised_(supervised) {
+  host.require_usable(supervised);
   for (size_t at = 0; at < mechanisms_.size(); ++at) {
     const std::string_view name = kProtectionNames.at(at);
     if (listed(policy.disable, name)) continue;
@@ -98,11 +83,9 @@ Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised
   const auto when = [](bool needed, Trait trait) { return needed ? unsigned{trait} : 0U; };
   filter_.traits = when(by(Protection::Truncate) == Mechanism::Seccomp, kGuardTruncate) |
                    when(by(Protection::IoctlDevice) == Mechanism::Seccomp, kGuardIoctlOpen) |
-                   when(by(Protection::Signals) == Mechanism::Seccomp, kTrapSignals) |
-                   when(!policy.cpu_cores.empty(), kPinCores);
+                   when(by(Protection::Signals) == Mechanism::Seccomp, kTrapSignals);
   if (supervised) {
-    filter_.traits |=
-        kBrokered | kTrapMetadata | socket_traits(policy, host) | when(policy.explain, kTrapPaths);
+    filter_.traits |= kBrokered | kTrapMetadata;
   } else {
     // An outer broker connects from outside our Landlock domain.
     const bool landlock_sees_unix = host.abi >= 9 && !host.nested;
@@ -112,6 +95,13 @@ Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised
   }
   filter_.denied = policy.extra_deny_syscalls;
   filter_.allowed = policy.extra_allow_syscalls;
+}
+
+FilterShape Enforcement::filter(const rules::Needs& needs) const {
+  FilterShape shape = filter_;
+  if (needs.affinity) shape.traits |= kPinCores;
+  if (supervised_) shape.traits |= socket_traits(needs, host_) | (needs.paths ? kTrapPaths : 0U);
+  return shape;
 }
 
 Handled Enforcement::file_layer() const {

@@ -7,6 +7,7 @@
 
 #include "confine/filter.hpp"
 #include "confine/landlock.hpp"
+#include "rules/rules.hpp"
 #include "sandlock/policy.hpp"
 
 namespace sandlock::confine {
@@ -26,6 +27,8 @@ struct Host {
   bool takes_fds = false;  // pidfd_getfd works
 
   static Host probe();
+  // Throws PolicyError if no sandbox at all can run here.
+  void require_usable(bool supervised) const;
   [[nodiscard]] Mechanism mechanism(Protection protection, bool supervised) const;
   // Without pidfd_getfd the broker cannot check a datagram's address, so Landlock has to.
   [[nodiscard]] bool has_datagrams() const { return takes_fds || abi >= 10; }
@@ -44,12 +47,13 @@ class Enforcement {
   [[nodiscard]] Handled file_layer() const;
   // The layer that every process of a sandbox shares: scopes, sockets and the network.
   [[nodiscard]] Handled shared_layer() const;
-  [[nodiscard]] FilterShape filter() const { return filter_; }
+  [[nodiscard]] FilterShape filter(const rules::Needs& needs) const;
 
  private:
   Host host_;
   std::array<Mechanism, 6> mechanisms_{};
-  FilterShape filter_;
+  bool supervised_;
+  FilterShape filter_;  // as far as the host decides it
 };
 
 void enforce_shared_layer(const Enforcement& enforcement, bool all_threads = false);

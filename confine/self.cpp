@@ -43,13 +43,13 @@ void confine_self(const Policy& policy, const std::optional<std::string>& progra
   refuse_supervised_options(policy);
   const Enforcement enforcement(policy, Host::probe(), /*supervised=*/false);
   const bool threaded = check_threads(policy, enforcement.host());
-  const Filter filter = make_filter(enforcement.filter());
+  const Filter filter = make_filter(enforcement.filter(rules::Rules(policy).needs()));
   const ProcessLimits limits = ProcessLimits::from(policy);
 
   const Ruleset ruleset(enforcement.file_layer());
   add_grants(ruleset, requested_grants(policy));
   if (!policy.no_defaults) {
-    std::vector<Grant> grants = default_grants();
+    std::vector<rules::Grant> grants = default_grants();
     if (program) grants.push_back({*program});
     add_grants(ruleset, grants);
     for (int stream = 0; stream < 3; ++stream) ruleset.allow(stream, stream_rights(stream));

@@ -6,18 +6,21 @@ file(GLOB wire_sources CONFIGURE_DEPENDS wire/*.cpp)
 add_library(sandlock_e2b_wire STATIC ${wire_sources})
 sandlock_compile_by_folder(sandlock_e2b_wire)
 target_include_directories(sandlock_e2b_wire PUBLIC ${PROJECT_BINARY_DIR}/layers/e2b)
-target_link_libraries(sandlock_e2b_wire PUBLIC sandlock_base nlohmann_json::nlohmann_json)
+target_link_libraries(sandlock_e2b_wire PUBLIC nlohmann_json::nlohmann_json)
+sandlock_uses(sandlock_e2b_wire base)
 
 sandlock_layer(e2b EXCEPT "/e2b/(main|wire/[^/]*|files/[^/]*)\\.cpp$"
-  USES sandlock_e2b_wire sandlock_client Boost::headers ${CRYPTO_LIBRARY} ${Z_LIBRARY})
+  USES base policy rules confine client
+  LINKS sandlock_e2b_wire Boost::headers ${CRYPTO_LIBRARY} ${Z_LIBRARY})
 
 add_executable(sandlock-serve main.cpp)
-target_link_libraries(sandlock-serve PRIVATE sandlock_e2b)
+sandlock_uses(sandlock-serve base policy e2b)
 sandlock_program(sandlock-serve HELPER)
 
 # It runs inside sandboxes, once for every file call.
 file(GLOB helper_sources CONFIGURE_DEPENDS files/*.cpp)
 add_executable(sandlock-files ${helper_sources})
 target_link_libraries(sandlock-files PRIVATE sandlock_e2b_wire)
+sandlock_uses(sandlock-files base)
 sandlock_compile_by_folder(sandlock-files)
 sandlock_program(sandlock-files HELPER)

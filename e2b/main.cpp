@@ -15,11 +15,11 @@
 #include "e2b/server/routes.hpp"
 #include "e2b/server/secrets.hpp"
 #include "policy/options.hpp"
+#include "sandlock/outcome.hpp"
 
 namespace sandlock::e2b {
 namespace {
 
-constexpr int kFailureStatus = 125;
 constexpr const char* kKeyVariable = "E2B_API_KEY";
 constexpr size_t kShortKey = 20;
 constexpr rlim_t kEnoughFiles = 65536;
@@ -144,7 +144,7 @@ void announce(std::uint16_t port, const std::string& key) {
     listener.run(Router(fleet, key, listener.port()), stop.get());
   } catch (const std::exception& error) {
     notice(error.what());
-    status = kFailureStatus;
+    status = kStatusFailure;
   }
   fleet.close();
   _exit(status);  // connections' threads still use what lives here
@@ -160,5 +160,5 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     notice(error.what());
   }
-  return kFailureStatus;
+  return sandlock::kStatusFailure;
 }

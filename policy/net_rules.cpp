@@ -111,6 +111,15 @@ std::string IpAddress::text() const {
   return buffer.data();
 }
 
+IpAddress IpAddress::loopback() const {
+  const std::uint32_t v4 = htonl(INADDR_LOOPBACK);
+  return is_v4() ? from_v4(&v4) : from_v6(&in6addr_loopback);
+}
+
+std::string Endpoint::text() const {
+  return ip.is_v4() ? cat(ip.text(), ':', port) : cat('[', ip.text(), "]:", port);
+}
+
 bool Subnet::contains(const IpAddress& address) const {
   if (address.is_v4() && bits < kV4PrefixBits) return false;  // ::/0 is IPv6 alone
   const size_t whole = bits / 8;

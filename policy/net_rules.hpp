@@ -24,9 +24,25 @@ struct IpAddress {
   [[nodiscard]] bool is_loopback() const;
   // False for loopback, link-local, private, multicast and reserved addresses.
   [[nodiscard]] bool is_public() const;
+  // 127.0.0.1 or ::1, whichever is of the same family.
+  [[nodiscard]] IpAddress loopback() const;
   [[nodiscard]] std::string text() const;
 
   auto operator<=>(const IpAddress&) const = default;
+};
+
+struct Endpoint {
+  IpAddress ip;
+  std::uint16_t port = 0;
+
+  // Where a packet for it arrives: the kernel takes an unspecified address for loopback.
+  [[nodiscard]] Endpoint as_peer() const {
+    return ip.is_unspecified() ? Endpoint{ip.loopback(), port} : *this;
+  }
+  // As a network rule writes it.
+  [[nodiscard]] std::string text() const;
+
+  auto operator<=>(const Endpoint&) const = default;
 };
 
 struct Subnet {

@@ -1,2 +1,2 @@
 find_package(nlohmann_json 3.10 REQUIRED)
-sandlock_layer(protocol USES sandlock_policy $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+sandlock_layer(protocol USES base policy LINKS $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -63,6 +63,10 @@ std::vector<std::string> RuntimeFolder::names(std::string_view suffix) const {
   return found;
 }
 
+bool RuntimeFolder::remove(std::string_view name, std::string_view suffix) const {
+  return unlinkat(fd.get(), cat(name, suffix).c_str(), 0) == 0;
+}
+
 Fd RuntimeFolder::listen(std::string_view name) const {
   Fd listener = use_address(*this, name, ::bind);
   // The sticky bit is how a broker knows a control socket under any name.

@@ -21,6 +21,9 @@ struct RuntimeFolder {
 
   // The names of the files that end in `suffix`, without it.
   [[nodiscard]] std::vector<std::string> names(std::string_view suffix) const;
+  // False if there was no such file.
+  bool remove(std::string_view name,
+              std::string_view suffix) const;  // NOLINT(modernize-use-nodiscard)
   // A new non-blocking socket, bound or connected to a sandbox's place. Empty, with errno set, on
   // failure: EAGAIN means that the supervisor is alive but takes no more callers.
   [[nodiscard]] Fd listen(std::string_view name) const;

@@ -18,7 +18,7 @@ add_compile_options(-Wno-shadow) # for nanobind's own sources
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sandlock)
 nanobind_add_module(sandlock_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
   NB_DOMAIN sandlock native.cpp)
-target_link_libraries(sandlock_python PRIVATE sandlock_client)
+sandlock_uses(sandlock_python base policy client)
 target_link_options(sandlock_python PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_definitions(sandlock_python PRIVATE SANDLOCK_VERSION="${PROJECT_VERSION}")
 set_target_properties(sandlock_python PROPERTIES OUTPUT_NAME _native

@@ -61,7 +61,7 @@ Outcome run_sandbox(RunOrder order) {
                          .name = std::move(order.name),
                          .host_streams = std::ranges::any_of(std::array{0, 1, 2}, is_host_file)});
   Server server(sandbox);
-  for (const std::string& warning : sandbox.layout().warnings) order.warn(warning);
+  for (const std::string& warning : sandbox.plan().warnings) order.warn(warning);
 
   std::vector<Fd> streams;
   for (const int stream : {0, 1, 2}) streams.push_back(duplicate(stream));
@@ -71,9 +71,9 @@ Outcome run_sandbox(RunOrder order) {
   sandbox.spawn(std::move(order.command), std::move(streams), getpid());
   let_go_of({STDIN_FILENO, order.keep_stdout ? STDIN_FILENO : STDOUT_FILENO});
 
-  sweep_crashed(sandbox.registration().folder());
+  workspace::sweep_crashed(sandbox.registration().folder());
   server.serve();
-  if (sandbox.project().kept()) {
+  if (sandbox.kept_workspace()) {
     order.warn(cat("the workspace is kept as ", quote(sandbox.name()), "; see `sandlock diff ",
                    sandbox.name(), '`'));
   }
@@ -95,9 +95,9 @@ int supervise(Fd socket, bool own_session) {
     tell(socket.get(), {{"type", "created"},
                         {"name", sandbox.name()},
                         {"supervisor_pid", getpid()},
-                        {"warnings", protocol::write_byte_list(sandbox.layout().warnings)}});
+                        {"warnings", protocol::write_byte_list(sandbox.plan().warnings)}});
     server.add_owner(std::move(socket), std::move(reader));
-    sweep_crashed(sandbox.registration().folder());
+    workspace::sweep_crashed(sandbox.registration().folder());
     server.serve();
     return 0;
   } catch (const std::exception& error) {

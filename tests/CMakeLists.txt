@@ -2,10 +2,10 @@ option(SANDLOCK_FUZZ "Link the fuzz targets with libFuzzer, which needs Clang" O
 
 add_library(under_test INTERFACE)
 target_include_directories(under_test INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-foreach(layer e2b cli client supervisor confine protocol policy base)
-  if(TARGET sandlock_${layer})
-    target_link_libraries(under_test INTERFACE sandlock_${layer})
-  endif()
+target_include_directories(under_test INTERFACE ${PROJECT_SOURCE_DIR}/include)
+foreach(layer ${SANDLOCK_LAYERS})
+  target_include_directories(under_test INTERFACE ${PROJECT_BINARY_DIR}/layers/${layer})
+  target_link_libraries(under_test INTERFACE sandlock_${layer})
 endforeach()
 
 # Test code is built for compile time, not for speed.

@@ -14,12 +14,11 @@
 #include "cli/learn/tracer.hpp"
 #include "cli/output.hpp"
 #include "cli/report.hpp"
+#include "explain/exec_failure.hpp"
 #include "policy/checks.hpp"
 #include "policy/profile/profile.hpp"
 #include "policy/profile/store.hpp"
 #include "policy/units.hpp"
-#include "supervisor/explain/exec_failure.hpp"
-#include "supervisor/lifecycle/status.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -115,7 +114,7 @@ Order parse_order(const Arguments& arguments) {
 }
 
 int status_of(const learn::TraceResult& result) {
-  if (result.timed_out) return supervisor::kStatusTimeout;
+  if (result.timed_out) return kStatusTimeout;
   return WIFEXITED(result.wait_status) ? WEXITSTATUS(result.wait_status)
                                        : 128 + WTERMSIG(result.wait_status);
 }
@@ -159,15 +158,15 @@ int learn_command(const Arguments& arguments) {
   const learn::TraceResult result = watch(order.request, known, lesson);
   if (result.exec_error != 0) {
     const auto program =
-        supervisor::Program::find(argv.front(), supervisor::sandbox_environment({}, "", ""), "");
+        plan::Program::find(argv.front(), plan::sandbox_environment({}, "", ""), "");
     // execvp reports a closed folder on PATH, even if the program is nowhere.
     const auto exists = [](const std::string& path) { return access(path.c_str(), F_OK) == 0; };
     const bool nowhere =
         argv.front().find('/') == std::string::npos && std::ranges::none_of(program.paths, exists);
     const int error = nowhere ? ENOENT : result.exec_error;
-    report_error(supervisor::explain_exec_failure(program, error,
-                                                  {.grants = {{"/", confine::Access::Write}}}));
-    return supervisor::exec_failure_status(error);
+    const rules::Rules unconfined({}, {.grants = {{"/", rules::Level::Write}}});
+    report_error(explain::explain_exec_failure(program, error, {unconfined}));
+    return explain::exec_failure_status(error);
   }
 
   text = profile::add_entries(text, lesson.entries);

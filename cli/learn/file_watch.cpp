@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "confine/path_calls.hpp"
 #include "confine/syscalls.hpp"
-#include "supervisor/explain/folders.hpp"
+#include "explain/folders.hpp"
 
 namespace sandlock::learn {
 namespace {

@@ -6,11 +6,11 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "cli/learn/inference.hpp"
+#include "confine/grants.hpp"
+#include "explain/folders.hpp"
+#include "explain/sensitive.hpp"
 #include "policy/profile/expand.hpp"
 #include "policy/profile/marked_paths.hpp"
-#include "supervisor/explain/coverage.hpp"
-#include "supervisor/explain/folders.hpp"
-#include "supervisor/explain/sensitive.hpp"
 
 namespace sandlock::learn {
 namespace {
@@ -26,7 +26,10 @@ class FileInference {
  public:
   FileInference(const FileUses& uses, const Policy& known, const std::string& temporary_folder,
                 Lesson& lesson)
-      : uses_(uses), known_(known), lesson_(lesson), coverage_(granted(known, temporary_folder)) {}
+      : uses_(uses),
+        known_(known),
+        lesson_(lesson),
+        rules_(known, {granted(known, temporary_folder)}) {}
 
   void run() {
     for (const std::string& path : uses_.entries) add_write(path, true);
@@ -45,19 +48,23 @@ class FileInference {
   }
 
  private:
-  static std::vector<confine::Grant> granted(const Policy& known, const std::string& temporary) {
-    auto grants = known.no_defaults ? std::vector<confine::Grant>() : confine::default_grants();
-    const auto add = [&](const std::string& path, confine::Access access) {
-      if (const auto real = real_path(path)) grants.push_back({*real, access});
+  static std::vector<rules::Grant> granted(const Policy& known, const std::string& temporary) {
+    auto grants = known.no_defaults ? std::vector<rules::Grant>() : confine::default_grants();
+    const auto add = [&](const std::string& path, rules::Level level) {
+      if (const auto real = real_path(path)) grants.push_back({*real, level});
     };
-    for (const std::string& path : known.fs_readable) add(path, confine::Access::Read);
-    for (const std::string& path : known.fs_writable) add(path, confine::Access::Write);
-    if (known.workdir) add(*known.workdir, confine::Access::Write);
-    grants.push_back({temporary, confine::Access::Write});
+    for (const std::string& path : known.fs_readable) add(path, rules::Level::Read);
+    for (const std::string& path : known.fs_writable) add(path, rules::Level::Write);
+    if (known.workdir) add(*known.workdir, rules::Level::Write);
+    grants.push_back({temporary, rules::Level::Write});
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-      add(fd_link(stream), confine::Access::Device);
+      add(fd_link(stream), rules::Level::Device);
     }
-    return grants;
+    return confine::follow_links(std::move(grants));
+  }
+
+  [[nodiscard]] bool is_granted(const std::string& path, Operation operation) const {
+    return decide_path(rules_, path, operation).allowed();
   }
 
   // True for what no plain grant should cover.
@@ -66,12 +73,12 @@ class FileInference {
     if (writes && is_within(path, "/proc")) {
       lesson_.notes.insert("left out: it wrote under /proc, which no profile should allow");
     }
-    return is_terminal_device(path) || is_within(path, "/proc");
+    return rules::is_terminal_device(path) || is_within(path, "/proc");
   }
 
   void add_write(const std::string& path, bool needs_folder) {
     std::string holder = needs_folder || type_of(path) == S_IFLNK ? parent_path(path) : path;
-    if (coverage_.permits(holder, Operation::Write) || is_special(path, true)) return;
+    if (is_granted(holder, Operation::Write) || is_special(path, true)) return;
     // What the run made, or removed, may not be there the next time.
     std::string made = path;
     for (std::string above = holder; above != "/"; above = parent_path(above)) {
@@ -107,8 +114,8 @@ class FileInference {
 
   void add_read(const std::string& path) {
     const bool is_folder = type_of(path) == S_IFDIR;
-    if (coverage_.permits(path, is_folder ? Operation::List : Operation::Read) ||
-        is_held(writes_, path) || is_special(path, false) || type_of(path) == 0) {
+    if (is_granted(path, is_folder ? Operation::List : Operation::Read) || is_held(writes_, path) ||
+        is_special(path, false) || type_of(path) == 0) {
       return;
     }
     // Programs open the folders on their way, as mkdir -p does, and manage without.
@@ -137,7 +144,7 @@ class FileInference {
   const FileUses& uses_;
   const Policy& known_;
   Lesson& lesson_;
-  Coverage coverage_;
+  rules::Rules rules_;
   Paths reads_;
   Paths writes_;
   Paths to_create_;

@@ -20,7 +20,7 @@ namespace {
 constexpr std::uint16_t kDnsPort = 53;
 
 struct Address {
-  std::optional<Endpoint> endpoint;
+  std::optional<InetUse> endpoint;
   std::string unix_name;
 };
 
@@ -57,11 +57,11 @@ Address read_address(const Tracee& tracee, std::uint64_t address, std::uint64_t 
   if (!transport || (raw.any.ss_family != AF_INET && raw.any.ss_family != AF_INET6)) return {};
   const IpAddress ip = raw.any.ss_family == AF_INET ? IpAddress::from_v4(&raw.v4.sin_addr)
                                                     : IpAddress::from_v6(&raw.v6.sin6_addr);
-  return {Endpoint{*transport, ip, ntohs(raw.v4.sin_port)}};
+  return {InetUse{*transport, ip, ntohs(raw.v4.sin_port)}};
 }
 
 // The address of a socket, from the table that lists it: "0100007F:1F90".
-std::optional<Endpoint> local_address(const std::string& identity, Transport transport) {
+std::optional<InetUse> local_address(const std::string& identity, Transport transport) {
   for (const std::string_view family : {"", "6"}) {
     const std::string table =
         read_file(cat("/proc/net/", transport == Transport::Tcp ? "tcp" : "udp", family))
@@ -74,9 +74,9 @@ std::optional<Endpoint> local_address(const std::string& identity, Transport tra
       for (size_t at = 0; at < raw.size() && at * 8 < parts[0].size(); ++at) {
         raw.at(at) = to_number<std::uint32_t>(parts[0].substr(at * 8, 8), 16).value_or(0);
       }
-      return Endpoint{transport,
-                      family.empty() ? IpAddress::from_v4(&raw) : IpAddress::from_v6(&raw),
-                      to_number<std::uint16_t>(parts.back(), 16).value_or(0)};
+      return InetUse{transport,
+                     family.empty() ? IpAddress::from_v4(&raw) : IpAddress::from_v6(&raw),
+                     to_number<std::uint16_t>(parts.back(), 16).value_or(0)};
     }
   }
   return std::nullopt;
@@ -134,7 +134,7 @@ Completion SocketWatch::on_reach(const Tracee& tracee, std::uint64_t address, st
   const Address peer = read_address(tracee, address, size);
   if (!peer.unix_name.empty()) return on_reach_unix(tracee, peer.unix_name, address);
   if (!peer.endpoint || peer.endpoint->port == 0) return nullptr;
-  const Endpoint endpoint = *peer.endpoint;
+  const InetUse endpoint = *peer.endpoint;
   if (endpoint.port == kDnsPort) {
     resolver_sockets_.insert(identity_of(tracee));
     return nullptr;

@@ -11,18 +11,18 @@
 
 namespace sandlock::learn {
 
-struct Endpoint {
+struct InetUse {
   Transport transport = Transport::Tcp;
   IpAddress address;
   std::uint16_t port = 0;
 
-  auto operator<=>(const Endpoint&) const = default;
+  auto operator<=>(const InetUse&) const = default;
 };
 
 struct SocketUses {
-  std::set<Endpoint> reached;
-  std::set<Endpoint> served;
-  std::set<Endpoint> served_on_any_port;  // those of `served` whose port the kernel chose
+  std::set<InetUse> reached;
+  std::set<InetUse> served;
+  std::set<InetUse> served_on_any_port;  // those of `served` whose port the kernel chose
   std::map<IpAddress, std::set<std::string>> names;  // from the DNS answers that it got
   std::set<std::string> unix_reached;  // of outside servers; "@name" for an abstract one
 };
@@ -52,7 +52,7 @@ class SocketWatch {
   // Sockets are known by the text of their link under /proc.
   std::set<std::string> resolver_sockets_;
   std::set<std::string> bound_to_a_port_;
-  std::map<std::string, Endpoint> silent_peers_;
+  std::map<std::string, InetUse> silent_peers_;
   std::set<std::string> own_unix_;
 };
 

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "supervisor/explain/path_use.hpp"
+#include "explain/path_use.hpp"
 
 namespace sandlock::learn {
 

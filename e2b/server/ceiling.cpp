@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <iterator>
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
@@ -15,6 +16,7 @@
 #include "policy/net_rules.hpp"
 #include "policy/options.hpp"
 #include "policy/units.hpp"
+#include "rules/rules.hpp"
 
 namespace sandlock::e2b {
 namespace {
@@ -23,6 +25,10 @@ using Texts = std::vector<std::string>;
 
 bool holds(const Texts& values, std::string_view value) {
   return std::ranges::find(values, value) != values.end();
+}
+
+void append_all(Texts& values, const Texts& more) {
+  values.insert(values.end(), more.begin(), more.end());
 }
 
 bool any_covers(const Texts& folders, const std::string& path) {
@@ -117,75 +123,43 @@ void anchor_patterns(Policy& ceiling) {
   }
 }
 
-// Root's sandboxes are granted only the public part of /etc, which a grant of its own would exceed.
-bool is_read_by_default(const Policy& policy, const std::string& path) {
-  if (policy.no_defaults || policy.chroot) return false;
-  return std::ranges::any_of(confine::default_grants(), [&](const confine::Grant& grant) {
-    const auto real = real_path(grant.path);
-    return real && is_within(path, *real) && !grant.public_only && grant.except.empty();
-  });
+using rules::Level;
+
+// What -r and -w give, which is all that a template can ask for by path.
+std::vector<rules::Grant> named_grants(const Policy& policy) {
+  std::vector<rules::Grant> grants;
+  for (const std::string& path : policy.fs_readable) grants.push_back({path, Level::Read});
+  for (const std::string& path : policy.fs_writable) grants.push_back({path, Level::Write});
+  return grants;
 }
 
-void require_files_within(const Policy& ceiling, const Policy& profile) {
-  for (const std::string& path : profile.fs_readable) {
-    if (!is_read_by_default(ceiling, path) && !any_covers(ceiling.fs_readable, path) &&
-        !any_covers(ceiling.fs_writable, path)) {
-      exceeds("--fs-read", path);
-    }
+std::vector<rules::Grant> grants_with_defaults(const Policy& policy) {
+  std::vector<rules::Grant> grants = named_grants(policy);
+  if (!policy.no_defaults && !policy.chroot) {
+    std::ranges::move(confine::follow_links(confine::default_grants()), std::back_inserter(grants));
   }
-  for (const std::string& path : profile.fs_writable) {
-    if (!any_covers(ceiling.fs_writable, path)) exceeds("--fs-write", path);
+  return grants;
+}
+
+// Whether any option at all leads to this real path of the host.
+bool reaches_host_path(const Policy& policy, const std::string& path, rules::Operation operation) {
+  std::vector<rules::Grant> grants = grants_with_defaults(policy);
+  if (policy.chroot) grants.push_back({*policy.chroot, Level::Read});
+  if (policy.workdir) grants.push_back({*policy.workdir, Level::Write});
+  for (const std::string& text : policy.fs_mount) {
+    const MountRequest mount = parse_mount(text);
+    grants.push_back({mount.host, mount.read_only ? Level::Read : Level::Write});
   }
+  return rules::Rules({}, {std::move(grants)}).decide(rules::PathAccess{path, operation}).allowed();
 }
 
-bool ports_within(const Ports& inner, const Ports& outer) {
-  return std::ranges::all_of(inner.ranges, [&](const auto& range) {
-    for (unsigned port = std::max<unsigned>(range.first, 1); port <= range.second; ++port) {
-      if (!outer.contains(port)) return false;
-    }
-    return true;
-  });
-}
-
-bool hosts_within(const NetRule& inner, const NetRule& outer) {
-  if (outer.subnet) {
-    return inner.subnet && inner.subnet->bits >= outer.subnet->bits &&
-           outer.subnet->contains(inner.subnet->base);
-  }
-  // An exact name opens private addresses, which a wildcard does not.
-  return outer.name.empty() || outer.name == inner.name ||
-         (inner.name.starts_with('*') && outer.matches_name(inner.name));
-}
-
-// A list of denials alone leaves everything else open.
-Texts open_rules(const Policy& policy) {
-  return policy.net_allow.empty() && !policy.net_deny.empty() ? Texts{"*"} : policy.net_allow;
-}
-
-Texts open_ports(const Policy& policy) {
-  const bool all = policy.net_allow_bind.empty() && !policy.net_deny_bind.empty();
-  return all ? Texts{"*"} : policy.net_allow_bind;
-}
-
-void require_network_within(const Policy& ceiling, const Policy& profile) {
-  // Inherited alone, the server's denials would open every other port.
-  if (profile.net_local && !ceiling.net_deny_bind.empty() && open_ports(profile).empty()) {
+void require_within(const rules::Rules& wanted, const rules::Rules& ceiling) {
+  const rules::Decision decision = wanted.within(ceiling);
+  if (decision.remedy)
+    exceeds(find_option(decision.remedy->option)->label(), decision.remedy->value);
+  // Every other denial is inherited. This one, alone, would open every other port.
+  if (!decision.allowed()) {
     throw PolicyError("the server has --net-deny-bind, so `local` needs an `allow_bind` beside it");
-  }
-  for (const std::string& text : open_rules(profile)) {
-    const NetRule inner = parse_net_rule(text);
-    const bool covered = std::ranges::any_of(open_rules(ceiling), [&](const std::string& rule) {
-      const NetRule outer = parse_net_rule(rule);
-      return (!outer.transport || outer.transport == inner.transport) &&
-             hosts_within(inner, outer) && ports_within(inner.ports, outer.ports);
-    });
-    if (!covered) exceeds("--net-allow", text);
-  }
-  for (const std::string& text : open_ports(profile)) {
-    const bool covered = std::ranges::any_of(open_ports(ceiling), [&](const std::string& ports) {
-      return ports_within(parse_ports(text), parse_ports(ports));
-    });
-    if (!covered) exceeds("--net-allow-bind", text);
   }
 }
 
@@ -234,33 +208,14 @@ std::string host_rule(const std::string& entry) {
   return rule;
 }
 
-// `host`, on the ports and transport of `outer`.
-std::string rule_like(const std::string& host, const NetRule& outer) {
-  Texts ports;
-  for (const auto& [first, last] : outer.ports.ranges) {
-    ports.push_back(cat(std::max<int>(first, 1), '-', last));
-  }
-  const char* scheme = outer.transport == Transport::Tcp ? "tcp://" : "udp://";
-  return cat(outer.transport ? scheme : "", host, ':', join(ports, ","));
-}
-
 }  // namespace
 
 bool can_read(const Policy& policy, const std::string& path) {
-  return any_covers(policy.fs_readable, path) || can_write(policy, path) ||
-         is_read_by_default(policy, path) || (policy.chroot && is_within(path, *policy.chroot)) ||
-         std::ranges::any_of(policy.fs_mount, [&](const auto& text) {
-           return is_within(path, parse_mount(text).host);
-         });
+  return reaches_host_path(policy, path, rules::Operation::Read);
 }
 
 bool can_write(const Policy& policy, const std::string& path) {
-  return any_covers(policy.fs_writable, path) ||
-         (policy.workdir && is_within(path, *policy.workdir)) ||
-         std::ranges::any_of(policy.fs_mount, [&](const std::string& text) {
-           const MountRequest mount = parse_mount(text);
-           return !mount.read_only && is_within(path, mount.host);
-         });
+  return reaches_host_path(policy, path, rules::Operation::Create);
 }
 
 Policy pin_paths(Policy ceiling) {
@@ -290,9 +245,12 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
   if (!profile.chroot) profile.chroot = ceiling.chroot;
   resolve_paths(profile);
   drop_covered(profile);
-  require_files_within(ceiling, profile);
+  const rules::NetworkRules asked(profile);
+  if (asked.connects()) append_all(profile.net_deny, ceiling.net_deny);
+  if (asked.opens_ports()) append_all(profile.net_deny_bind, ceiling.net_deny_bind);
+  require_within(rules::Rules(profile, {named_grants(profile)}),
+                 rules::Rules(ceiling, {grants_with_defaults(ceiling)}));
   require_all_fixed(ceiling, profile);
-  require_network_within(ceiling, profile);
 
   Policy policy;
   for (const Option& option : policy_options()) {
@@ -303,8 +261,6 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
   }
   profile.fs_mount.clear();
   if (!profile.cpu_cores.empty()) policy.cpu_cores.clear();
-  if (has_network(profile)) policy.net_deny = ceiling.net_deny;
-  if (!open_ports(profile).empty()) policy.net_deny_bind = ceiling.net_deny_bind;
   merge_policy(policy, profile);
   return policy;
 }
@@ -314,13 +270,9 @@ void narrow_network(Policy& policy, const Egress& egress) {
   const bool closed = !egress.internet || holds(egress.deny, kEverywhere);
   Texts allowed;
   for (const std::string& entry : egress.allow) {
-    const std::string host = host_rule(entry);
-    const size_t before = allowed.size();
-    for (const std::string& rule : open_rules(policy)) {
-      const NetRule outer = parse_net_rule(rule);
-      if (hosts_within(parse_net_rule(host), outer)) allowed.push_back(rule_like(host, outer));
-    }
-    if (allowed.size() == before) exceeds("--net-allow", entry);
+    const Texts narrowed = rules::NetworkRules(policy).narrowed_to(host_rule(entry));
+    if (narrowed.empty()) exceeds("--net-allow", entry);
+    append_all(allowed, narrowed);
   }
   if (closed) {
     policy.net_allow = std::move(allowed);
@@ -361,7 +313,7 @@ void narrow_cores(Policy& policy, size_t count) {
 }
 
 bool has_network(const Policy& policy) {
-  return !open_rules(policy).empty();
+  return rules::NetworkRules(policy).connects();
 }
 
 void close_port(Policy& policy, std::uint16_t port) {

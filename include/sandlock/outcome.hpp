@@ -7,6 +7,12 @@
 
 namespace sandlock {
 
+/// The values of `Outcome::status` that are sandlock's own.
+inline constexpr int kStatusTimeout = 124;
+inline constexpr int kStatusFailure = 125;  ///< sandlock failed, or was used wrongly
+inline constexpr int kStatusCannotExecute = 126;
+inline constexpr int kStatusNotFound = 127;
+
 /// Why a command ended. The first cause stands: a timeout stays a timeout after the kill.
 enum class ExitReason : std::uint8_t {
   Exited,
@@ -40,10 +46,10 @@ struct Change {
 /// How a command ended.
 struct Outcome {
   ExitReason reason = ExitReason::SetupFailed;
-  int exit_code = -1;  ///< -1 unless the reason is Exited
-  int signal = -1;     ///< the signal that ended it, or -1
-  int status = 125;    ///< what `sandlock run` exits with
-  std::string error;   ///< what went wrong on sandlock's side, if anything did
+  int exit_code = -1;           ///< -1 unless the reason is Exited
+  int signal = -1;              ///< the signal that ended it, or -1
+  int status = kStatusFailure;  ///< what `sandlock run` exits with
+  std::string error;            ///< what went wrong on sandlock's side, if anything did
   std::chrono::milliseconds wall{};
   std::chrono::milliseconds cpu{};
   std::uint64_t peak_memory_bytes = 0;

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "protocol/frame.hpp"
-#include "supervisor/loop.hpp"
+#include "supervisor/loop/loop.hpp"
 
 namespace sandlock::supervisor {
 

@@ -9,10 +9,10 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
-#include "supervisor/explain/exec_failure.hpp"
+#include "explain/exec_failure.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 #include "supervisor/lifecycle/status.hpp"
-#include "supervisor/log.hpp"
+#include "supervisor/loop/log.hpp"
 
 namespace sandlock::supervisor {
 
@@ -30,13 +30,20 @@ Fd open_null(int root) {
   return null;
 }
 
+// Whether no grant covers a command's executable, and yet nothing forbids one.
+bool needs_own_rule(const rules::Rules& rules, const std::string& file) {
+  const rules::PathAccess access{
+      .path = file, .operation = rules::Operation::Execute, .is_public = true};
+  return !rules.decide(access).allowed() && !rules.files().denies(file);
+}
+
 }  // namespace
 
 Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<Fd> fds,
                  pid_t caller)
     : sandbox_(sandbox),
       request_(std::move(request)),
-      cwd_(sandbox.layout().cwd),
+      cwd_(sandbox.plan().cwd),
       first_denials_(sandbox.denials().mark()),
       deadline_(sandbox.loop()),
       teardown_(
@@ -49,13 +56,13 @@ Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<F
             outcome.error = describe_survivors(members());
             publish(std::move(outcome));
           }) {
-  Environment environment = sandbox.environment();
+  plan::Environment environment = sandbox.plan().environment;
   if (request_.cwd) {
     cwd_ = cwd_.empty() ? absolute_path(*request_.cwd) : join_path(cwd_, *request_.cwd);
-    set_variables(environment, Environment{"PWD=" + cwd_});
+    plan::set_variables(environment, plan::Environment{"PWD=" + cwd_});
   }
-  set_variables(environment, std::exchange(request_.env, {}));
-  program_ = Program::find(request_.argv.front(), environment, cwd_, sandbox.init().root());
+  plan::set_variables(environment, std::exchange(request_.env, {}));
+  program_ = plan::Program::find(request_.argv.front(), environment, cwd_, sandbox.init().root());
 
   const std::array<Fd, 3> streams = open_streams(fds);
   const SessionKind session = choose_session(caller);
@@ -63,9 +70,7 @@ Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<F
   // moment that it takes to hand over the terminal.
   direct_ = request_.main && !request_.parked && !sandbox.init().launched_any();
   const bool defaults = !sandbox.policy().no_defaults;
-  const bool ungranted = program_.file &&
-                         !is_granted(sandbox.layout(), *program_.file, confine::Access::Read) &&
-                         may_grant_program(sandbox.layout(), *program_.file);
+  const bool ungranted = program_.file && needs_own_rule(*sandbox.plan().rules, *program_.file);
   channel_ = Watch(
       sandbox.loop(),
       sandbox.init().launch(
@@ -326,7 +331,8 @@ void Command::on_channel_closed() {
 
 std::string Command::describe_failure(const Report& report) const {
   if (report.step == Report::Step::Exec) {
-    return explain_exec_failure(program_, report.value, sandbox_.layout(), sandbox_.init().root());
+    return explain::explain_exec_failure(program_, report.value,
+                                         {*sandbox_.plan().rules, cwd_, sandbox_.init().root()});
   }
   const std::array<std::string, 6> actions{"start the command",
                                            "give the command its session",
@@ -342,7 +348,8 @@ Outcome Command::describe() const {
   Outcome outcome;
   if (failure_) {
     outcome.error = describe_failure(*failure_);
-    if (failure_->step == Report::Step::Exec) outcome.status = exec_failure_status(failure_->value);
+    if (failure_->step == Report::Step::Exec)
+      outcome.status = explain::exec_failure_status(failure_->value);
   } else {
     outcome =
         describe_end(wait_status_ ? std::optional(wait_status_->value) : std::nullopt, cause_);

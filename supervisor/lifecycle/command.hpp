@@ -5,12 +5,12 @@
 #include <memory>
 #include <optional>
 
+#include "broker/core/denials.hpp"
 #include "protocol/spawn_request.hpp"
 #include "sandlock/outcome.hpp"
-#include "supervisor/broker/denials.hpp"
 #include "supervisor/lifecycle/init_process.hpp"
-#include "supervisor/lifecycle/streams.hpp"
 #include "supervisor/lifecycle/teardown.hpp"
+#include "supervisor/loop/streams.hpp"
 #include "supervisor/terminal/foreground.hpp"
 #include "supervisor/terminal/pty.hpp"
 
@@ -83,7 +83,7 @@ class Command {
   Sandbox& sandbox_;
   protocol::SpawnRequest request_;
   std::string cwd_;
-  Program program_;
+  plan::Program program_;
   bool direct_ = false;
   Watch channel_;
 
@@ -109,7 +109,7 @@ class Command {
   std::optional<ExitReason> cause_;
   std::optional<std::chrono::milliseconds> early_grace_;  // asked to end before it was forked
   std::optional<Outcome> outcome_;
-  DenialLog::Mark first_denials_;
+  broker::DenialLog::Mark first_denials_;
   Timer deadline_;
   Teardown teardown_;
 };

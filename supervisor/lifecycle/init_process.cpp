@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "base/path.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -40,35 +41,35 @@ Fd pack_strings(const LaunchOrder& order) {
 
 }  // namespace
 
-InitProcess::InitProcess(const Policy& policy, const Enforcement& enforcement, const Layout& layout,
-                         std::chrono::milliseconds grace, const std::string& tmpdir,
-                         bool host_streams)
-    : ruleset_(enforcement.file_layer()) {
-  const int namespaces = namespace_flags(layout.view);
-  FilterShape shape = enforcement.filter();
-  if (layout.metadata_guarded_by_mounts && !host_streams) shape.traits &= ~kTrapMetadata;
-  const InitPlan plan{
-      .enforcement = enforcement,
-      .view = layout.view,
-      .ruleset = ruleset_,
-      .grants = std::span(layout.grants).first(namespaces != 0 ? layout.grants.size() : 0),
-      .filter = make_filter(shape),
-      .limits = ProcessLimits::from(policy),
-      .grace = grace,
-      .tmpdir = tmpdir};
+InitProcess::InitProcess(const plan::Plan& plan, std::chrono::milliseconds grace,
+                         const std::string& tmpdir)
+    : ruleset_(plan.enforcement.file_layer()) {
+  const int namespaces = namespace_flags(plan.view);
+  InitPlan orders{.enforcement = plan.enforcement,
+                  .view = plan.view,
+                  .ruleset = ruleset_,
+                  .filter = make_filter(plan.filter),
+                  .limits = plan.limits,
+                  .grace = grace,
+                  .tmpdir = tmpdir};
+  if (namespaces != 0) orders.grants = plan.rules->files().grants();
   {
     std::array<Fd, 3> theirs;
     std::tie(lifeline_, theirs[0]) = make_socket_pair(SOCK_SEQPACKET);
     std::tie(shared_layer_, theirs[1]) = make_socket_pair(SOCK_SEQPACKET);
     std::tie(separate_layer_, theirs[2]) = make_socket_pair(SOCK_SEQPACKET);
-    pid_ = fork_into(layout.view);
-    if (pid_ == 0) run_init(plan, {theirs[0].get(), theirs[1].get(), theirs[2].get()});
+    pid_ = fork_into(plan.view);
+    if (pid_ == 0) run_init(orders, {theirs[0].get(), theirs[1].get(), theirs[2].get()});
   }
   own_mounts_ = (namespaces & CLONE_NEWNS) != 0;
 }
 
-void InitProcess::add_host_grants(const Layout& layout) {
-  if (namespace_flags(layout.view) == 0) add_grants(ruleset_, layout.grants);
+void InitProcess::add_host_grants(const plan::Plan& plan) {
+  if (namespace_flags(plan.view) == 0) add_grants(ruleset_, plan.rules->files().grants());
+}
+
+broker::InitHandles InitProcess::handles() const {
+  return {pid_, root_ ? duplicate(root_.get()) : Fd(), duplicate(ruleset_.fd()), command_rules_};
 }
 
 Fd InitProcess::await_ready(Loop& loop, Callback on_idle) {

@@ -5,21 +5,21 @@
 #include <set>
 #include <tuple>
 
+#include "broker/core/context.hpp"
 #include "confine/init.hpp"
 #include "confine/messages.hpp"
-#include "supervisor/broker/command_rules.hpp"
-#include "supervisor/layout.hpp"
-#include "supervisor/loop.hpp"
-#include "supervisor/program.hpp"
+#include "plan/plan.hpp"
+#include "plan/program.hpp"
+#include "supervisor/loop/loop.hpp"
 
 namespace sandlock::supervisor {
 
 struct LaunchOrder {
   confine::LaunchMessage message;  // its counts and `own_layer` are filled in here
   std::string cwd;
-  const Program& program;
+  const plan::Program& program;
   const std::vector<std::string>& argv;
-  const Environment& environment;
+  const plan::Environment& environment;
   std::array<int, 3> streams{};
   bool grant_streams = false;
   bool grant_program = false;
@@ -28,8 +28,7 @@ struct LaunchOrder {
 class InitProcess {
  public:
   // Forks init, which sets itself up while we go on. This process must have one thread.
-  InitProcess(const Policy& policy, const confine::Enforcement& enforcement, const Layout& layout,
-              std::chrono::milliseconds grace, const std::string& tmpdir, bool host_streams);
+  InitProcess(const plan::Plan& plan, std::chrono::milliseconds grace, const std::string& tmpdir);
   InitProcess(const InitProcess&) = delete;
   InitProcess& operator=(const InitProcess&) = delete;
   ~InitProcess() { abandon(); }
@@ -37,14 +36,13 @@ class InitProcess {
   // -1 once it has been reaped.
   [[nodiscard]] pid_t pid() const { return pid_; }
   void reaped() { pid_ = -1; }
-  [[nodiscard]] const confine::Ruleset& ruleset() const { return ruleset_; }
-  [[nodiscard]] const auto& command_rules() const { return command_rules_; }
+  [[nodiscard]] broker::InitHandles handles() const;
   // The root of the sandbox's view, or -1 if that is ours.
   [[nodiscard]] int root() const { return root_.get(); }
   [[nodiscard]] bool launched_any() const { return sealed_; }
 
   // In a view of its own init adds the rules, and this does nothing.
-  void add_host_grants(const Layout& layout);
+  void add_host_grants(const plan::Plan& plan);
   // Waits until init is confined, and returns the seccomp listener. Throws init's error. From
   // then on `on_idle` is called whenever init has no children left.
   Fd await_ready(Loop& loop, Callback on_idle);
@@ -61,7 +59,7 @@ class InitProcess {
 
   confine::Ruleset ruleset_;
   std::set<std::tuple<dev_t, ino_t, std::uint64_t>> shared_rules_;
-  std::shared_ptr<CommandRules> command_rules_ = std::make_shared<CommandRules>();
+  std::shared_ptr<broker::CommandRules> command_rules_ = std::make_shared<broker::CommandRules>();
   bool sealed_ = false;
   bool own_mounts_ = false;
   Fd root_;

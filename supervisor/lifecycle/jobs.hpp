@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/signals.hpp"
-#include "supervisor/loop.hpp"
+#include "supervisor/loop/loop.hpp"
 
 namespace sandlock::supervisor {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/tree.hpp"
-#include "supervisor/loop.hpp"
+#include "supervisor/loop/loop.hpp"
 
 namespace sandlock::supervisor {
 

@@ -9,39 +9,19 @@
 #include "policy/options.hpp"
 #include "protocol/ended.hpp"
 #include "supervisor/lifecycle/status.hpp"
-#include "supervisor/log.hpp"
+#include "supervisor/loop/log.hpp"
 
 namespace sandlock::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
 
-confine::Enforcement decide_enforcement(const Policy& policy) {
-  validate_policy(policy);
-  open_log();
-  return {policy, confine::Host::probe(), /*supervised=*/true};
-}
-
-// A private view has a tmpfs for it.
-bool needs_host_tmpdir(const Policy& policy) {
-  return !policy.no_defaults && !policy.isolate && !policy.chroot;
-}
-
 }  // namespace
 
 Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
     : loop_(loop),
       settings_(std::move(settings)),
-      enforcement_(decide_enforcement(policy())),
       jobs_(loop, *this),
-      registration_(settings_.name, needs_host_tmpdir(policy()),
-                    /*at_once=*/changes_view(policy())),
-      layout_(plan_layout(policy(), registration_.tmpdir())),
-      project_(policy(), name(), layout_),
-      environment_(sandbox_environment(policy(), layout_.tmpdir, layout_.cwd)),
-      broker_(loop, policy(), enforcement_, layout_, environment_, denials_),
-      init_(policy(), enforcement_, layout_, grace(), registration_.tmpdir(),
-            settings_.host_streams),
       limits_(loop, *this),
       discards_(loop),
       teardown_(
@@ -51,28 +31,54 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
             if (error_.empty()) error_ = describe_survivors(survivors_);
             finish();
           }) {
-  // While init installs its filter.
-  registration_.establish();
-  init_.add_host_grants(layout_);
+  start();
+}
+
+void Sandbox::start() {
+  validate_policy(policy());
+  open_log();
+  const confine::Host host = confine::Host::probe();
+  host.require_usable(/*supervised=*/true);
+
+  registration_.emplace(settings_.name, plan::needs_host_tmpdir(policy()));
+  const std::string& tmpdir = registration_->tmpdir();
+  // A view shows the temporary folder, and a workspace takes the sandbox's name.
+  if (plan::changes_view(policy())) registration_->establish();
+  const auto make_workspace = [&](workspace::Record record) {
+    return workspace_.emplace(policy(), name(), std::move(record), tmpdir).record();
+  };
+  plan_ = plan::make_plan(policy(), host, {name(), tmpdir, settings_.host_streams, make_workspace});
+  broker_.emplace(policy(),
+                  broker::Context{plan_->enforcement, plan_->view, plan_->filter.traits,
+                                  plan_->limits.cores, policy().chroot.has_value()},
+                  plan_->rules, denials_);
+
+  init_.emplace(*plan_, grace(), tmpdir);
+  // The rest is done while init installs its filter.
+  registration_->establish();
+  init_->add_host_grants(*plan_);
   raise_descriptor_limit();  // only now, so that commands keep the caller's limit
 }
 
 Sandbox::~Sandbox() {
   // After a failure, the tree must be gone before the terminal and the files are.
-  init_.abandon();
+  init_->abandon();
   for (const auto& command : commands_) {
     if (command->loan() != nullptr) command->loan()->end([] { return ProcessList{}; }, false);
   }
 }
 
 void Sandbox::await_ready() {
-  Fd listener = init_.await_ready(loop_, [this] {
+  Fd listener = init_->await_ready(loop_, [this] {
     // The message may be older than a command that has started since.
     if (ending_ && !init_killed_ && members().empty()) teardown_.kill_now();
   });
-  broker_.serve(std::move(listener), init_);
+  broker_->attach(init_->handles());
+  // The broker's thread starts with the first call, which many commands never make.
+  first_call_ = Watch(loop_, std::move(listener));
+  first_call_.on_readable([this] { broker_->serve(first_call_.release()); });
   if (settings_.name) protocol::forget_ended(name());
-  log("sandbox ", name(), " is up at Landlock ABI ", enforcement_.host().abi);
+  log("sandbox ", name(), " is up at Landlock ABI ", plan_->enforcement.host().abi);
 }
 
 std::chrono::milliseconds Sandbox::grace() const {
@@ -92,7 +98,7 @@ std::shared_ptr<Command> Sandbox::spawn(protocol::SpawnRequest request, std::vec
 
 ProcessList Sandbox::members() const {
   if (ended()) return {};
-  ProcessList all = init_.pid() > 0 ? descendants(init_.pid()) : children_.all(witnesses());
+  ProcessList all = init_->pid() > 0 ? descendants(init_->pid()) : children_.all(witnesses());
   std::set<pid_t> keepers;
   for (const auto& command : commands_) keepers.insert(command->keeper());
   std::erase_if(all, [&](const ProcessInfo& process) { return keepers.contains(process.pid); });
@@ -159,8 +165,8 @@ void Sandbox::main_ended(bool alone) {
   const bool idle = (alone && commands_.size() == 1) || teardown_.killing();
   // An end that is under way keeps the grace that it was given.
   if (idle || !ending_) end(ExitReason::Killed, idle ? std::optional(0ms) : std::nullopt);
-  if (alone && commands_.size() == 1 && !changes_view(policy()))
-    registration_.remove_tmpdir();  // as init exits
+  if (alone && commands_.size() == 1 && !plan::changes_view(policy()))
+    registration_->remove_tmpdir();  // as init exits
 }
 
 void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> grace,
@@ -189,11 +195,12 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
 
 // Init goes last, so that it can still report how each command ended.
 void Sandbox::kill_everything() {
-  const bool reporting = init_.pid() > 0 && std::ranges::any_of(commands_, [](const auto& command) {
-                           return command->running() && command->pid() != 0;
-                         });
-  if (init_.pid() > 0 && !reporting) {
-    kill(init_.pid(), SIGKILL);  // our own child, not yet reaped
+  const bool reporting =
+      init_->pid() > 0 && std::ranges::any_of(commands_, [](const auto& command) {
+        return command->running() && command->pid() != 0;
+      });
+  if (init_->pid() > 0 && !reporting) {
+    kill(init_->pid(), SIGKILL);  // our own child, not yet reaped
     init_killed_ = true;
     if (!teardown_.repeating()) return;  // usually nothing else is left
   }
@@ -209,18 +216,18 @@ void Sandbox::reap() {
   if (ended()) return;
   bool init_died = false;
   children_.reap([&](pid_t pid, int status) {
-    if (pid == init_.pid() && WIFSTOPPED(status)) {
+    if (pid == init_->pid() && WIFSTOPPED(status)) {
       kill(pid, SIGCONT);  // the workload stopped it, to escape notice
-    } else if (pid == init_.pid()) {
+    } else if (pid == init_->pid()) {
       init_died = true;
-      init_.reaped();
+      init_->reaped();
     } else if (!WIFSTOPPED(status)) {
       for (const auto& command : commands_) command->reaped_here(pid, status);
     }
   });
-  if (init_.pid() > 0) return;
+  if (init_->pid() > 0) return;
   if (init_died && !teardown_.killing()) {
-    const std::string why = init_.last_words();
+    const std::string why = init_->last_words();
     end(ExitReason::Killed, {}, why.empty() ? "the sandbox's init was killed" : why);
   }
   if (!children_.any(witnesses())) {
@@ -246,7 +253,7 @@ void Sandbox::finish() {
       {outcome.peak_memory_bytes, children_.peak_memory_bytes(), limits_.peak_memory_bytes()});
   outcome.denials = denials_->since();
   try {
-    project_.settle(outcome);
+    if (workspace_) workspace_->settle(outcome);
   } catch (const std::exception& error) {
     outcome.error = error.what();
     outcome.status = kStatusFailure;
@@ -259,9 +266,10 @@ void Sandbox::finish() {
     command->publish(std::move(own));
   }
   if (detached() && (main_ ? main_->pid() != 0 : released_)) {
-    protocol::write_ended(registration_.folder(), name(), {outcome, std::string(output_.since(0))});
+    protocol::write_ended(registration_->folder(), name(),
+                          {outcome, std::string(output_.since(0))});
   }
-  registration_.release();
+  registration_->release();
   log("sandbox ", name(), " has ended with status ", outcome.status);
   changed();
 }

@@ -5,13 +5,14 @@
 #include <memory>
 #include <optional>
 
-#include "supervisor/broker/broker.hpp"
-#include "supervisor/control/registration.hpp"
+#include "broker/broker.hpp"
+#include "plan/plan.hpp"
 #include "supervisor/lifecycle/children.hpp"
 #include "supervisor/lifecycle/command.hpp"
 #include "supervisor/lifecycle/jobs.hpp"
 #include "supervisor/lifecycle/limits.hpp"
-#include "supervisor/view/project.hpp"
+#include "supervisor/lifecycle/registration.hpp"
+#include "workspace/live.hpp"
 
 namespace sandlock::supervisor {
 
@@ -44,18 +45,17 @@ class Sandbox {
   // `callback` runs soon after any change that a client may be waiting for.
   void on_change(Callback callback) { on_change_ = std::move(callback); }
 
-  [[nodiscard]] const std::string& name() const { return registration_.name(); }
+  [[nodiscard]] const std::string& name() const { return registration_->name(); }
   [[nodiscard]] const Policy& policy() const { return settings_.policy; }
   [[nodiscard]] bool detached() const { return settings_.detached; }
-  [[nodiscard]] const Layout& layout() const { return layout_; }
-  [[nodiscard]] const Project& project() const { return project_; }
-  [[nodiscard]] const Registration& registration() const { return registration_; }
-  [[nodiscard]] const confine::Enforcement& enforcement() const { return enforcement_; }
-  [[nodiscard]] const Environment& environment() const { return environment_; }
+  [[nodiscard]] const plan::Plan& plan() const { return *plan_; }
+  // Whether its workspace was kept because the policy said so.
+  [[nodiscard]] bool kept_workspace() const { return workspace_ && workspace_->kept(); }
+  [[nodiscard]] const Registration& registration() const { return *registration_; }
   [[nodiscard]] std::chrono::milliseconds grace() const;
   [[nodiscard]] std::chrono::system_clock::time_point started_at() const { return started_at_; }
   [[nodiscard]] const OutputLog& output() const { return output_; }
-  [[nodiscard]] const DenialLog& denials() const { return *denials_; }
+  [[nodiscard]] const broker::DenialLog& denials() const { return *denials_; }
   [[nodiscard]] Command* main() const { return main_.get(); }
   [[nodiscard]] const std::shared_ptr<Command>& shared_main() const { return main_; }
   // The workload's processes: not init, and not the keepers.
@@ -77,7 +77,7 @@ class Sandbox {
 
   // For its parts.
   Loop& loop() { return loop_; }
-  InitProcess& init() { return init_; }
+  InitProcess& init() { return *init_; }
   Jobs& jobs() { return jobs_; }
   Discards& discards() { return discards_; }
   [[nodiscard]] std::optional<Clock::time_point> next_deadline() const;
@@ -88,21 +88,23 @@ class Sandbox {
 
  private:
   [[nodiscard]] std::set<pid_t> witnesses() const;
+  void start();
   void kill_everything();
   void finish();
 
   Loop& loop_;
   SandboxSettings settings_;
-  confine::Enforcement enforcement_;
   Jobs jobs_;
   Children children_;
-  Registration registration_;
-  Layout layout_;
-  Project project_;
-  Environment environment_;
-  std::shared_ptr<DenialLog> denials_ = std::make_shared<DenialLog>();
-  Broker broker_;
-  InitProcess init_;
+  std::shared_ptr<broker::DenialLog> denials_ = std::make_shared<broker::DenialLog>();
+  // The constructor makes these in turn. Only a sandbox with --workdir has a workspace.
+  std::optional<Registration> registration_;
+  std::optional<workspace::LiveWorkspace> workspace_;
+  std::optional<plan::Plan> plan_;
+  std::optional<broker::Broker> broker_;
+  std::optional<InitProcess> init_;
+
+  Watch first_call_;
   LimitWatch limits_;
   Discards discards_;
   OutputLog output_;

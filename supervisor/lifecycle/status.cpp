@@ -24,10 +24,6 @@ Outcome describe_end(std::optional<int> wait_status, std::optional<ExitReason> c
   return outcome;
 }
 
-int exec_failure_status(int error) {
-  return error == ENOENT ? kStatusNotFound : 126;
-}
-
 std::string describe_survivors(const ProcessList& survivors) {
   std::string text = "these processes outlived SIGKILL, stuck in the kernel:";
   for (const ProcessInfo& survivor : survivors) text += cat(' ', survivor.pid);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/tree.hpp"
-#include "supervisor/loop.hpp"
+#include "supervisor/loop/loop.hpp"
 
 namespace sandlock::supervisor {
 

@@ -4,7 +4,7 @@
 #include <list>
 #include <optional>
 
-#include "supervisor/lifecycle/streams.hpp"
+#include "supervisor/loop/streams.hpp"
 #include "supervisor/terminal/screen.hpp"
 
 namespace sandlock::supervisor {

@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "base/glob.hpp"
 #include "sandlock/error.hpp"
-#include "supervisor/view/pattern.hpp"
-#include "supervisor/workspace/format.hpp"
-#include "supervisor/workspace/patch.hpp"
+#include "workspace/format.hpp"
+#include "workspace/patch.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, size_t size) {
-  using namespace sandlock::supervisor;
+  using namespace sandlock;
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const std::string_view first = input.substr(0, input.find('|'));
   const std::string_view second = input.substr(std::min(first.size() + 1, size));

@@ -1,8 +1,8 @@
 // Users keep workspaces across upgrades, so the text of each released format must go on loading.
-#include "supervisor/workspace/format.hpp"
 #include "support/catch.hpp"
+#include "workspace/format.hpp"
 
-using namespace sandlock::supervisor::workspace;
+using namespace sandlock::workspace;
 
 TEST_CASE("a workspace of format 1 loads whole", "[workspace]") {
   const Record record = decode_record(

@@ -1,0 +1,60 @@
+#include "base/glob.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace sandlock {
+namespace {
+
+struct Reach {
+  bool covers = false;
+  bool passes = false;
+};
+
+Reach follow(std::string_view pattern, std::string_view path) {
+  std::vector<std::string_view> names = split(path, '/');
+  std::erase(names, "");
+  // Whether the pattern so far can match exactly the first n names.
+  std::vector<char> reached(names.size() + 1);
+  reached.front() = 1;
+  bool passes = false;
+  for (const std::string_view part : split(pattern, '/')) {
+    if (part.empty()) continue;
+    if (part == "**") {
+      std::fill(std::ranges::find(reached, 1), reached.end(), 1);
+      continue;
+    }
+    for (size_t n = names.size(); n > 0; --n) {
+      reached[n] = static_cast<char>(reached[n - 1] != 0 && name_matches(part, names[n - 1]));
+    }
+    reached.front() = 0;
+    passes = passes || reached.back() != 0;
+  }
+  return {std::ranges::find(reached, 1) != reached.end(), passes};
+}
+
+}  // namespace
+
+bool has_wildcard(std::string_view pattern) {
+  return pattern.find_first_of("*?[\\") != std::string_view::npos;
+}
+
+bool name_matches(std::string_view pattern, std::string_view name) {
+  return pattern == name || (has_wildcard(pattern) && fnmatch(std::string(pattern).c_str(),
+                                                              std::string(name).c_str(), 0) == 0);
+}
+
+bool pattern_covers(std::string_view pattern, std::string_view path) {
+  return follow(pattern, path).covers;
+}
+
+bool pattern_passes(std::string_view pattern, std::string_view path) {
+  return follow(pattern, path).passes;
+}
+
+}  // namespace sandlock

@@ -1,0 +1,110 @@
+#include "broker/broker.hpp"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/signals.hpp"
+#include "base/uapi.hpp"
+#include "broker/explainer.hpp"
+#include "broker/metadata.hpp"
+#include "broker/net/sockets.hpp"
+#include "broker/net/unix_bind.hpp"
+#include "broker/processes.hpp"
+#include "confine/path_calls.hpp"
+#include "confine/syscalls.hpp"
+
+namespace sandlock::broker {
+namespace {
+
+bool has_no_callers_left(int listener) {
+  pollfd state{listener, POLLIN, 0};
+  return poll(&state, 1, 0) > 0 && (state.revents & POLLHUP) != 0;
+}
+
+bool opens_unchecked(const Context& context, const Call& call) {
+  static const int open = confine::syscall_number("open");
+  if (call.number() != open && call.number() != SYS_openat) return false;
+  const std::uint64_t flags = call.argument(call.number() == open ? 1 : 2);
+  return std::ranges::any_of(confine::refused_open_flags(context.filter_traits),
+                             [&](const auto& way) { return (flags & way.mask) == way.flags; });
+}
+
+Verdict on_path_call(const Context& context, const Call& call) {
+  if (opens_unchecked(context, call)) return Verdict::error(EACCES);
+  try {
+    explain_path_call(context, call);
+  } catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the kernel will say the same
+  }
+  return Verdict::proceed();
+}
+
+}  // namespace
+
+struct Broker::State {
+  Context context;
+  std::vector<AllowedSocket> allowed_sockets;
+  std::shared_ptr<CallSource> source;
+  std::optional<WritableInodes> writable;
+
+  void run();
+};
+
+void Broker::State::run() {
+  mask_all_signals(true);
+  // It acts for the workload, so it must have no more rights than the workload has.
+  drop_broker_privileges(context);
+  const int listener = source->listener.get();
+  // Caller and broker then take turns on one core.
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+
+  Routes routes;
+  if ((context.filter_traits & confine::kTrapPaths) != 0) {
+    routes.add(confine::kPathCalls, std::bind_front(on_path_call, std::cref(context)));
+  }
+  add_metadata_routes(routes, context, *writable);
+  add_process_routes(routes, context);
+  const Sockets sockets(routes, context, allowed_sockets);
+  const Routes::Handler unknown = [](const Call&) { return Verdict::error(EACCES); };
+
+  for (;;) {
+    seccomp_notif notice{};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) {
+      if (has_no_callers_left(listener)) return;
+      continue;
+    }
+    const Call call(source, notice);
+    const Routes::Handler* handler = routes.find(call);
+    answer_with(call, handler != nullptr ? *handler : unknown);
+  }
+}
+
+Broker::Broker(const Policy& policy, Context context, std::shared_ptr<const rules::Rules> rules,
+               std::shared_ptr<DenialLog> denials) {
+  const int namespaces = confine::namespace_flags(context.view);
+  std::vector<AllowedSocket> allowed = AllowedSocket::open_all(policy, *rules);
+  CallSource source{.rules = std::move(rules),
+                    .denials = std::move(denials),
+                    .takes_fds = context.enforcement.host().takes_fds,
+                    .own_mounts = (namespaces & CLONE_NEWNS) != 0,
+                    .own_pids = (namespaces & CLONE_NEWPID) != 0};
+  state_ = std::make_shared<State>(State{std::move(context), std::move(allowed),
+                                         std::make_shared<CallSource>(std::move(source))});
+}
+
+void Broker::attach(InitHandles init) {
+  state_->context.init = std::move(init);
+  state_->writable.emplace(state_->source->rules->files().grants(),
+                           state_->context.init.root.get());
+}
+
+void Broker::serve(Fd listener) {
+  if (has_no_callers_left(listener.get())) return;
+  state_->source->listener = std::move(listener);
+  std::thread([state = state_] { state->run(); }).detach();
+}
+
+}  // namespace sandlock::broker

@@ -1,0 +1,128 @@
+// One system call that the filter has handed to the broker.
+#pragma once
+
+#include <linux/seccomp.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/fd.hpp"
+#include "broker/core/denials.hpp"
+#include "rules/rules.hpp"
+
+namespace sandlock::broker {
+
+// Thrown by anything that handles a call, to fail it with an errno value.
+struct CallError {
+  int error;
+};
+
+// Returns `result`, or throws errno as a CallError.
+template <class Result>
+Result checked(Result result) {
+  if (result < 0) throw CallError{errno};
+  return result;
+}
+
+// The same for a descriptor. It also throws when few are left, because the supervisor needs some to
+// enforce the timeout and the limits.
+Fd checked_fd(Fd fd);
+
+struct Verdict {
+  enum class Kind : std::uint8_t { Return, Proceed, Answered };
+  Kind kind = Kind::Return;
+  std::int64_t result = 0;  // as the kernel gives it: a negative errno value on failure
+
+  static Verdict value(std::int64_t result) { return {Kind::Return, result}; }
+  static Verdict error(int error) { return {Kind::Return, -error}; }
+  // The kernel runs the call. Safe only if nothing that the workload can change decided it.
+  static Verdict proceed() { return {Kind::Proceed}; }
+  // It has been answered, or another thread will answer it.
+  static Verdict answered() { return {Kind::Answered}; }
+};
+
+// What all of a sandbox's calls have in common.
+struct CallSource {
+  Fd listener;
+  std::shared_ptr<const rules::Rules> rules;
+  std::shared_ptr<DenialLog> denials;
+  bool takes_fds = false;   // pidfd_getfd works
+  bool own_mounts = false;  // paths mean something else inside
+  bool own_pids = false;    // and so do pids
+};
+
+// Everything here reads the caller's state at most once, into a copy. Failures throw CallError.
+class Call {
+ public:
+  Call(std::shared_ptr<const CallSource> source, const seccomp_notif& notice)
+      : source_(std::move(source)), rules_(source_->rules), notice_(notice) {}
+
+  [[nodiscard]] const CallSource& source() const { return *source_; }
+  // As they stood when the call arrived.
+  [[nodiscard]] const rules::Rules& rules() const { return *rules_; }
+  [[nodiscard]] int number() const { return notice_.data.nr; }
+  [[nodiscard]] std::uint64_t argument(size_t at) const { return notice_.data.args[at]; }
+  [[nodiscard]] int int_argument(size_t at) const { return static_cast<int>(argument(at)); }
+  [[nodiscard]] pid_t thread() const { return static_cast<pid_t>(notice_.pid); }
+  [[nodiscard]] pid_t process() const;
+  // The caller's executable, or "?".
+  [[nodiscard]] std::string program() const;
+  [[nodiscard]] std::string status() const;
+
+  void read(std::uint64_t address, void* to, size_t size) const;
+  template <class Value>
+  [[nodiscard]] Value read(std::uint64_t address) const {
+    Value value{};
+    read(address, &value, sizeof value);
+    return value;
+  }
+  [[nodiscard]] std::string read_bytes(std::uint64_t address, size_t size) const;
+  // Up to a NUL, which must come within PATH_MAX bytes.
+  [[nodiscard]] std::string read_string(std::uint64_t address) const;
+  void write(std::uint64_t address, const void* from, size_t size) const;
+
+  // An O_PATH descriptor for the file behind one of the caller's descriptors, or AT_FDCWD.
+  [[nodiscard]] Fd file_of(int fd) const;
+  // The caller's very descriptor. Needs `takes_fds`.
+  [[nodiscard]] Fd take_fd(int fd) const;
+  // An O_PATH descriptor for `path` as the caller would resolve it from `folder`.
+  [[nodiscard]] Fd resolve(int folder, std::string path, bool follow = true) const;
+  // `path` made absolute in the caller's view, with its links left alone.
+  [[nodiscard]] std::string absolute(int folder, const std::string& path) const;
+
+  // Notes a refusal that the kernel will make, or makes one. Nothing else records a call's denial.
+  void record(std::string_view operation, std::string target,
+              const rules::Decision& decision) const;
+  [[noreturn]] void refuse(std::string_view operation, std::string target,
+                           const rules::Decision& decision, int error) const;
+
+  // False once the caller has gone. After that its pid may be a stranger's.
+  [[nodiscard]] bool waiting() const;
+  void answer(const Verdict& verdict) const;
+  // Puts a copy of `fd` among the caller's descriptors, and returns its number there.
+  [[nodiscard]] int give_fd(int fd, bool close_on_exec) const;
+
+ private:
+  [[nodiscard]] std::string proc(std::string_view entry) const;
+  // A folder or file to start from, and the path that is left to follow.
+  struct Start {
+    Fd file;
+    std::string rest;
+  };
+  [[nodiscard]] std::optional<std::string> below_own_proc(std::string path) const;
+  [[nodiscard]] std::optional<Start> through_magic_link(const std::string& path, bool follow) const;
+  ssize_t transfer(std::uint64_t address, void* ours, size_t size, bool writing) const;
+
+  std::shared_ptr<const CallSource> source_;
+  std::shared_ptr<const rules::Rules> rules_;
+  seccomp_notif notice_;
+};
+
+// Where one of our descriptors is, as a path in the view that it was opened in.
+std::string path_of(int fd);
+
+}  // namespace sandlock::broker

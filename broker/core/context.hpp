@@ -1,0 +1,35 @@
+// What the broker's parts know about their sandbox.
+#pragma once
+
+#include <sched.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "broker/core/call.hpp"
+#include "broker/core/command_rules.hpp"
+#include "confine/protections.hpp"
+#include "confine/view/view.hpp"
+
+namespace sandlock::broker {
+
+// The sandbox's init, once it is confined.
+struct InitHandles {
+  pid_t pid = 0;
+  Fd root;     // of its view; empty if that is ours
+  Fd ruleset;  // the file layer
+  std::shared_ptr<CommandRules> command_rules;
+};
+
+// It does not change once calls arrive.
+struct Context {
+  confine::Enforcement enforcement;
+  confine::View view;
+  unsigned filter_traits = 0;
+  std::optional<cpu_set_t> cores;  // --cpu-cores
+  bool own_root = false;           // --chroot
+  InitHandles init;
+};
+
+}  // namespace sandlock::broker

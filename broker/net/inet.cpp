@@ -1,0 +1,194 @@
+#include "broker/net/inet.hpp"
+
+#include <linux/filter.h>
+#include <netinet/tcp.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "broker/net/dns.hpp"
+#include "broker/net/tables.hpp"
+
+namespace sandlock::broker {
+namespace {
+
+constexpr std::uint16_t kDnsPort = 53;
+constexpr size_t kMostDetours = 1024;
+
+Transport transport_of(const Socket& socket) {
+  return socket.type == SOCK_STREAM ? Transport::Tcp : Transport::Udp;
+}
+
+// Every socket on this host that could take a packet for `target`.
+std::vector<ino_t> receivers(Transport transport, const Endpoint& target) {
+  std::vector<ino_t> inodes;
+  for_each_inet_socket(transport, [&](const TableEntry& entry) {
+    if (transport == Transport::Tcp && entry.state != TCP_LISTEN) return false;
+    const IpAddress& ip = entry.local.ip;
+    const bool wildcard = ip.is_unspecified() && (target.ip.is_v4() || !ip.is_v4());
+    if (entry.local.port == target.port && (ip == target.ip || wildcard))
+      inodes.push_back(entry.inode);
+    return true;
+  });
+  return inodes;
+}
+
+}  // namespace
+
+const InetGate::Detour* InetGate::detour(ino_t socket) const {
+  const auto found = detours_.find(socket);
+  return found == detours_.end() ? nullptr : &found->second;
+}
+
+bool InetGate::is_for_resolver(const Call& call, const rules::Connect& access) const {
+  if (access.peer.port != kDnsPort) return false;
+  if (call.rules().decide(access).allowed() && !call.rules().network().has_names()) return false;
+  // Under --chroot, the sandbox has a resolv.conf of its own.
+  return context_.own_root ||
+         std::ranges::count(ResolverConfig::read().servers, access.peer.as_peer().ip) > 0;
+}
+
+const Resolver& InetGate::resolver(const Call& call) {
+  if (!resolver_) {
+    const auto on_refusal = [denials = call.source().denials, asker = asker_](
+                                const std::string& name, const rules::Decision& decision) {
+      const std::lock_guard lock(asker->mutex);
+      denials->record("resolve", name, asker->program, decision);
+    };
+    resolver_.emplace(call.source().rules, names_, on_refusal);
+  }
+  return *resolver_;
+}
+
+bool InetGate::must_restrict_senders(const Call& call) {
+  return !call.rules().network().connects() && !call.rules().network().opens_ports();
+}
+
+void InetGate::restrict_senders(const Call& call, int socket) {
+  // Neither setting can be undone without a capability.
+  checked(setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, "lo", 3));
+  if (call.rules().network().is_local()) return;
+  std::array<sock_filter, 4> only_resolver{
+      {BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 0),  // the sender's port
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, resolver(call).endpoint(Transport::Udp).port, 0, 1),
+       BPF_STMT(BPF_RET | BPF_K, UINT32_MAX), BPF_STMT(BPF_RET | BPF_K, 0)}};
+  const sock_fprog program{only_resolver.size(), only_resolver.data()};
+  const int on = 1;
+  checked(setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program));
+  checked(setsockopt(socket, SOL_SOCKET, SO_LOCK_FILTER, &on, sizeof on));
+}
+
+Address InetGate::steer_to_resolver(const Call& call, const Socket& socket, const Address& asked) {
+  {
+    const std::lock_guard lock(asker_->mutex);
+    asker_->program = call.program();
+  }
+  const Endpoint& ours = resolver(call).endpoint(transport_of(socket));
+  if (socket.type == SOCK_DGRAM) {
+    if (detours_.size() >= kMostDetours) detours_.erase(detours_.begin());
+    detours_[socket.inode] = {ours, asked};
+  }
+  return Address::inet(socket.domain, ours);
+}
+
+bool InetGate::reaches_own_listener(Transport transport, const Endpoint& target) const {
+  const std::vector<ino_t> found = receivers(transport, target);
+  // What a program that waits for its server expects to hear.
+  if (found.empty()) throw CallError{ECONNREFUSED};
+  return std::ranges::all_of(found, [this](ino_t inode) { return own_.contains(inode); });
+}
+
+// Each further fact costs a look at the machine, so it is found out only if it could matter.
+void InetGate::require_reachable(const Call& call, rules::Connect access, bool connecting) const {
+  const Endpoint peer = access.peer.as_peer();
+  rules::Decision decision = call.rules().decide(access);
+  if (decision.allowed()) return;
+  access.names = names_->of(peer.ip);
+  decision = call.rules().decide(access);
+  if (decision.allowed()) return;
+  access.own_listener = true;
+  if (call.rules().decide(access).allowed() && reaches_own_listener(access.transport, peer)) return;
+
+  // The C library connects UDP sockets to port 0 or 65535 only to rank addresses.
+  if (access.transport == Transport::Udp && (peer.port == 0 || peer.port == UINT16_MAX)) {
+    throw CallError{EACCES};
+  }
+  call.refuse(connecting ? "connect" : "send", access.as_rule(), decision, EACCES);
+}
+
+Destination InetGate::judge(const Call& call, const Socket& socket, const Address& address,
+                            bool connecting) {
+  if (connecting && address.family() == AF_UNSPEC) return {address};  // it disconnects
+  const rules::Connect access{transport_of(socket), address.endpoint()};
+  Destination destination{address};
+  if (is_for_resolver(call, access)) {
+    destination.address = steer_to_resolver(call, socket, address);
+  } else {
+    require_reachable(call, access, connecting);
+    if (access.peer.ip.is_unspecified()) {
+      destination.address = Address::inet(address.family(), access.peer.as_peer());
+    }
+  }
+  if (access.transport == Transport::Udp) {
+    const rules::NetworkRules& network = call.rules().network();
+    // Left to itself, the kernel would bind it where anyone can reach it.
+    if (!connecting && !network.connects() && Address::of(socket.fd.get()).endpoint().port == 0) {
+      const IpAddress sent_to = destination.address.endpoint().ip;
+      const Address local = Address::inet(socket.domain, {sent_to.loopback()});
+      checked(::bind(socket.fd.get(), local.get(), local.size));
+    }
+    if (network.is_local()) adopt(socket);
+  }
+  return destination;
+}
+
+void InetGate::adopt(const Socket& socket) {
+  if (own_.size() >= prune_at_) {
+    const std::set<ino_t> used = sockets_in_use(context_.init.pid);
+    std::erase_if(own_, [&](ino_t inode) { return !used.contains(inode); });
+    prune_at_ = std::max(prune_at_, 2 * own_.size());
+  }
+  own_.insert(socket.inode);
+}
+
+void InetGate::bind(const Call& call, const Socket& socket, const Address& address) {
+  const Transport transport = transport_of(socket);
+  const Endpoint local = address.endpoint();
+  const rules::Decision decision = call.rules().decide(rules::Bind{transport, local});
+  if (!decision.allowed()) call.refuse("bind", local.text(), decision, EACCES);
+  const rules::Listen on_every_address{transport, {.port = local.port}};
+  if (local.port != 0 && !call.rules().decide(on_every_address).allowed()) {
+    // SO_REUSEPORT would otherwise give it a share of someone else's traffic.
+    for (const ino_t inode : receivers(transport, local)) {
+      if (!own_.contains(inode)) throw CallError{EADDRINUSE};
+    }
+  }
+  checked(::bind(socket.fd.get(), address.get(), address.size));
+  adopt(socket);
+}
+
+void InetGate::listen(const Call& call, const Socket& socket, int backlog) {
+  if (socket.type != SOCK_STREAM) throw CallError{EOPNOTSUPP};
+  const auto local = [&] { return Address::of(socket.fd.get()).endpoint(); };
+  const auto decide = [&](const Endpoint& at) {
+    return call.rules().decide(rules::Listen{Transport::Tcp, at});
+  };
+  // Without a bind, the kernel would pick a port on every interface.
+  const Endpoint before = own_.contains(socket.inode) ? local() : Endpoint{};
+  if (const rules::Decision decision = decide(before); !decision.allowed()) {
+    if (!decision.remedy) call.refuse("listen", before.text(), decision, EACCES);
+    // A bind to a port of its own choice would have been refused, so the kernel picked this one.
+    const Endpoint any_port{local().ip};
+    call.refuse("listen", any_port.text(), decide(any_port), EACCES);
+  }
+  checked(::listen(socket.fd.get(), backlog));
+  // A port that the kernel picked is given up by a failed connect, and picked anew here.
+  const Endpoint after = local();
+  if (const rules::Decision decision = decide(after); !decision.allowed()) {
+    shutdown(socket.fd.get(), SHUT_RDWR);
+    call.refuse("listen", after.text(), decision, EACCES);
+  }
+  adopt(socket);
+}
+
+}  // namespace sandlock::broker

@@ -1,0 +1,58 @@
+// Verdicts on TCP and UDP sockets. Refusals are recorded, and thrown as CallError.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "broker/core/context.hpp"
+#include "broker/net/handles.hpp"
+#include "broker/net/resolver.hpp"
+
+namespace sandlock::broker {
+
+class InetGate {
+ public:
+  explicit InetGate(const Context& context) : context_(context) {}
+
+  Destination judge(const Call& call, const Socket& socket, const Address& address,
+                    bool connecting);
+  void bind(const Call& call, const Socket& socket, const Address& address);
+  void listen(const Call& call, const Socket& socket, int backlog);
+
+  // A failed write binds a UDP socket with no call that we see. So with no rule that opens the
+  // network, a new one receives only from our resolver, or under --net-local from loopback.
+  static bool must_restrict_senders(const Call& call);
+  void restrict_senders(const Call& call, int socket);
+
+  // For a socket that was steered to our resolver: the resolver, and the server that it asked for.
+  struct Detour {
+    Endpoint resolver;
+    Address asked;
+  };
+  [[nodiscard]] bool has_detours() const { return !detours_.empty(); }
+  [[nodiscard]] const Detour* detour(ino_t socket) const;
+
+ private:
+  // The program that asked last, for the resolver's thread.
+  struct Asker {
+    std::mutex mutex;
+    std::string program;
+  };
+
+  [[nodiscard]] bool is_for_resolver(const Call& call, const rules::Connect& access) const;
+  const Resolver& resolver(const Call& call);
+  Address steer_to_resolver(const Call& call, const Socket& socket, const Address& asked);
+  [[nodiscard]] bool reaches_own_listener(Transport transport, const Endpoint& target) const;
+  void require_reachable(const Call& call, rules::Connect access, bool connecting) const;
+  void adopt(const Socket& socket);
+
+  const Context& context_;
+  std::shared_ptr<AddressNames> names_ = std::make_shared<AddressNames>();
+  std::optional<Resolver> resolver_;
+  std::shared_ptr<Asker> asker_ = std::make_shared<Asker>();
+  std::map<ino_t, Detour> detours_;
+  std::set<ino_t> own_;  // sockets that the sandbox has bound
+  size_t prune_at_ = 1024;
+};
+
+}  // namespace sandlock::broker

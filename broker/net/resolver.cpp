@@ -1,0 +1,185 @@
+#include "broker/net/resolver.hpp"
+
+#define CARES_NO_DEPRECATED  // their replacements are too new for Debian 12
+#include <ares.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <list>
+#include <map>
+#include <thread>
+
+#include "broker/net/address.hpp"
+#include "broker/net/dns.hpp"
+
+namespace sandlock::broker {
+namespace {
+
+constexpr int kServerFailure = 2;
+constexpr int kNoSuchName = 3;
+constexpr size_t kMostLookups = 256;
+constexpr size_t kMostStreams = 64;
+
+Fd open_on_loopback(int type) {
+  Fd made(checked(socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
+  const std::uint32_t any = 0;
+  const Address address = Address::inet(AF_INET, {IpAddress::from_v4(&any).loopback()});
+  checked(bind(made.get(), address.get(), address.size));
+  if (type == SOCK_STREAM) checked(listen(made.get(), kMostStreams));
+  return made;
+}
+
+class Server {
+ public:
+  Server(std::shared_ptr<const rules::Rules> rules, std::shared_ptr<AddressNames> names,
+         Resolver::OnRefusal on_refusal)
+      : rules_(std::move(rules)), names_(std::move(names)), on_refusal_(std::move(on_refusal)) {}
+
+  const Fd udp = open_on_loopback(SOCK_DGRAM);
+  const Fd tcp = open_on_loopback(SOCK_STREAM);
+
+  [[noreturn]] void run() {
+    for (;;) step();
+  }
+
+ private:
+  struct Stream {
+    Fd socket;
+    std::string input;
+  };
+  using Reply = std::function<void(const DnsQuery&, std::string)>;
+  struct Lookup {
+    Server* server;
+    DnsQuery query;
+    std::string rule_name;
+    Reply reply;
+  };
+
+  void step() {
+    std::vector<pollfd> fds{{udp.get(), POLLIN, 0}, {tcp.get(), POLLIN, 0}};
+    for (const auto& stream : streams_) fds.push_back({stream->socket.get(), POLLIN, 0});
+    const size_t upstream = fds.size();
+    for (const auto& [fd, events] : upstream_) fds.push_back({fd, events, 0});
+    poll(fds.data(), fds.size(), lookups_ > 0 ? 100 : -1);
+
+    for (const pollfd& each : std::span(fds).subspan(upstream)) {
+      ares_process_fd(channel_, (each.revents & ~POLLOUT) != 0 ? each.fd : ARES_SOCKET_BAD,
+                      (each.revents & POLLOUT) != 0 ? each.fd : ARES_SOCKET_BAD);
+    }
+    if (channel_ != nullptr) ares_process_fd(channel_, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    auto state = fds.begin() + 2;
+    streams_.remove_if(
+        [&](const auto& stream) { return state++->revents != 0 && !read_from(stream); });
+    if (fds[0].revents != 0) read_datagram();
+    if (fds[1].revents != 0) accept_stream();
+    // A new channel reads /etc/resolv.conf again, which changes as a laptop moves.
+    if (lookups_ == 0 && channel_ != nullptr) ares_destroy(std::exchange(channel_, nullptr));
+  }
+
+  void accept_stream() {
+    if (streams_.size() >= kMostStreams) streams_.pop_front();
+    Fd socket(accept4(tcp.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (socket) streams_.push_back(std::make_shared<Stream>(Stream{std::move(socket), ""}));
+  }
+
+  void read_datagram() {
+    std::array<char, 4096> packet;
+    Address from{.size = sizeof(sockaddr_storage)};
+    const ssize_t size = recvfrom(udp.get(), packet.data(), packet.size(), 0,
+                                  reinterpret_cast<sockaddr*>(&from.storage), &from.size);
+    if (size <= 0) return;
+    handle({packet.data(), static_cast<size_t>(size)},
+           [this, from](const DnsQuery& query, std::string reply) {
+             if (reply.size() > (query.extended ? 1232 : 512))
+               reply = query.refusal(0, /*truncated=*/true);
+             sendto(udp.get(), reply.data(), reply.size(), 0, from.get(), from.size);
+           });
+  }
+
+  // False once it has closed.
+  bool read_from(const std::shared_ptr<Stream>& stream) {
+    std::array<char, 4096> bytes;
+    const ssize_t size = read(stream->socket.get(), bytes.data(), bytes.size());
+    if (size <= 0) return size < 0 && errno == EAGAIN;
+    std::string& input = stream->input.append(bytes.data(), size);
+    while (input.size() >= 2) {
+      const size_t length =
+          static_cast<unsigned char>(input[0]) * 256U + static_cast<unsigned char>(input[1]);
+      if (input.size() < 2 + length) break;
+      handle(
+          std::string_view(input).substr(2, length), [stream](const DnsQuery&, std::string reply) {
+            reply.insert(
+                0, {static_cast<char>(reply.size() / 256), static_cast<char>(reply.size() % 256)});
+            send_with_fds(stream->socket.get(), reply, {});
+          });
+      input.erase(0, 2 + length);
+    }
+    return true;
+  }
+
+  void handle(std::string_view packet, const Reply& reply) {
+    const auto query = DnsQuery::parse(packet);
+    if (!query) return;
+    // A rule with one label can only mean a host under a search domain.
+    const std::string bare = ResolverConfig::read().strip_search(query->name);
+    const rules::Decision as_asked = rules_->decide(rules::Resolve{query->name});
+    const bool local = bare.find('.') == std::string::npos && !as_asked.allowed();
+    const std::string& name = local ? bare : query->name;
+    if (!rules_->decide(rules::Resolve{name}).allowed()) {
+      const bool guess = bare != query->name && !local;  // the client goes on to the bare name
+      if (!guess && !name.ends_with(".arpa")) on_refusal_(query->name, as_asked);
+      reply(*query, query->refusal(kNoSuchName));
+    } else if (lookups_ >= kMostLookups || !open_channel()) {
+      reply(*query, query->refusal(kServerFailure));
+    } else {
+      ++lookups_;
+      ares_query(channel_, query->name.c_str(), 1, query->type, on_answer,
+                 new Lookup{this, *query, name, reply});
+    }
+  }
+
+  static void on_answer(void* context, int /*status*/, int /*timeouts*/, unsigned char* bytes,
+                        int size) {
+    const std::unique_ptr<Lookup> lookup(static_cast<Lookup*>(context));
+    --lookup->server->lookups_;
+    const std::string_view answer(reinterpret_cast<char*>(bytes), bytes != nullptr ? size : 0);
+    // Before the reply, since the connect comes straight after it.
+    if (!answer.empty())
+      lookup->server->names_->learn(lookup->rule_name, answered_addresses(answer));
+    lookup->reply(lookup->query, lookup->query.adopt(answer));
+  }
+
+  bool open_channel() {
+    if (channel_ != nullptr) return true;
+    ares_options options{};
+    options.sock_state_cb_data = this;
+    options.sock_state_cb = [](void* context, ares_socket_t fd, int readable, int writable) {
+      auto& upstream = static_cast<Server*>(context)->upstream_;
+      upstream[fd] =
+          static_cast<short>((readable != 0 ? POLLIN : 0) | (writable != 0 ? POLLOUT : 0));
+      if (readable == 0 && writable == 0) upstream.erase(fd);
+    };
+    return ares_init_options(&channel_, &options, ARES_OPT_SOCK_STATE_CB) == ARES_SUCCESS;
+  }
+
+  std::shared_ptr<const rules::Rules> rules_;
+  std::shared_ptr<AddressNames> names_;
+  Resolver::OnRefusal on_refusal_;
+  std::list<std::shared_ptr<Stream>> streams_;
+  ares_channel channel_ = nullptr;
+  std::map<int, short> upstream_;
+  size_t lookups_ = 0;
+};
+
+}  // namespace
+
+Resolver::Resolver(std::shared_ptr<const rules::Rules> rules, std::shared_ptr<AddressNames> names,
+                   OnRefusal on_refusal) {
+  auto server = std::make_unique<Server>(std::move(rules), std::move(names), std::move(on_refusal));
+  udp_ = Address::of(server->udp.get()).endpoint();
+  tcp_ = Address::of(server->tcp.get()).endpoint();
+  std::thread([server = std::move(server)] { server->run(); }).detach();
+}
+
+}  // namespace sandlock::broker

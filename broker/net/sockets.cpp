@@ -1,0 +1,198 @@
+#include "broker/net/sockets.hpp"
+
+#include <linux/netlink.h>
+#include <poll.h>
+
+#include <cstring>
+
+#include "broker/net/message.hpp"
+#include "broker/net/waiting.hpp"
+
+namespace sandlock::broker {
+namespace {
+
+// Returns an errno value. It never blocks, unless the workload flips the flag back meanwhile, and
+// so stalls its own sandbox.
+int try_connect(const Socket& socket, const Address& address) {
+  const int fd = socket.fd.get();
+  const int flags = fcntl(fd, F_GETFL);
+  if ((flags & O_NONBLOCK) == 0) fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+  const int error = connect(fd, address.get(), address.size) == 0 ? 0 : errno;
+  if ((flags & O_NONBLOCK) == 0) fcntl(fd, F_SETFL, flags);
+  return error;
+}
+
+bool is_under_way(const Socket& socket, int error) {
+  return error == EINPROGRESS || error == EALREADY || (error == EAGAIN && socket.domain == AF_UNIX);
+}
+
+bool is_stream(const Socket& socket) {
+  return socket.type == SOCK_STREAM || socket.type == SOCK_SEQPACKET;
+}
+
+}  // namespace
+
+Sockets::Sockets(Routes& routes, const Context& context, const std::vector<AllowedSocket>& allowed)
+    : handles_(std::make_shared<SocketHandles>(context.init.pid,
+                                               context.enforcement.host().has_datagrams())),
+      inet_(context),
+      unix_(context, allowed),
+      send_backstop_(context.enforcement.host().abi >= 10),
+      connect_backstop_(send_backstop_ && context.enforcement.by(confine::Protection::Tcp) ==
+                                              confine::Mechanism::Landlock) {
+  routes.add("socket", std::bind_front(&Sockets::on_socket, this));
+  routes.add("socketpair", SocketHandles::on_socketpair);
+  routes.add("connect", std::bind_front(&Sockets::on_connect, this));
+  routes.add("bind", std::bind_front(&Sockets::on_bind, this));
+  routes.add("listen", std::bind_front(&Sockets::on_listen, this));
+  routes.add("sendto", std::bind_front(&Sockets::on_sendto, this));
+  routes.add("sendmsg", [this](const Call& call) { return on_sendmsg(call, false); });
+  routes.add("sendmmsg", [this](const Call& call) { return on_sendmsg(call, true); });
+  routes.add("recvfrom", [this](const Call& call) { return on_receive(call, false); });
+  routes.add("recvmsg", [this](const Call& call) { return on_receive(call, true); });
+}
+
+Destination Sockets::judge(const Call& call, const Socket& socket, const Address& address,
+                           bool connecting) {
+  if (!connecting && (address.size == 0 || is_stream(socket))) return {};  // it goes to the peer
+  if (socket.is_inet()) return inet_.judge(call, socket, address, connecting);
+  if (socket.domain == AF_UNIX) return unix_.judge(call, socket, address, connecting);
+  sockaddr_nl link{};
+  std::memcpy(&link, &address.storage, sizeof link);
+  if (socket.domain != AF_NETLINK || link.nl_pid != 0) throw CallError{EACCES};
+  return {address};
+}
+
+Verdict Sockets::on_socket(const Call& call) {
+  handles_->check_kind(call);
+  const bool holding = !call.source().takes_fds;
+  // Otherwise the filter sends only UDP here.
+  if (!holding && (send_backstop_ || !InetGate::must_restrict_senders(call)))
+    return Verdict::proceed();
+  const int type = call.int_argument(1);
+  Fd made = checked_fd(Fd(socket(call.int_argument(0), type | SOCK_CLOEXEC, call.int_argument(2))));
+  if (!holding) inet_.restrict_senders(call, made.get());
+  const int number = call.give_fd(made.get(), (type & SOCK_CLOEXEC) != 0);
+  if (holding) handles_->hold(std::move(made));
+  return Verdict::value(number);
+}
+
+Verdict Sockets::on_connect(const Call& call) {
+  auto found = handles_->find(call);
+  const Address address = Address::read(call, call.argument(1), call.int_argument(2));
+  if (!found) {
+    if (address.family() != AF_UNIX) return Verdict::error(repeated_connect_error(call));
+    return connect_backstop_ ? Verdict::proceed() : Verdict::error(EISCONN);
+  }
+  const auto destination = std::make_shared<Destination>(judge(call, *found, address, true));
+  // To Landlock, a socket that we made belongs to the outside.
+  if (destination->own && connect_backstop_ && call.source().takes_fds) return Verdict::proceed();
+
+  const auto socket = std::make_shared<Socket>(std::move(*found));
+  const auto finish = [socket, handles = handles_](int error) {
+    // A blocking socket may try again. Any other is in an epoll set, which our copy would keep it
+    // in.
+    if (error == 0 || error == EINPROGRESS || (error != EAGAIN && !socket->blocking()))
+      handles->let_go(*socket);
+    socket->fd.reset();  // before the answer, so that the workload's close is the last
+    return Verdict::error(error);
+  };
+  int error = try_connect(*socket, destination->address);
+  if (!socket->blocking()) return finish(error);
+  // On loopback the handshake is over by now.
+  if (error == EINPROGRESS) error = try_connect(*socket, destination->address);
+  if (!is_under_way(*socket, error)) return finish(error);
+
+  return answer_later(call, [socket, destination, finish](const Call& later) {
+    SocketWait wait(later, socket->fd.get(), SO_SNDTIMEO);
+    const bool local = socket->domain == AF_UNIX;  // a full backlog gives no event
+    for (;;) {
+      if (const int stop = wait.pause(local ? 0 : POLLOUT, local ? EAGAIN : EINPROGRESS)) {
+        return finish(stop);
+      }
+      const int result = try_connect(*socket, destination->address);
+      if (!is_under_way(*socket, result)) return finish(result);
+    }
+  });
+}
+
+Verdict Sockets::on_bind(const Call& call) {
+  handles_->sweep();
+  const auto socket = handles_->find(call);
+  if (!socket) return Verdict::error(EINVAL);
+  const Address address = Address::read(call, call.argument(1), call.int_argument(2));
+  if (socket->is_inet()) {
+    inet_.bind(call, *socket, address);
+  } else if (socket->domain == AF_UNIX) {
+    unix_.bind(call, *socket, address);
+  } else if (socket->domain == AF_NETLINK) {
+    checked(bind(socket->fd.get(), address.get(), address.size));
+  } else {
+    return Verdict::error(EACCES);
+  }
+  return Verdict::value(0);
+}
+
+Verdict Sockets::on_listen(const Call& call) {
+  const auto socket = handles_->find(call);
+  if (!socket) return Verdict::value(0);  // it listens already
+  if (socket->is_inet()) {
+    inet_.listen(call, *socket, call.int_argument(1));
+  } else if (socket->domain == AF_UNIX) {
+    checked(listen(socket->fd.get(), call.int_argument(1)));
+  } else {
+    return Verdict::error(EACCES);
+  }
+  handles_->let_go(*socket);
+  return Verdict::value(0);
+}
+
+Verdict Sockets::on_sendto(const Call& call) {
+  auto socket = handles_->find(call);
+  if (send_backstop_ && (!socket || is_stream(*socket))) return Verdict::proceed();
+  if (!socket) return Verdict::error(EACCES);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is the workload's address, not ours
+  Message message{{{reinterpret_cast<void*>(call.argument(1)), call.argument(2)}}};
+  message.to =
+      judge(call, *socket, Address::read(call, call.argument(4), call.int_argument(5)), false);
+  return send_message(call, std::move(*socket), std::move(message), call.int_argument(3),
+                      [](const Call&, size_t sent) { return sent; });
+}
+
+Verdict Sockets::on_sendmsg(const Call& call, bool many) {
+  auto socket = handles_->find(call);
+  if (send_backstop_ && (!socket || is_stream(*socket))) return Verdict::proceed();
+  if (!socket) return Verdict::error(EACCES);
+  const int flags = call.int_argument(many ? 3 : 2);
+  if (many && static_cast<unsigned>(call.argument(2)) == 0) return Verdict::value(0);
+
+  const auto header = call.read<msghdr>(call.argument(1));
+  const auto name = reinterpret_cast<std::uint64_t>(header.msg_name);
+  if (send_backstop_ && name == 0 && !socket->is_inet()) return Verdict::proceed();
+  Message message = Message::from_header(call, header);
+  const auto name_size =
+      std::min<socklen_t>(name == 0 ? 0 : header.msg_namelen, sizeof(sockaddr_storage));
+  message.to = judge(call, *socket, Address::read(call, name, static_cast<int>(name_size)), false);
+  // sendmmsg may stop after any message, and its caller goes on with the rest.
+  return send_message(call, std::move(*socket), std::move(message), flags,
+                      [many](const Call& sender, size_t sent) -> size_t {
+                        if (!many) return sent;
+                        const auto size = static_cast<unsigned>(sent);
+                        sender.write(sender.argument(1) + offsetof(mmsghdr, msg_len), &size,
+                                     sizeof size);
+                        return 1;
+                      });
+}
+
+// Nothing is decided here, so letting the kernel run the call is safe.
+Verdict Sockets::on_receive(const Call& call, bool with_header) {
+  if (!inet_.has_detours()) return Verdict::proceed();
+  auto socket = handles_->find(call);
+  const InetGate::Detour* detour = socket ? inet_.detour(socket->inode) : nullptr;
+  const int flags = call.int_argument(with_header ? 2 : 3);
+  if (!socket || detour == nullptr || (flags & MSG_ERRQUEUE) != 0) return Verdict::proceed();
+  return receive_message(call, std::move(*socket), with_header, flags, detour->resolver,
+                         detour->asked);
+}
+
+}  // namespace sandlock::broker

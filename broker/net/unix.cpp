@@ -1,0 +1,148 @@
+#include "broker/net/unix.hpp"
+
+#include <linux/openat2.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "broker/net/tables.hpp"
+#include "broker/net/unix_bind.hpp"
+#include "protocol/places.hpp"
+
+namespace sandlock::broker {
+namespace {
+
+struct stat stat_of(int fd) {
+  struct stat info{};
+  fstat(fd, &info);
+  return info;
+}
+
+// A supervisor marks its socket with the sticky bit, so it is known under any name.
+bool is_control_socket(int file) {
+  return (stat_of(file).st_mode & S_ISVTX) != 0;
+}
+
+// A datagram connect tells a dead socket file from a live one, and the server never hears of it.
+bool is_stale(const Address& address) {
+  const Fd probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return connect(probe.get(), address.get(), address.size) != 0 && errno == ECONNREFUSED;
+}
+
+}  // namespace
+
+std::vector<AllowedSocket> AllowedSocket::open_all(const Policy& policy,
+                                                   const rules::Rules& rules) {
+  std::vector<AllowedSocket> all;
+  for (const std::string& given : policy.unix_allow) {
+    const auto refuse = [&](std::string_view why) {
+      return PolicyError(cat("--unix-allow ", quote(given), ": ", why));
+    };
+    Fd file = open_path(given, O_PATH);
+    if (!file) throw refuse(describe_errno(errno) + "; start its server first");
+    if (!S_ISSOCK(stat_of(file.get()).st_mode))
+      throw refuse("not a socket; name the socket itself");
+    const std::string path = read_link(fd_link(file.get())).value_or("");
+    const auto folders = protocol::runtime_folder_paths();
+    if (is_control_socket(file.get()) || std::ranges::any_of(folders, [&](const auto& folder) {
+          return real_path(folder) == parent_path(path);
+        })) {
+      throw refuse("a sandlock control socket cannot be granted, since it runs any command");
+    }
+    const bool fixed = policy.fs_mount.empty() && !policy.chroot &&
+                       !rules.decide(rules::PathAccess{path, rules::Operation::Create}).allowed();
+    all.push_back({path, std::move(file), fixed});
+  }
+  return all;
+}
+
+std::string UnixGate::granted_path(const FileId& id) const {
+  for (const AllowedSocket& allowed : allowed_) {
+    if (file_id(allowed.file.get()) == id) return allowed.path;
+    if (!allowed.follow) continue;
+    const Fd now = open_resolved(AT_FDCWD, allowed.path, O_PATH, RESOLVE_NO_SYMLINKS);
+    if (now && file_id(now.get()) == id) return allowed.path;
+  }
+  return "";
+}
+
+Destination UnixGate::judge_abstract(const Call& call, const Socket& socket, const Address& address,
+                                     const char* operation) {
+  const std::string name = address.unix_name();
+  rules::UnixConnect access{'@' + name.substr(1)};
+  if (call.rules().decide(access).allowed()) return {address};
+  // A name is free again once its socket closes, so it must still be open in the sandbox.
+  const auto bound = own_names_.find({socket.type, name});
+  access.own =
+      bound != own_names_.end() && sockets_in_use(context_.init.pid).contains(bound->second);
+  const rules::Decision decision = call.rules().decide(access);
+  if (decision.allowed()) return {address, {}, access.own};
+  // What a program that looks for a running copy of itself, or waits for its server, expects.
+  if (!is_abstract_name_bound(name)) throw CallError{ECONNREFUSED};
+  call.refuse(operation, access.path, decision, EPERM);
+}
+
+Destination UnixGate::judge(const Call& call, const Socket& socket, const Address& address,
+                            bool connecting) {
+  if (connecting && address.family() == AF_UNSPEC) return {address};  // it disconnects
+  const char* operation = connecting ? "connect" : "send";
+  const std::string name = address.unix_name();
+  if (name.empty()) throw CallError{EINVAL};
+  if (name.starts_with('\0')) return judge_abstract(call, socket, address, operation);
+
+  Fd file = call.resolve(AT_FDCWD, name);
+  if (!S_ISSOCK(stat_of(file.get()).st_mode)) throw CallError{ECONNREFUSED};
+  const FileId id = file_id(file.get());
+  const rules::UnixConnect access{.path = path_of(file.get()),
+                                  .granted_as = granted_path(id),
+                                  .own = own_files_.contains(id),
+                                  .control = is_control_socket(file.get())};
+  Destination destination{Address::path(fd_link(file.get())), std::move(file), access.own};
+  const rules::Decision decision = call.rules().decide(access);
+  if (decision.allowed()) return destination;
+  if (is_stale(destination.address)) throw CallError{ECONNREFUSED};
+  call.refuse(operation, access.path, decision, EACCES);
+}
+
+void UnixGate::bind_path(const Call& call, const Socket& socket, const std::string& path) {
+  try {
+    if (Fd file = bind_as_workload(context_, call, socket, path)) {
+      const FileId id = file_id(file.get());
+      own_files_[id] = std::move(file);
+    }
+  } catch (const CallError& failure) {
+    if (failure.error != EACCES) throw;
+    const std::string folder = path_of(call.resolve(AT_FDCWD, parent_path(path)).get());
+    const rules::Decision decision =
+        call.rules().decide(rules::PathAccess{folder, rules::Operation::Create});
+    if (!decision.allowed()) call.record("bind", call.absolute(AT_FDCWD, path), decision);
+    throw;
+  }
+}
+
+void UnixGate::bind(const Call& call, const Socket& socket, const Address& address) {
+  if (own_files_.size() + own_names_.size() >= prune_at_) {
+    const std::set<ino_t> used = sockets_in_use(context_.init.pid);
+    std::erase_if(own_names_, [&](const auto& entry) { return !used.contains(entry.second); });
+    std::erase_if(own_files_, [](const auto& entry) {
+      return stat_of(entry.second.get()).st_nlink == 0 ||
+             is_stale(Address::path(fd_link(entry.second.get())));
+    });
+    prune_at_ = std::max(prune_at_, 2 * (own_files_.size() + own_names_.size()));
+  }
+  const std::string name = address.unix_name();
+  if (!name.empty() && !name.starts_with('\0')) {
+    bind_path(call, socket, name);
+    return;
+  }
+  // With no name, the kernel picks an abstract one. That succeeds idly on an accepted socket, which
+  // shows its listener's name but does not hold it.
+  if (name.empty() && !Address::of(socket.fd.get()).unix_name().empty()) return;
+  checked(::bind(socket.fd.get(), address.get(), address.size));
+  own_names_[{socket.type, Address::of(socket.fd.get()).unix_name()}] = socket.inode;
+}
+
+}  // namespace sandlock::broker

@@ -1,0 +1,1 @@
+sandlock_layer(explain USES base policy rules confine plan)

@@ -1,0 +1,1 @@
+sandlock_layer(plan USES base policy rules protocol confine workspace view)

@@ -1,0 +1,32 @@
+// A command's environment, and finding its program.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "sandlock/policy.hpp"
+
+namespace sandlock::plan {
+
+using Environment = std::vector<std::string>;  // "K=V"
+
+// Ours, as the policy changes it. `tmpdir` and `cwd` may be empty.
+Environment sandbox_environment(const Policy& policy, const std::string& tmpdir,
+                                const std::string& cwd);
+// Lays "K=V" over `environment`. A bare "K" takes our own value, if we have one.
+void set_variables(Environment& environment, std::span<const std::string> assignments);
+
+struct Program {
+  std::string name;                 // as given
+  std::vector<std::string> paths;   // to try in order
+  std::optional<std::string> file;  // the first that is an executable file, free of links
+
+  // `cwd` is empty for our own folder. `root` is as for open_inside.
+  static Program find(const std::string& name, const Environment& environment,
+                      const std::string& cwd, int root = -1);
+};
+
+}  // namespace sandlock::plan

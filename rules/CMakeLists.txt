@@ -1,0 +1,1 @@
+sandlock_layer(rules USES base policy)

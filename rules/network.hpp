@@ -1,0 +1,56 @@
+// The rules on TCP, UDP and names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rules/access.hpp"
+#include "sandlock/policy.hpp"
+
+namespace sandlock::rules {
+
+class NetworkRules {
+ public:
+  explicit NetworkRules(const Policy& policy);
+
+  [[nodiscard]] Decision decide(const Connect& access) const;
+  [[nodiscard]] Decision decide(const Bind& access) const;
+  [[nodiscard]] Decision decide(const Listen& access) const;
+  [[nodiscard]] Decision decide(const Resolve& access) const;
+  // A ceiling's --net-deny is about other programs, so it is not held against --net-local.
+  [[nodiscard]] Decision within(const NetworkRules& ceiling) const;
+
+  // Rules for as much of `host`, which has no ports, as these allow. Empty if they allow none.
+  [[nodiscard]] std::vector<std::string> narrowed_to(const std::string& host) const;
+
+  // Whether any rule lets anything out, and whether any opens a port.
+  [[nodiscard]] bool connects() const { return !allow_.empty(); }
+  [[nodiscard]] bool opens_ports() const { return !allow_bind_.empty(); }
+  [[nodiscard]] bool is_local() const { return local_; }
+  [[nodiscard]] bool has_names() const;
+  // Whether a rule asks for UDP by name, and whether one covers it at all.
+  [[nodiscard]] bool names_udp() const;
+  [[nodiscard]] bool covers_udp() const;
+  // Whether names are to be resolved, yet queries cannot go straight to the name server.
+  [[nodiscard]] bool steers_dns() const;
+
+ private:
+  template <class Parsed>
+  struct Written {
+    std::string text;
+    Parsed parsed;
+  };
+
+  [[nodiscard]] bool denies(Transport transport, const Endpoint& peer) const;
+  [[nodiscard]] bool opens_port(Transport transport, std::uint16_t port) const;
+  [[nodiscard]] bool keeps_denials_of(const NetworkRules& ceiling) const;
+
+  std::vector<Written<NetRule>> allow_;
+  std::vector<NetRule> deny_;
+  std::vector<Written<Ports>> allow_bind_;
+  Ports deny_bind_;
+  bool local_;
+  bool open_tcp_;  // by --disable net-tcp
+};
+
+}  // namespace sandlock::rules

@@ -1,0 +1,56 @@
+// What a policy allows. The broker, --explain, `learn` and `serve` all ask here. Rules never change
+// and do no I/O, so any thread may ask.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rules/access.hpp"
+#include "rules/files.hpp"
+#include "rules/network.hpp"
+#include "sandlock/policy.hpp"
+
+namespace sandlock::rules {
+
+// What the paths of a policy came to on this machine. All are free of links.
+struct ResolvedPaths {
+  std::vector<Grant> grants;
+  std::vector<std::string> denied;   // --fs-deny
+  std::vector<std::string> sockets;  // --unix-allow
+};
+
+// The calls that the filter must trap for these rules, beyond those that it always does.
+struct Needs {
+  bool sends = false;     // sendmsg, since some address is open
+  bool receives = false;  // so that our DNS answers seem to come from the name server
+  bool paths = false;     // every call that takes one, for --explain
+  bool affinity = false;  // for --cpu-cores
+
+  bool operator==(const Needs&) const = default;
+};
+
+class Rules {
+ public:
+  // Throws PolicyError for a rule that cannot be parsed.
+  explicit Rules(const Policy& policy, ResolvedPaths paths = {});
+
+  [[nodiscard]] Decision decide(const Access& access) const;
+  // Allow only if `ceiling` allows everything that these rules do. The remedy is what it lacks;
+  // there is none if these rules drop one of its denials.
+  [[nodiscard]] Decision within(const Rules& ceiling) const;
+  [[nodiscard]] Needs needs() const { return needs_; }
+
+  [[nodiscard]] const FileRules& files() const { return files_; }
+  [[nodiscard]] const NetworkRules& network() const { return network_; }
+
+ private:
+  [[nodiscard]] Decision decide_unix(const UnixConnect& access) const;
+
+  FileRules files_;
+  NetworkRules network_;
+  std::vector<std::string> sockets_;
+  bool open_abstract_;  // by --disable abstract-unix-socket-scope
+  Needs needs_;
+};
+
+}  // namespace sandlock::rules

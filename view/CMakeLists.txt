@@ -1,0 +1,1 @@
+sandlock_layer(view USES base policy rules confine)

@@ -1,0 +1,173 @@
+#include "view/draft.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "policy/checks.hpp"
+
+namespace sandlock::view {
+namespace {
+
+using rules::Grant;
+using rules::Level;
+
+Place find_on_host(std::string_view flag, const std::string& path) {
+  Place place = PathMap().resolve(absolute_path(path));
+  if (!place.exists()) {
+    throw PolicyError(cat(flag, ' ', quote(path), ": ",
+                          describe_errno(place.kind == Place::Kind::Closed ? EACCES : ENOENT)));
+  }
+  return place;
+}
+
+Place require_folder(std::string_view flag, Place place) {
+  if (place.kind == Place::Kind::Folder) return place;
+  throw PolicyError(cat(flag, ' ', quote(place.path), " is not a folder"));
+}
+
+}  // namespace
+
+Draft::Draft(const Policy& policy) {
+  if (policy.chroot) {
+    map.show("/", require_folder("--chroot", find_on_host("--chroot", *policy.chroot)).path);
+    map.show("/dev", "/dev");
+    map.show("/proc", "/proc");
+  }
+  add_mounts(policy);
+  for (const std::string& path : policy.fs_readable) {
+    grants.push_back({find("--fs-read", path).path, Level::Read});
+  }
+  for (const std::string& path : policy.fs_writable) {
+    // Landlock's rule would hold for the same folder under its host name too.
+    const std::string inside = find("--fs-write", path).path;
+    grants.push_back({inside, is_in_read_only_mount(inside) ? Level::Read : Level::Write});
+  }
+  if (policy.workdir) {
+    workdir = require_folder("--workdir", find("--workdir", *policy.workdir));
+    if (is_in_read_only_mount(workdir->path)) throw PolicyError("--workdir is in a :ro mount");
+    grants.push_back({workdir->path, Level::Write});
+  }
+  choose_cwd(policy);
+  add_private_places(policy);
+  if (policy.no_defaults) return;
+  for (Grant& grant : confine::default_grants()) {
+    const Place place = map.resolve(grant.path);
+    grant.path = place.path;
+    grant.indexed = !policy.chroot;  // /run is then the user's folder
+    if (place.exists()) grants.push_back(std::move(grant));
+  }
+}
+
+void Draft::add_mounts(const Policy& policy) {
+  std::vector<MountRequest> requests;
+  requests.reserve(policy.fs_mount.size());
+  for (const std::string& text : policy.fs_mount) requests.push_back(parse_mount(text));
+  std::ranges::stable_sort(requests, {}, &MountRequest::inside);
+  for (const MountRequest& request : requests) {
+    const Place source = find_on_host("--fs-mount", request.host);
+    const Place target = map.resolve(request.inside);
+    const auto refuse = [&](std::string_view why) {
+      throw PolicyError(cat("--fs-mount ", quote(request.inside), ": ", why));
+    };
+    if (target.path == "/") refuse("use --chroot to change the root");
+    if (target.kind == Place::Kind::Closed) refuse(describe_errno(EACCES));
+    if (is_within(target.path, "/proc")) refuse("nothing can be mounted in /proc");
+    if (target.exists() && target.kind != source.kind) {
+      refuse("a file can only stand in for a file, and a folder for a folder");
+    }
+    // Of two on one path, the later stands.
+    std::erase_if(grants, [&](const Grant& grant) { return grant.path == target.path; });
+    read_only_mounts_.erase(target.path);
+    if (request.read_only) read_only_mounts_.insert(target.path);
+    map.show(target.path, source.path);
+    grants.push_back({target.path, request.read_only ? Level::Read : Level::Write});
+  }
+}
+
+// A path is taken as seen inside, or else as the host's name for something that is shown there.
+Place Draft::find(std::string_view flag, const std::string& path) const {
+  const bool rooted = map.host("/") != "/";
+  const std::string absolute = absolute_path(path);
+  Place place = map.resolve(absolute);
+  if (place.exists() && (path.starts_with('/') || !rooted)) return place;
+  if (const auto host = real_path(absolute)) {
+    for (const std::string& alias : map.aliases(*host)) {
+      if (Place shown = map.resolve(alias); shown.exists()) return shown;
+    }
+  }
+  throw PolicyError(cat(flag, ' ', quote(path), ": ",
+                        describe_errno(place.kind == Place::Kind::Closed ? EACCES : ENOENT),
+                        rooted ? " inside --chroot" : "",
+                        "; create it first, or name a path that exists"));
+}
+
+void Draft::choose_cwd(const Policy& policy) {
+  if (policy.cwd) {
+    cwd = require_folder("--cwd", find("--cwd", *policy.cwd)).path;
+    return;
+  }
+  const auto is_given = [&](const std::string& path) {
+    return std::ranges::any_of(grants, [&](const Grant& one) { return is_within(path, one.path); });
+  };
+  const std::vector<std::string> here = map.aliases(real_path(".").value_or("/"));
+  if (const auto given = std::ranges::find_if(here, is_given); given != here.end()) {
+    cwd = *given;
+  } else if (workdir) {
+    cwd = workdir->path;
+  } else {
+    cwd = here.empty() || access(map.host(here.front()).c_str(), X_OK) != 0 ? "/" : here.front();
+  }
+}
+
+void Draft::add_private_places(const Policy& policy) {
+  const auto add = [&](const std::string& name, Level level) {
+    const std::string path = map.resolve(name).path;
+    const auto is_it = [&](const Grant& grant) { return grant.path == path; };
+    // A mount or a workdir on that very path takes its place.
+    if (map.shown().contains(path) || (workdir && workdir->path == path)) return;
+    if (name == "/tmp" && std::ranges::any_of(grants, is_it)) {
+      warnings.emplace_back(
+          "with --isolate /tmp is private; --fs-mount /tmp:/tmp shares the host's");
+    }
+    private_places.insert(path);
+    if (!policy.isolate && policy.no_defaults) return;
+    grants.push_back({path, level, true});
+    if (level == Level::Write && tmpdir.empty()) tmpdir = path;
+  };
+  if (!policy.isolate && !policy.chroot) return;
+  if (policy.isolate) add("/tmp", Level::Write);
+  add("/dev/shm", Level::Write);
+  add("/dev/pts", Level::Device);
+  if (private_places.contains("/dev/pts") && (policy.isolate || !policy.no_defaults)) {
+    grants.push_back({"/dev/ptmx", Level::Device, true});
+  }
+}
+
+bool Draft::is_granted(std::string_view host) const {
+  return std::ranges::any_of(
+             grants, [&](const Grant& grant) { return is_within(host, map.host(grant.path)); }) ||
+         is_moved(host);
+}
+
+bool Draft::is_writable(std::string_view host) const {
+  return std::ranges::any_of(grants, [&](const Grant& grant) {
+    return grant.level == Level::Write && !private_places.contains(grant.path) &&
+           is_within(host, map.host(grant.path));
+  });
+}
+
+bool Draft::is_in_read_only_mount(std::string_view inside) const {
+  return read_only_mounts_.contains(map.mount_of(inside));
+}
+
+bool Draft::is_moved(std::string_view host) const {
+  return std::ranges::any_of(map.shown(), [&](const auto& entry) {
+    return entry.first != entry.second && is_within(host, entry.second);
+  });
+}
+
+}  // namespace sandlock::view

@@ -1,0 +1,47 @@
+// The sandbox's paths and grants, while its view is being planned. Failures throw PolicyError.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "confine/grants.hpp"
+#include "confine/view/view.hpp"
+#include "view/path_map.hpp"
+
+namespace sandlock::view {
+
+struct Draft {
+  // Works out --chroot, --fs-mount and --workdir, the grants and the first folder.
+  explicit Draft(const Policy& policy);
+
+  // Whether a grant reaches a host path.
+  [[nodiscard]] bool is_granted(std::string_view host) const;
+  [[nodiscard]] bool is_writable(std::string_view host) const;
+  // Whether a host path is shown through --chroot or --fs-mount.
+  [[nodiscard]] bool is_moved(std::string_view host) const;
+  [[nodiscard]] bool is_in_read_only_mount(std::string_view inside) const;
+
+  PathMap map;
+  std::set<std::string> private_places;  // each gets an empty file system of the sandbox's own
+  std::optional<Place> workdir;
+  std::vector<rules::Grant> grants;  // as seen inside, and free of links
+  std::string cwd;
+  std::string tmpdir;  // a private place, if one can serve as TMPDIR
+  std::vector<std::string> warnings;
+  confine::View view;
+
+ private:
+  void add_mounts(const Policy& policy);
+  void add_private_places(const Policy& policy);
+  void choose_cwd(const Policy& policy);
+  [[nodiscard]] Place find(std::string_view flag, const std::string& path) const;
+
+  std::set<std::string> read_only_mounts_;
+};
+
+// Fills in `draft.view.mounts`. Comes after the guards.
+void plan_mounts(const Policy& policy, Draft& draft);
+
+}  // namespace sandlock::view

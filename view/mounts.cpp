@@ -1,0 +1,213 @@
+// Arranges the sandbox's tree for --isolate, --chroot and --fs-mount, creating nothing on the host.
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "base/fd.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "sandlock/error.hpp"
+#include "view/draft.hpp"
+
+namespace sandlock::view {
+namespace {
+
+using confine::Mount;
+using rules::Grant;
+using rules::Level;
+using Kind = Mount::Kind;
+
+// Init holds a descriptor for each.
+constexpr size_t kMostMirrored = 500;
+
+// The S_IFMT bits; 0 if nothing is there.
+mode_t type_of(const std::string& host) {
+  struct stat info{};
+  return lstat(host.c_str(), &info) == 0 ? info.st_mode & S_IFMT : 0;
+}
+
+bool is_folder(const Mount& mount) {
+  return mount.kind != Kind::Bind || S_ISDIR(type_of(mount.source));
+}
+
+class MountArranger {
+ public:
+  MountArranger(const Policy& policy, Draft& draft) : policy_(policy), draft_(draft) {}
+
+  void run() {
+    for (const std::string& inside : draft_.map.shown() | std::views::keys) bind(inside);
+    if (policy_.chroot) add_devices();
+    add_private_places();
+    for (const auto& [path, mount] : std::map(wanted_)) find_room(mount);
+    show_grants();
+    if (container(join_path(draft_.cwd, "-")).kind == Kind::Memory) put({Kind::Folder, draft_.cwd});
+    for (const Mount& mount : wanted_ | std::views::values) emit(mount);
+  }
+
+ private:
+  void put(const Mount& mount) { wanted_.emplace(mount.path, mount); }
+
+  // The nearest mount above a path.
+  [[nodiscard]] const Mount& container(std::string path) const {
+    for (;;) {
+      path = parent_path(path);
+      if (const auto found = wanted_.find(path); found != wanted_.end()) return found->second;
+    }
+  }
+
+  [[nodiscard]] bool has_write_grant(const std::string& path) const {
+    return std::ranges::any_of(draft_.grants, [&](const Grant& grant) {
+      return grant.level == Level::Write && !draft_.private_places.contains(grant.path) &&
+             is_within(path, grant.path);
+    });
+  }
+
+  [[nodiscard]] bool must_be_read_only(const std::string& path) const {
+    return draft_.is_in_read_only_mount(path) || (policy_.isolate && !has_write_grant(path));
+  }
+
+  [[nodiscard]] bool is_hidden(const std::string& path) const {
+    return std::ranges::any_of(draft_.view.hidden, [&](const std::string& hidden) {
+      return is_within(draft_.map.host(path), hidden);
+    });
+  }
+
+  void bind(const std::string& path) {
+    put({Kind::Bind, path, draft_.map.host(path), must_be_read_only(path)});
+  }
+
+  // A new root gets a /dev that holds only what is harmless or granted.
+  void add_devices() {
+    if (std::ranges::any_of(policy_.fs_mount, [](auto& one) { return one.starts_with("/dev:"); })) {
+      return;
+    }
+    wanted_["/dev"] = {Kind::Memory, "/dev", "mode=755", true};
+    for (const char* name : {"null", "zero", "full", "random", "urandom", "tty"}) {
+      if (const std::string path = cat("/dev/", name); type_of(path) != 0) bind(path);
+    }
+    put({Kind::Link, "/dev/ptmx", "pts/ptmx"});
+    put({Kind::Link, "/dev/fd", "/proc/self/fd"});
+    put({Kind::Link, "/dev/stdin", "fd/0"});
+    put({Kind::Link, "/dev/stdout", "fd/1"});
+    put({Kind::Link, "/dev/stderr", "fd/2"});
+  }
+
+  void add_private_places() {
+    const std::string options =
+        policy_.max_memory ? cat("mode=1777 size=", *policy_.max_memory) : "mode=1777";
+    for (const std::string& path : draft_.private_places) {
+      const bool frozen = std::ranges::any_of(draft_.view.frozen, [&](const std::string& host) {
+        return is_within(draft_.map.host(path), host);
+      });
+      if (is_hidden(path)) continue;
+      put(path == "/dev/pts" ? Mount{Kind::Terminals, path}
+                             : Mount{Kind::Memory, path, options, frozen});
+    }
+    if (!policy_.isolate) return;
+    const bool written = std::ranges::any_of(draft_.grants, [](const Grant& grant) {
+      return grant.level == Level::Write && is_within(grant.path, "/proc");
+    });
+    wanted_["/proc"] = {Kind::Proc, "/proc", "", !written && !has_write_grant("/proc")};
+    // The masks on the host's /proc lie beneath the new one.
+    for (const std::string& path : draft_.view.hidden) {
+      if (is_within(path, "/proc")) put({Kind::Mask, path});
+    }
+  }
+
+  // A mount point that is missing is made in a read-only stand-in for its nearest folder.
+  void find_room(const Mount& mount) {
+    const Mount above = container(mount.path);
+    if (mount.path == "/" || above.kind != Kind::Bind) return;
+    const auto on_host = [&](const std::string& path) {
+      return rebase(path, above.path, above.source);
+    };
+    const mode_t type = type_of(on_host(mount.path));
+    if (type != 0 && !S_ISLNK(type) && S_ISDIR(type) == is_folder(mount)) return;
+    std::string folder = parent_path(mount.path);
+    while (folder != above.path && !S_ISDIR(type_of(on_host(folder)))) folder = parent_path(folder);
+
+    std::vector<std::string> names;
+    const Fd listing = open_path(on_host(folder), O_RDONLY | O_DIRECTORY);
+    const bool listed = listing && for_each_entry(listing.get(), [&](const char* name, auto) {
+                          names.emplace_back(name);
+                        });
+    const bool writable = has_write_grant(folder) && !draft_.is_in_read_only_mount(folder);
+    const std::string missing = cat("the mount point ", quote(mount.path),
+                                    " does not exist; create ", quote(on_host(mount.path)));
+    if (!listed || names.size() > kMostMirrored || (writable && folder != "/")) {
+      throw PolicyError(missing);
+    }
+    if (writable) draft_.warnings.push_back(missing + ", or nothing can be added to / itself");
+    wanted_[folder] = {Kind::Memory, folder, "mode=755", true};
+    for (const std::string& name : names) {
+      const std::string path = join_path(folder, name);
+      if (const auto target = read_link(on_host(path))) {
+        put({Kind::Link, path, *target});
+      } else {
+        bind(path);
+      }
+    }
+  }
+
+  // Brings back what a private place covers, and opens what --isolate made read-only.
+  void show_grants() {
+    std::set<std::string> paths;
+    for (const Grant& grant : draft_.grants) paths.insert(grant.path);
+    for (const std::string& socket : policy_.unix_allow) {
+      const Place place = draft_.map.resolve(absolute_path(socket));
+      if (S_ISSOCK(type_of(draft_.map.host(place.path)))) paths.insert(place.path);
+    }
+    for (const std::string& path : paths) {
+      if (wanted_.contains(path) || is_hidden(path)) continue;
+      const Mount& above = container(path);
+      if (above.kind == Kind::Terminals) {
+        if (path == "/dev/pts/ptmx") continue;
+        throw PolicyError(cat("cannot grant ", quote(path), ", since /dev/pts is private"));
+      }
+      if ((above.kind == Kind::Memory && type_of(draft_.map.host(path)) != 0) ||
+          (above.kind == Kind::Bind && above.read_only && !must_be_read_only(path))) {
+        bind(path);
+        // Landlock cannot take back what it grants on the private place above.
+        wanted_[path].read_only = must_be_read_only(path) || !has_write_grant(path);
+      }
+    }
+  }
+
+  void make_folders_to(const std::string& path, const std::string& top) {
+    if (path == top || !made_.insert(path).second) return;
+    make_folders_to(parent_path(path), top);
+    draft_.view.mounts.push_back({Kind::Folder, path});
+  }
+
+  void emit(const Mount& mount) {
+    std::vector<Mount>& steps = draft_.view.mounts;
+    if (mount.path == "/") {
+      // The host's root needs no mount, not even to be read-only.
+      if (mount.source != "/" || (policy_.isolate && !mount.read_only)) steps.push_back(mount);
+      return;
+    }
+    const Mount* above = &container(mount.path);
+    while (above->kind == Kind::Folder) above = &container(above->path);
+    if (above->kind == Kind::Memory) {
+      const bool needs_folder = mount.kind != Kind::Link && is_folder(mount);
+      make_folders_to(needs_folder ? mount.path : parent_path(mount.path), above->path);
+      if (!needs_folder && mount.kind == Kind::Bind) steps.push_back({Kind::File, mount.path});
+    }
+    if (mount.kind != Kind::Folder) steps.push_back(mount);
+  }
+
+  const Policy& policy_;
+  Draft& draft_;
+  std::map<std::string, Mount> wanted_;  // so each comes after those above it
+  std::set<std::string> made_;
+};
+
+}  // namespace
+
+void plan_mounts(const Policy& policy, Draft& draft) {
+  MountArranger(policy, draft).run();
+}
+
+}  // namespace sandlock::view

@@ -1,0 +1,171 @@
+#include "view/path_map.hpp"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <ranges>
+#include <span>
+
+#include "base/fd.hpp"
+#include "base/glob.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+
+namespace sandlock::view {
+namespace {
+
+using Parts = std::span<const std::string_view>;
+
+constexpr int kMostLinks = 40;
+
+// The name that a part stands for, unless it has a wildcard that is not escaped.
+std::optional<std::string> plain_name(std::string_view part) {
+  std::string name;
+  for (size_t at = 0; at < part.size(); ++at) {
+    if (part[at] == '\\' && at + 1 < part.size()) {
+      ++at;
+    } else if (has_wildcard(part.substr(at, 1))) {
+      return std::nullopt;
+    }
+    name += part[at];
+  }
+  return name;
+}
+
+std::string with_parts(std::string path, Parts parts) {
+  for (const std::string_view part : parts) path = join_path(path, part);
+  return path;
+}
+
+Place descend(const PathMap& map, const Place& at, const std::string& name, Parts rest,
+              Matches& matches) {
+  Place next = map.resolve(name, at);
+  const size_t known = matches.detours.size();
+  for (size_t step = at.trail.size(); step < next.trail.size(); ++step) {
+    if (read_link(map.host(next.trail[step]))) matches.detours.push_back(next.trail[step]);
+  }
+  if (matches.detours.size() > known) matches.detours.push_back(with_parts(next.path, rest));
+  return next;
+}
+
+void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) {
+  if (at.kind == Place::Kind::Closed || (parts.empty() && at.exists()))
+    matches.places.push_back(at);
+  if (parts.empty() || at.kind != Place::Kind::Folder) return;
+  const Parts rest = parts.subspan(1);
+  if (const auto name = plain_name(parts.front())) {
+    expand(map, descend(map, at, *name, rest, matches), rest, matches);
+    return;
+  }
+  const bool any_depth = parts.front() == "**";
+  if (any_depth) {
+    expand(map, at, rest, matches);
+    if (rest.empty() || at.path == "/proc") return;
+    ++matches.folders_walked;
+  }
+
+  std::vector<std::string> names;
+  Fd listing = open_path(map.host(at.path), O_RDONLY | O_DIRECTORY);
+  const auto consider = [&](const char* name, unsigned char type) {
+    struct stat info{};
+    if (any_depth && type == DT_UNKNOWN &&
+        fstatat(listing.get(), name, &info, AT_SYMLINK_NOFOLLOW) == 0) {
+      type = IFTODT(info.st_mode);
+    }
+    if (any_depth ? type == DT_DIR : name_matches(parts.front(), name)) names.emplace_back(name);
+  };
+  if (listing ? !for_each_entry(listing.get(), consider) : errno != ENOENT) {
+    matches.places.push_back({at.path, Place::Kind::Closed, at.trail});
+  }
+  // A mount point need not exist on the host.
+  for (const std::string& inside : map.shown() | std::views::keys) {
+    if (inside == at.path || !is_within(inside, at.path)) continue;
+    const std::string name(split(rebase(inside, at.path, "/"), '/')[1]);
+    if (std::ranges::find(names, name) == names.end()) consider(name.c_str(), DT_DIR);
+  }
+  listing.reset();
+  for (const std::string& name : names) {
+    const Parts left = any_depth ? parts : rest;
+    expand(map, descend(map, at, name, left, matches), left, matches);
+  }
+}
+
+}  // namespace
+
+const std::string& PathMap::mount_of(std::string_view inside) const {
+  // Backwards, a longer prefix comes first.
+  const auto found = std::find_if(shown_.rbegin(), shown_.rend(), [&](const auto& entry) {
+    return is_within(inside, entry.first);
+  });
+  return found->first;
+}
+
+std::string PathMap::host(std::string_view inside) const {
+  const std::string& mount = mount_of(inside);
+  return rebase(inside, mount, shown_.at(mount));
+}
+
+std::vector<std::string> PathMap::aliases(std::string_view host_path) const {
+  std::vector<std::string> found;
+  for (const auto& [inside, source] : shown_) {
+    if (!is_within(host_path, source)) continue;
+    std::string alias = rebase(host_path, source, inside);
+    if (host(alias) == host_path) found.push_back(std::move(alias));
+  }
+  return found;
+}
+
+Place PathMap::resolve(std::string_view path, Place from) const {
+  std::vector<std::string> pending;
+  const auto push = [&](std::string_view more) {
+    if (more.starts_with('/')) from.path = "/";
+    const auto names = split(more, '/');
+    pending.insert(pending.end(), names.rbegin(), names.rend());
+  };
+  push(path);
+  for (int links = 0; !pending.empty() && from.kind != Place::Kind::Closed;) {
+    const std::string name = std::move(pending.back());
+    pending.pop_back();
+    if (name.empty() || name == ".") continue;
+    const std::string next = name == ".." ? parent_path(from.path) : join_path(from.path, name);
+    struct stat info{};
+    if (from.kind != Place::Kind::Folder) {
+      from.kind = Place::Kind::Missing;
+    } else if (lstat(host(next).c_str(), &info) != 0) {
+      const int error = errno;
+      const bool leads_to_mount = std::ranges::any_of(
+          shown_, [&](const auto& entry) { return is_within(entry.first, next); });
+      if (!leads_to_mount) from.kind = error == ENOENT ? Place::Kind::Missing : Place::Kind::Closed;
+      if (from.kind == Place::Kind::Closed) break;
+    } else if (S_ISLNK(info.st_mode) && ++links <= kMostLinks) {
+      from.trail.push_back(next);
+      push(read_link(host(next)).value_or(name));
+      continue;
+    } else if (S_ISDIR(info.st_mode)) {
+      from.trail.push_back(next);
+    } else {
+      from.kind = S_ISLNK(info.st_mode) ? Place::Kind::Missing : Place::Kind::File;
+    }
+    from.path = next;
+  }
+  return from;
+}
+
+Matches PathMap::glob(std::string_view pattern, std::string_view folder) const {
+  std::vector<std::string_view> all = split(pattern, '/');
+  std::erase(all, "");
+  Matches matches{.base = resolve(pattern.starts_with('/') ? "/" : folder)};
+  Parts parts = all;
+  for (; !parts.empty(); parts = parts.subspan(1)) {
+    const auto name = plain_name(parts.front());
+    if (!name) break;
+    matches.base = descend(*this, matches.base, *name, parts.subspan(1), matches);
+  }
+  matches.pattern = with_parts(matches.base.path, parts);
+  expand(*this, matches.base, parts, matches);
+  return matches;
+}
+
+}  // namespace sandlock::view

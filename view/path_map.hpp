@@ -1,0 +1,57 @@
+// Paths as the sandbox will see them, worked out before its mounts exist.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sandlock::view {
+
+struct Place {
+  enum class Kind : std::uint8_t {
+    Folder,
+    File,
+    Missing,
+    Closed,  // a folder on the way, which cannot be searched or listed
+  };
+
+  std::string path = "/";  // inside, and free of links
+  Kind kind = Kind::Folder;
+  std::vector<std::string> trail;  // each folder and link that the look-up passed
+
+  [[nodiscard]] bool exists() const { return kind == Kind::Folder || kind == Kind::File; }
+};
+
+struct Matches {
+  std::string pattern;  // absolute, with its leading plain names resolved
+  Place base;           // where those names lead
+  std::vector<Place> places;
+  // Each link that was followed, and the rest of the pattern from where it led.
+  std::vector<std::string> detours;
+  size_t folders_walked = 0;  // for `**`
+};
+
+class PathMap {
+ public:
+  // `host` is free of links.
+  void show(const std::string& inside, const std::string& host) { shown_[inside] = host; }
+  [[nodiscard]] const std::map<std::string, std::string>& shown() const { return shown_; }
+
+  // The nearest key of `shown` at or above a path.
+  [[nodiscard]] const std::string& mount_of(std::string_view inside) const;
+  [[nodiscard]] std::string host(std::string_view inside) const;
+  // Every inside path that shows a host path.
+  [[nodiscard]] std::vector<std::string> aliases(std::string_view host_path) const;
+
+  // Follows links as the sandbox would, so that none leads out of its root.
+  [[nodiscard]] Place resolve(std::string_view path, Place from = {}) const;
+  // A relative pattern starts at `folder`. See pattern.hpp.
+  [[nodiscard]] Matches glob(std::string_view pattern, std::string_view folder) const;
+
+ private:
+  std::map<std::string, std::string> shown_{{"/", "/"}};
+};
+
+}  // namespace sandlock::view

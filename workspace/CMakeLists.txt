@@ -1,0 +1,1 @@
+sandlock_layer(workspace USES base policy protocol)

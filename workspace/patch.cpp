@@ -1,0 +1,181 @@
+#include "workspace/patch.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.hpp"
+
+namespace sandlock::workspace {
+namespace {
+
+using Lines = std::span<const std::string_view>;
+
+constexpr size_t kContext = 3;
+// Past these, a shortest diff costs more than it is worth.
+constexpr int kMostEdits = 2000;
+constexpr std::int64_t kLargestText = std::int64_t{32} << 20U;
+
+// Each keeps its newline, so a last line without one differs from the same line with one.
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1));
+    text.remove_prefix(lines.back().size());
+  }
+  return lines;
+}
+
+// One of ' ', '-' and '+' for each line of the diff, by Myers's greedy search. Round d holds, for
+// each number of deletions among d edits, how many old lines can be passed.
+std::string shortest_script(Lines before, Lines after) {
+  const auto old_count = static_cast<int>(before.size());
+  const auto new_count = static_cast<int>(after.size());
+  std::vector<std::vector<int>> rounds;
+  const auto ends_in_insertion = [&](int edits, int deletions) {
+    return deletions == 0 ||
+           (deletions < edits && rounds[edits - 1][deletions - 1] < rounds[edits - 1][deletions]);
+  };
+  const auto start_of = [&](int edits, int deletions) {
+    if (edits == 0) return 0;
+    return ends_in_insertion(edits, deletions) ? rounds[edits - 1][deletions]
+                                               : rounds[edits - 1][deletions - 1] + 1;
+  };
+  const auto trace_back = [&](int edits, int deletions) {
+    std::string script;
+    for (; edits >= 0; --edits) {
+      script.append(rounds[edits][deletions] - start_of(edits, deletions), ' ');
+      if (edits == 0) break;
+      const bool inserted = ends_in_insertion(edits, deletions);
+      script += inserted ? '+' : '-';
+      if (!inserted) --deletions;
+    }
+    std::ranges::reverse(script);
+    return script;
+  };
+  for (int edits = 0; edits <= kMostEdits && old_count > 0 && new_count > 0; ++edits) {
+    rounds.emplace_back();
+    for (int deletions = 0; deletions <= edits; ++deletions) {
+      int x = start_of(edits, deletions);
+      int y = x + edits - (2 * deletions);
+      for (; x < old_count && y < new_count && before[x] == after[y]; ++x) ++y;
+      rounds.back().push_back(x);
+      if (x == old_count && y == new_count) return trace_back(edits, deletions);
+    }
+  }
+  return std::string(before.size(), '-') + std::string(after.size(), '+');
+}
+
+std::string range(size_t skipped, size_t count) {
+  return count == 1 ? cat(skipped + 1) : cat(count == 0 ? skipped : skipped + 1, ',', count);
+}
+
+// As git quotes a name.
+std::string label(std::string_view side, std::string_view path) {
+  std::string text(side);
+  bool quoted = false;
+  for (const unsigned char byte : path) {
+    const bool plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+    quoted = quoted || !plain || byte == ' ';
+    text += plain ? cat(static_cast<char>(byte)) : octal_escape(byte);
+  }
+  return quoted ? cat('"', text, '"') : text;
+}
+
+std::string_view git_mode(const Entry& entry) {
+  if (S_ISLNK(entry.node.mode)) return "120000";
+  return (entry.node.mode & S_IXUSR) != 0 ? "100755" : "100644";
+}
+
+// Nothing for a binary or huge file.
+std::optional<std::string> text_of(const Entry* entry) {
+  if (entry == nullptr) return "";
+  if (entry->node.size > kLargestText) return std::nullopt;
+  std::string text = entry->content();
+  if (text.find('\0') != std::string::npos) return std::nullopt;
+  return text;
+}
+
+// Either side may be missing.
+std::string file_patch(const std::string& path, const Entry* before, const Entry* after) {
+  std::string modes;
+  if (before != nullptr && after != nullptr) {
+    if (same_content(*after, *before)) return "";
+    if (git_mode(*before) != git_mode(*after)) {
+      modes = cat("old mode ", git_mode(*before), "\nnew mode ", git_mode(*after), '\n');
+    }
+  } else if (before != nullptr) {
+    modes = cat("deleted file mode ", git_mode(*before), '\n');
+  } else if (after != nullptr) {
+    modes = cat("new file mode ", git_mode(*after), '\n');
+  }
+  const std::string old_name = before != nullptr ? label("a/", path) : "/dev/null";
+  const std::string new_name = after != nullptr ? label("b/", path) : "/dev/null";
+  const Loan loan(after != nullptr ? after->handle.get() : -1, S_IRUSR);
+  const auto old_text = text_of(before);
+  const auto new_text = text_of(after);
+  std::string body;
+  if (!old_text || !new_text) {
+    body = cat("Binary files ", old_name, " and ", new_name, " differ\n");
+  } else if (*old_text != *new_text) {
+    body = cat("--- ", old_name, "\n+++ ", new_name, '\n', unified_hunks(*old_text, *new_text));
+  }
+  if (modes.empty() && body.empty()) return "";
+  return cat("diff --git ", label("a/", path), ' ', label("b/", path), '\n', modes, body);
+}
+
+const Entry* if_printable(const std::optional<Entry>& entry) {
+  return entry && (S_ISREG(entry->node.mode) || S_ISLNK(entry->node.mode)) ? &*entry : nullptr;
+}
+
+}  // namespace
+
+std::string unified_hunks(std::string_view before, std::string_view after) {
+  const std::vector<std::string_view> old_lines = lines_of(before);
+  const std::vector<std::string_view> new_lines = lines_of(after);
+  const std::string script = shortest_script(old_lines, new_lines);
+  std::string hunks;
+  size_t at = 0;
+  size_t old_at = 0;
+  size_t new_at = 0;
+  for (size_t first = 0; (first = script.find_first_not_of(' ', at)) != std::string::npos;) {
+    size_t last = first;
+    for (size_t next = first; next != std::string::npos && next - last <= (2 * kContext) + 1;) {
+      last = next;
+      next = script.find_first_not_of(' ', last + 1);
+    }
+    const size_t skipped = first - at > kContext ? first - at - kContext : 0;
+    at += skipped;
+    const size_t old_start = old_at += skipped;
+    const size_t new_start = new_at += skipped;
+    std::string body;
+    for (; at < std::min(last + kContext + 1, script.size()); ++at) {
+      const std::string_view line = script[at] == '+' ? new_lines[new_at] : old_lines[old_at];
+      if (script[at] != '+') ++old_at;
+      if (script[at] != '-') ++new_at;
+      body += cat(script[at], line, line.ends_with('\n') ? "" : "\n\\ No newline at end of file\n");
+    }
+    hunks += cat("@@ -", range(old_start, old_at - old_start), " +",
+                 range(new_start, new_at - new_start), " @@\n", body);
+  }
+  return hunks;
+}
+
+void write_patch(const Record& record, const Plan& plan,
+                 const std::function<void(std::string_view)>& write) {
+  Tree upper(record.upper(), S_IRUSR | S_IXUSR);
+  Tree lower(record.folder, S_IRUSR | S_IXUSR);
+  for (const Step& step : plan.steps) {
+    const std::optional<Entry> theirs = lower.find(step.path);
+    const std::optional<Entry> ours = upper.find(step.path);
+    const Entry* before = if_printable(theirs);
+    const Entry* after = if_printable(ours);
+    if (before != nullptr && after != nullptr &&
+        S_ISLNK(before->node.mode) != S_ISLNK(after->node.mode)) {
+      write(file_patch(step.path, before, nullptr));
+      before = nullptr;
+    }
+    write(file_patch(step.path, before, after));
+  }
+}
+
+}  // namespace sandlock::workspace

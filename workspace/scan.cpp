@@ -1,0 +1,189 @@
+// Turns an overlayfs upper layer into a plan.
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "base/glob.hpp"
+#include "base/path.hpp"
+#include "workspace/plan.hpp"
+
+namespace sandlock::workspace {
+namespace {
+
+// What an entry inherits from its folder.
+struct Context {
+  bool opaque = false;    // what the layer does not name is deleted
+  bool moved_in = false;  // the folder was put there from outside, so old ctimes prove nothing
+  std::optional<Node> folder;
+};
+
+class Scan {
+ public:
+  explicit Scan(const Record& record)
+      : record_(record),
+        upper_(record.upper(), S_IRUSR | S_IXUSR),
+        lower_(record.folder, S_IRUSR | S_IXUSR) {}
+
+  Plan run() {
+    visit(".", {});
+    // An orphan was either renamed inside, which keeps its mtime, or deleted outside.
+    for (Step& step : plan_.steps) {
+      if (step.after && orphans_.contains(step.path) && !displaced_.contains(step.after->mtime)) {
+        step.contested = true;
+      }
+      if (step.before && !step.before->is_folder() &&
+          withheld_files_.contains({step.before->mtime, step.before->size})) {
+        plan_.stranded.push_back(step.path);
+      }
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  [[nodiscard]] bool is_recent(Time time) const {
+    // Some file systems keep whole seconds.
+    return time.second == 0 ? time.first >= record_.started.first : time >= record_.started;
+  }
+
+  // A rename stamps the ctime alone of what it moves, and both times of where it lands.
+  [[nodiscard]] bool was_moved(const Node& node, const std::optional<Node>& parent) const {
+    return parent && is_recent(node.ctime) && node.ctime != node.mtime &&
+           is_recent(parent->ctime) && parent->ctime == parent->mtime;
+  }
+
+  [[nodiscard]] bool is_guarded(const std::string& path, bool is_link) const {
+    for (const std::string& alias : record_.aliases) {
+      const std::string full = join_path(alias, path);
+      for (const std::string& guard : record_.guards) {
+        // A link on the way to a guarded path would let the workload choose what lies there.
+        if (pattern_covers(guard, full) || (is_link && pattern_passes(guard, full))) return true;
+      }
+    }
+    return false;
+  }
+
+  static bool same_access(const Entry& ours, const Entry& theirs) {
+    return ours.node.mode == theirs.node.mode && read_attributes(ours) == read_attributes(theirs);
+  }
+
+  // Opening a file for writing copies it up, whether or not anything is written.
+  static bool is_untouched(const Entry& ours, const Entry& theirs) {
+    return ours.node.mtime == theirs.node.mtime && ours.node.links == 1 &&
+           ours.node.gid == theirs.node.gid && (theirs.node.mode & S_IRUSR) != 0 &&
+           same_content(ours, theirs) && same_access(ours, theirs);
+  }
+
+  // Nothing if the path is the same on both sides. Updates `context` for what the path holds.
+  std::optional<Step> compare(const std::string& path, Context& context) {
+    std::optional<Entry> ours = upper_.find(path);
+    const std::optional<Entry> theirs = lower_.find(path);
+    if (ours && S_ISCHR(ours->node.mode) && ours->device() == 0) ours.reset();  // a whiteout
+    if (!ours && !theirs) return std::nullopt;
+
+    Step step{path};
+    if (ours) step.after = ours->node;
+    if (theirs) step.before = theirs->node;
+    if (ours && theirs && ours->node.is_folder() && theirs->node.is_folder()) {
+      step.changed = !same_access(*ours, *theirs);
+      if (step.changed) step.attributes = list_attributes(*theirs);
+    } else if (ours && theirs && is_untouched(*ours, *theirs)) {
+      return std::nullopt;
+    }
+
+    if (theirs) {
+      step.contested = step.changed && (context.moved_in || is_recent(theirs->node.ctime));
+      context.moved_in = context.moved_in || was_moved(theirs->node, context.folder);
+      if (!theirs->node.is_folder()) displaced_.insert(theirs->node.mtime);
+    } else if (ours && context.folder && is_recent(context.folder->ctime) &&
+               has_overlay_mark(*ours, "origin")) {
+      orphans_.insert(path);
+    }
+    context.opaque =
+        context.opaque || !ours || !ours->node.is_folder() || has_overlay_mark(*ours, "opaque");
+    context.folder = step.before;
+    return step;
+  }
+
+  void note_withheld(const std::string& path, const Node& node) {
+    if (!node.is_folder()) {
+      if (node.size > 0) withheld_files_.emplace(node.mtime, node.size);
+      return;
+    }
+    for (const std::string& name : upper_.names(path)) {
+      const std::string child = child_path(path, name);
+      if (const auto entry = upper_.find(child)) note_withheld(child, entry->node);
+    }
+  }
+
+  // False if the path stays in the folder because of a guard.
+  bool visit(const std::string& path, Context context) {
+    const std::optional<Step> step = compare(path, context);
+    if (!step) return true;
+    if (path != "." && is_guarded(path, step->after && S_ISLNK(step->after->mode))) {
+      plan_.withheld.push_back(path);
+      if (step->after) note_withheld(path, *step->after);
+      return !step->before;
+    }
+    const auto position = std::ssize(plan_.steps);
+    plan_.steps.push_back(*step);
+
+    std::vector<std::string> ours;
+    std::vector<std::string> theirs;
+    if (step->after && step->after->is_folder()) ours = upper_.names(path);
+    if (step->before && step->before->is_folder() && context.opaque) theirs = lower_.names(path);
+    std::vector<std::string> names;
+    std::ranges::set_union(ours, theirs, std::back_inserter(names));
+    bool emptied = true;
+    for (const std::string& name : names) {
+      if (!visit(child_path(path, name), context)) emptied = false;
+    }
+    if (!emptied && step->removes()) plan_.steps.erase(plan_.steps.begin() + position);
+    return emptied;
+  }
+
+  const Record& record_;
+  Tree upper_;
+  Tree lower_;
+  Plan plan_;
+  std::set<std::string> orphans_;  // copied up from a folder that has changed and lacks them
+  std::set<Time> displaced_;       // the mtimes of the files that the plan deletes or replaces
+  std::set<std::pair<Time, std::int64_t>> withheld_files_;  // mtime and size, which a move keeps
+};
+
+}  // namespace
+
+std::vector<Change> Plan::changes() const {
+  std::vector<Change> list;
+  for (const Step& step : steps) {
+    const char kind = step.after ? 'M' : 'D';
+    if (step.changed) list.push_back({step.before ? kind : 'A', step.path});
+  }
+  return list;
+}
+
+Plan scan_layer(const Record& record) {
+  return Scan(record).run();
+}
+
+Plan overrule_conflicts(const Record& record, const Plan& plan) {
+  std::map<std::string_view, bool> changed;
+  for (const Step& step : plan.steps) changed.emplace(step.path, step.changed);
+  Plan fresh = scan_layer(record);
+  Plan forced{.withheld = std::move(fresh.withheld)};
+  std::set<std::string> removed;
+  for (Step& step : fresh.steps) {
+    // Any other difference is work done outside since, which was never named as a conflict.
+    const auto known = changed.find(step.path);
+    if (known == changed.end() && !removed.contains(parent_path(step.path))) continue;
+    if (step.removes()) {
+      removed.insert(step.path);
+    } else if (known != changed.end() && step.before && step.before->is_folder()) {
+      step.changed = step.changed && known->second;
+    }
+    step.contested = false;
+    forced.steps.push_back(std::move(step));
+  }
+  return forced;
+}
+
+}  // namespace sandlock::workspace
