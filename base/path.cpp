@@ -54,6 +54,7 @@ std::string join_path(std::string_view folder, std::string_view path) {
 std::string absolute_path(std::string_view path) {
   if (path.starts_with('/')) return std::string(path);
   const auto here = real_path(".");
+  if (!here && errno == ENOENT) throw PolicyError(kDeletedFolder);
   if (!here) fail("find the current folder");
   return path == "." ? *here : join_path(*here, path);
 }
@@ -103,7 +104,13 @@ bool for_each_entry(int folder, const std::function<void(const char*, unsigned c
 }
 
 bool make_folders(const std::string& path, mode_t mode) {
-  const auto make = [&] { return mkdir(path.c_str(), mode) == 0 || errno == EEXIST; };
+  const auto make = [&] {
+    if (mkdir(path.c_str(), mode) != 0) return errno == EEXIST;
+    // In a library's host, the umask may have taken the owner's own rights.
+    struct stat info{};
+    return stat(path.c_str(), &info) == 0 && ((info.st_mode & S_IRWXU) == S_IRWXU ||
+                                              chmod(path.c_str(), info.st_mode | S_IRWXU) == 0);
+  };
   if (make()) return true;
   const std::string parent = parent_path(path);
   return errno == ENOENT && parent != path && make_folders(parent, mode) && make();

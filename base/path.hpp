@@ -18,7 +18,9 @@ std::optional<std::string> real_path(const std::string& path);
 std::optional<std::string> read_link(const std::string& path, int folder = AT_FDCWD);
 // `path` if it is absolute, else `folder`/`path`.
 std::string join_path(std::string_view folder, std::string_view path);
-// Anchored at the current folder, with links left alone.
+inline constexpr const char* kDeletedFolder =
+    "the current folder has been deleted; change to one that exists";
+// Anchored at the current folder, with links left alone. Throws if there is none.
 std::string absolute_path(std::string_view path);
 std::string parent_path(std::string_view path);
 // Opens `path` in the view whose root folder is `root`, or in our own if that is -1.

@@ -116,11 +116,8 @@ std::string TerminalModes::undo() const {
   // Each screen has its own keyboard stack, so both are popped.
   std::string keyboard = keyboard_.size() > 1 ? cat(kCsi, '<', keyboard_.size() - 1, 'u') : "";
   if (keyboard_.front() != 0) keyboard += cat(kCsi, "=0u");
-  if (!region_.empty())
-    out +=
-        "\x1b"
-        "7\x1b[r\x1b"
-        "8";
+  // Resetting the region moves the cursor, so that is saved and restored around it.
+  if (!region_.empty()) out += cat(kEscape, '7', kCsi, 'r', kEscape, '8');
   if (alternate_) out += cat(keyboard, kCsi, "?1049l");
   out += keyboard;
   for (const auto& [mode, on] : switched_) out += cat(kCsi, '?', mode, on ? 'l' : 'h');

@@ -28,7 +28,8 @@
 #define SOL_TLS 282
 #endif
 
-// These two are private to the kernel.
+// These are private to the kernel, or were until lately.
+#define IOPRIO_WHO_PROCESS 1
 #define SCM_MAX_FD 253
 // It restarts the call or gives EINTR, as the handler asked, but only on the way to a signal.
 #define ERESTARTSYS 512

@@ -54,12 +54,13 @@ int ordinary_error(const PathUse& use) {
 
 // A command's program and streams have rules that are not among the grants.
 bool has_own_rule(const Context& context, const PathUse& use) {
-  using namespace confine::right;
-  const std::uint64_t reading = use.operation == explain::Operation::Execute ? kExecute : kReadFile;
+  using namespace confine::landlock;
+  const std::uint64_t reading =
+      use.operation == explain::Operation::Execute ? ACCESS_FS_EXECUTE : ACCESS_FS_READ_FILE;
   struct stat status{};
   return fstat(use.handle.get(), &status) == 0 &&
          context.init.command_rules->covers(status.st_dev, status.st_ino,
-                                            use.writes() ? kWriteFile : reading);
+                                            use.writes() ? ACCESS_FS_WRITE_FILE : reading);
 }
 
 // Why the sandbox will refuse this use. Nothing if it will not, or the host would as well.

@@ -4,6 +4,7 @@
 
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -139,7 +140,8 @@ void add_scheduling(Routes& routes, const Context& context) {
   routes.add("prlimit64 sched_setaffinity sched_setparam sched_setscheduler sched_setattr",
              [judge](const Call& call) { return judge(call, call.int_argument(0)); });
   // Each counts its kinds of target (process, group, user) from `first`.
-  for (const auto& [name, first] : {std::pair{"setpriority", 0}, {"ioprio_set", 1}}) {
+  for (const auto& [name, first] : {std::pair<const char*, int>{"setpriority", PRIO_PROCESS},
+                                    {"ioprio_set", IOPRIO_WHO_PROCESS}}) {
     routes.add(name, [&context, judge, first = first](const Call& call) {
       const pid_t id = call.int_argument(1);
       if (call.int_argument(0) == first) return judge(call, id);

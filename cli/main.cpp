@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/startup.hpp"
 #include "base/text.hpp"
 #include "cli/command_table.hpp"
 #include "cli/help.hpp"
@@ -76,11 +77,13 @@ void fill_closed_streams() {
 
 int main(int argc, char** argv) {
   using namespace sandlock::cli;
-  try {
-    fill_closed_streams();
-    return dispatch({argv + std::min(argc, 1), argv + argc});
-  } catch (const std::exception& error) {
-    report_error(error.what());
-    return sandlock::kStatusFailure;
-  }
+  return sandlock::run_main([&] {
+    try {
+      fill_closed_streams();
+      return dispatch({argv + std::min(argc, 1), argv + argc});
+    } catch (const std::exception& error) {
+      report_error(error.what());
+      return sandlock::kStatusFailure;
+    }
+  });
 }

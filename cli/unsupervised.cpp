@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/signals.hpp"
+#include "base/startup.hpp"
 #include "base/text.hpp"
 #include "confine/launch.hpp"
 #include "confine/self.hpp"
@@ -30,11 +31,13 @@ Outcome exec_unsupervised(const Policy& policy, Arguments argv,
   const std::string cwd = policy.cwd ? absolute_path(*policy.cwd) : "";
   Environment environment = sandbox_environment(policy, "", cwd);
   Program program = Program::find(argv.front(), environment, cwd);
+  confine::require_exec(policy);
   confine::confine_self(policy, program.file);
   if (!cwd.empty() && chdir(cwd.c_str()) != 0) fail("enter the folder " + quote(cwd));
   on_confined();
 
   close_others(3);
+  restore_callers_umask();
   reset_signal_actions();
   mask_all_signals(false);
   argv.emplace(argv.begin());  // the slot that `execute` keeps for a shell

@@ -29,7 +29,11 @@ void Flag::set(bool raised) {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(raised_, raised) == raised || !event_) return;
   eventfd_t count = 0;
-  raised ? eventfd_write(event_.get(), 1) : eventfd_read(event_.get(), &count);
+  if (raised) {
+    eventfd_write(event_.get(), 1);
+  } else {
+    eventfd_read(event_.get(), &count);
+  }
 }
 
 int Flag::fd() {

@@ -1,6 +1,12 @@
 #include "confine/bpf.hpp"
 
+#include <linux/seccomp.h>
+#include <seccomp.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <iterator>
 #include <span>
 
 namespace sandlock::confine {
@@ -72,6 +78,15 @@ Filter search_verdicts(const Verdicts& verdicts) {
   std::vector<size_t> exits;
   add_search(runs, code, exits);
   for (const size_t exit : exits) code[exit].k = code.size() - exit - 1;
+  return code;
+}
+
+Filter search_call_numbers(const Verdicts& verdicts) {
+  Filter code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
+              BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
+              BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)),
+              BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  std::ranges::copy(search_verdicts(verdicts), std::back_inserter(code));
   return code;
 }
 

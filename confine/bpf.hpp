@@ -1,5 +1,5 @@
 // The kernel compiles a filter anew for every sandbox, in a time that grows with its length. These
-// two keep it short.
+// keep it short.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,9 @@ using Verdicts = std::map<std::uint32_t, std::optional<std::uint32_t>>;
 
 // A binary search of `verdicts`, which starts at 0, for the number that has been loaded.
 Filter search_verdicts(const Verdicts& verdicts);
+// The same for the number of the call. A call of another architecture gets ENOSYS.
+Filter search_call_numbers(const Verdicts& verdicts);
+
 // libseccomp tests the high half of a masked argument even when the mask leaves nothing of it.
 Filter drop_empty_tests(const Filter& filter);
 

@@ -21,7 +21,7 @@ int install(const Filter& filter, unsigned flags) {
 }  // namespace
 
 Filter make_filter(const FilterShape& shape) {
-  if (shape.denied.empty() && shape.allowed.empty()) {
+  if (shape.allowed.empty()) {
     for (const PrecompiledFilter& known : precompiled_filters()) {
       if (known.traits != shape.traits) continue;
       const auto code = precompiled_code().subspan(known.first, known.size);
@@ -40,6 +40,10 @@ Fd install_brokered_filter(const Filter& filter) {
     throw PolicyError("another seccomp listener watches this process; add --no-supervisor");
   }
   return Fd(check(listener, "install the seccomp filter"));
+}
+
+bool install_on_thread(const Filter& filter) {
+  return install(filter, 0) == 0;
 }
 
 void install_plain_filter(const Filter& filter) {

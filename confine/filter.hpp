@@ -3,11 +3,13 @@
 
 #include <linux/filter.h>
 
+#include <cerrno>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/fd.hpp"
+#include "sandlock/policy.hpp"
 
 namespace sandlock::confine {
 
@@ -30,7 +32,6 @@ enum Trait : unsigned {
 
 struct FilterShape {
   unsigned traits = 0;
-  std::vector<std::string> denied;   // names and groups
   std::vector<std::string> allowed;  // groups
 };
 
@@ -44,10 +45,18 @@ struct OpenFlags {
 };
 std::vector<OpenFlags> refused_open_flags(unsigned traits);
 
-// With libseccomp. Throws PolicyError for an unknown name.
+// What a filter with no broker says to a request for a listener. The kernel says EBUSY.
+inline constexpr int kUnsupervisedErrno = ELOOP;
+
+// With libseccomp.
 Filter compile_filter(const FilterShape& shape);
 // The built-in copy if there is one, else compile_filter.
 Filter make_filter(const FilterShape& shape);
+
+// For --extra-deny-syscall; empty if it adds nothing. Throws PolicyError for an unknown name.
+Filter make_denial_filter(const Policy& policy);
+// Throws PolicyError if that option leaves no way to execute a command.
+void require_exec(const Policy& policy);
 
 struct PrecompiledFilter {
   unsigned traits;
@@ -59,6 +68,8 @@ std::span<const sock_filter> precompiled_code();
 
 // Confines this thread, and returns the broker's end.
 Fd install_brokered_filter(const Filter& filter);
+// Confines this thread. Allocates nothing. False, with errno set, on failure.
+[[nodiscard]] bool install_on_thread(const Filter& filter);
 // Confines every thread.
 void install_plain_filter(const Filter& filter);
 

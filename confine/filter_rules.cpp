@@ -10,9 +10,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -20,9 +22,11 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/uapi.hpp"
 #include "confine/bpf.hpp"
 #include "confine/filter.hpp"
 #include "confine/path_calls.hpp"
+#include "confine/refused_ioctls.hpp"
 #include "confine/syscalls.hpp"
 
 namespace sandlock::confine {
@@ -50,6 +54,29 @@ Condition is_not(unsigned argument, std::uint64_t value) {
 }
 Condition above(unsigned argument, std::uint64_t value) {
   return {argument, SCMP_CMP_GT, value, 0};
+}
+
+// Like a call, a command of fcntl is unknown until it has been reviewed. The call's number must
+// have been loaded. Ranges are beyond libseccomp.
+Filter check_fcntl_command() {
+  constexpr Action kNoSuchCommand = SCMP_ACT_ERRNO(EINVAL);
+  constexpr unsigned kLastGeneric = 17;  // F_GETOWNER_UIDS
+  // A lease or a delegation stalls outside writers.
+  const Filter commands = search_verdicts({{0, std::nullopt},
+                                           {kLastGeneric + 1, kNoSuchCommand},
+                                           {F_OFD_GETLK, std::nullopt},
+                                           {F_OFD_SETLKW + 1, kNoSuchCommand},
+                                           {F_SETLEASE, kNoAccess},
+                                           {F_SETLEASE + 1, std::nullopt},
+                                           {F_SETDELEG, kNoAccess},
+                                           {F_SETDELEG + 1, kNoSuchCommand}});
+  static_assert(std::endian::native == std::endian::little, "the low half must come first");
+  const auto length = static_cast<std::uint8_t>(commands.size() + 1);
+  Filter code{
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fcntl, 0, length),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args) + sizeof(std::uint64_t))};
+  code.insert(code.end(), commands.begin(), commands.end());
+  return code;
 }
 
 class FilterBuilder {
@@ -102,11 +129,8 @@ class FilterBuilder {
     Filter conditional(bytes.size() / sizeof(sock_filter));
     std::memcpy(conditional.data(), bytes.data(), bytes.size());
 
-    Filter filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
-                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
-                  BPF_STMT(BPF_RET | BPF_K, kUnknown),
-                  BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-    for (const Filter& part : {search_verdicts(plain_verdicts()), drop_empty_tests(conditional)}) {
+    Filter filter = search_call_numbers(plain_verdicts());
+    for (const Filter& part : {check_fcntl_command(), drop_empty_tests(conditional)}) {
       filter.insert(filter.end(), part.begin(), part.end());
     }
     return filter;
@@ -130,6 +154,7 @@ class FilterBuilder {
       const Rule& first = rules.front();
       verdicts[number] = first.conditions.empty() ? std::optional(first.action) : std::nullopt;
     }
+    verdicts[SYS_fcntl] = std::nullopt;
     return verdicts;
   }
 
@@ -146,7 +171,8 @@ void confine_processes(FilterBuilder& builder) {
   builder.add("unshare", kNotPermitted, {above(0, CLONE_SYSVSEM | CLONE_FILES | CLONE_FS)});
   builder.add("unshare", kNotPermitted, {has(0, CLONE_NEWNS)});
   // A process that outlived its broker could otherwise answer its own calls.
-  builder.add("seccomp", SCMP_ACT_ERRNO(EBUSY), {has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
+  builder.add("seccomp", SCMP_ACT_ERRNO(builder.with(kBrokered) ? EBUSY : kUnsupervisedErrno),
+              {has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
   if (builder.with(kBrokered)) {
     // The broker could not read the arguments of a process that is not dumpable.
     builder.add("prctl", SCMP_ACT_ERRNO(0), {is(0, PR_SET_DUMPABLE), is(1, 0)});
@@ -159,7 +185,7 @@ void confine_processes(FilterBuilder& builder) {
   builder.add("prlimit64", builder.judged(), {is_not(0, 0), is_not(2, 0)});
   builder.add("setpriority ioprio_set", builder.judged(), {is_not(1, 0)});
   builder.add("setpriority", builder.judged(), {is_not(0, PRIO_PROCESS)});
-  builder.add("ioprio_set", builder.judged(), {is_not(0, 1)});
+  builder.add("ioprio_set", builder.judged(), {is_not(0, IOPRIO_WHO_PROCESS)});
 
   if (!builder.with(kTrapSignals)) return;
   builder.add("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal",
@@ -179,14 +205,9 @@ void confine_files(FilterBuilder& builder) {
   for (const unsigned request : {TIOCSTI, TIOCLINUX, TIOCSETD}) {
     builder.add("ioctl", kNotPermitted, {is(1, request)});
   }
-  // These change a file or folder through a read-only descriptor, unseen by Landlock: its
-  // FAT attributes, generation, layout, encryption and verity, and btrfs subvolumes. They are
-  // matched by type and number.
-  for (const unsigned request : {0x7211, 0x7602, 0x6604, 0x6609, 0x6613, 0x6618, 0x6685, 0x9401,
-                                 0x940e, 0x940f, 0x9417, 0x9418, 0x941a, 0x9425, 0x943f}) {
-    builder.add("ioctl", kNotPermitted, {masked(1, 0xffff, request)});
+  for (const std::uint32_t request : kRefusedIoctls) {
+    builder.add("ioctl", kNotPermitted, {masked(1, kIoctlTypeAndNumber, request)});
   }
-  builder.add("fcntl", kNoAccess, {is(1, F_SETLEASE)});  // a lease stalls outside writers
   if (builder.with(kTrapMetadata)) {
     builder.add(find_syscall_group("metadata")->calls, builder.judged());
     for (const unsigned request : {FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR}) {
@@ -204,6 +225,7 @@ void confine_files(FilterBuilder& builder) {
 // Unix sockets, TCP, UDP, and the netlink family that lists interfaces.
 void confine_socket_kinds(FilterBuilder& builder) {
   constexpr unsigned kTypeMask = 0xf;
+  constexpr unsigned kHighestTypeBit = 0x8;
   constexpr Action kNoFamily = SCMP_ACT_ERRNO(EAFNOSUPPORT);
   builder.add("socketpair", kNoFamily, {is_not(0, AF_UNIX)});
   if (builder.with(kNoDatagrams)) {
@@ -226,7 +248,8 @@ void confine_socket_kinds(FilterBuilder& builder) {
     } else {
       // What is left is SOCK_STREAM and SOCK_DGRAM, for which only TCP and UDP are this low.
       for (const Condition& odd :
-           {above(2, IPPROTO_UDP), is(2, IPPROTO_ICMP), has(1, 3), has(1, 4), has(1, 8)}) {
+           {above(2, IPPROTO_UDP), is(2, IPPROTO_ICMP), has(1, SOCK_STREAM | SOCK_DGRAM),
+            has(1, SOCK_RDM), has(1, kHighestTypeBit)}) {
         builder.add("socket", SCMP_ACT_ERRNO(EPROTONOSUPPORT), {is(0, family), odd});
       }
       // Even a failed write binds a UDP socket, where anyone could reach it.
@@ -271,23 +294,6 @@ void confine_sockets(FilterBuilder& builder) {
   }
 }
 
-void deny_extra(FilterBuilder& builder, const FilterShape& shape, const std::string& name) {
-  if (std::ranges::count(shape.allowed, name) > 0) {
-    throw PolicyError(cat(quote(name), " is both allowed and denied; drop one of the two"));
-  }
-  const SyscallGroup* group = find_syscall_group(name);
-  if (group == nullptr && syscall_number(name) == kUnknownSyscall) {
-    std::vector<std::string> known;
-    for (const SyscallGroup& each : syscall_groups()) {
-      known.emplace_back(each.name);
-      for (const std::string_view call : words(each.calls)) known.emplace_back(call);
-    }
-    throw PolicyError(cat("--extra-deny-syscall: ", quote(name), " is not a system call or a group",
-                          suggestion(name, known)));
-  }
-  builder.add(group != nullptr ? group->calls : name, kNotPermitted);
-}
-
 }  // namespace
 
 std::vector<OpenFlags> refused_open_flags(unsigned traits) {
@@ -316,7 +322,6 @@ Filter compile_filter(const FilterShape& shape) {
   // Its flags are in memory.
   if (builder.with(kGuardIoctlOpen) || builder.with(kGuardTruncate))
     builder.add("openat2", kUnknown);
-  for (const std::string& name : shape.denied) deny_extra(builder, shape, name);
   return builder.compile();
 }
 

@@ -15,18 +15,20 @@
 namespace sandlock::confine {
 namespace {
 
-using namespace right;
+using namespace landlock;
 using rules::Grant;
 using rules::Level;
 
-constexpr std::uint64_t kRead = kExecute | kReadFile | kReadFolder;
+constexpr std::uint64_t kRead = ACCESS_FS_EXECUTE | ACCESS_FS_READ_FILE | ACCESS_FS_READ_DIR;
 // Only root's runs have a grant that needs it.
 constexpr const char* kIndexPath = "/run/sandlock/etc.index";
 
 std::uint64_t rights_for(Level level) {
   if (level == Level::Read) return kRead;
-  if (level == Level::Device) return kReadFile | kWriteFile | kTruncate | kIoctlDevice;
-  return (kFirstAbi & ~kMakeDevices) | kRefer | kTruncate | kIoctlDevice;
+  if (level == Level::Device)
+    return ACCESS_FS_READ_FILE | ACCESS_FS_WRITE_FILE | ACCESS_FS_TRUNCATE | ACCESS_FS_IOCTL_DEV;
+  return (kFirstAbi & ~(ACCESS_FS_MAKE_CHAR | ACCESS_FS_MAKE_BLOCK)) | ACCESS_FS_REFER |
+         ACCESS_FS_TRUNCATE | ACCESS_FS_IOCTL_DEV;
 }
 
 bool is_folder(int fd) {
@@ -70,7 +72,7 @@ void add_grant(const Ruleset& ruleset, const Grant& grant) {
   if (!is_folder(target.get())) {
     ruleset.allow(target.get(), rights_for(grant.level) & kOnFiles);
   } else if (holds_any(grant.path, except)) {
-    ruleset.allow(target.get(), kReadFolder);  // it can still be listed
+    ruleset.allow(target.get(), ACCESS_FS_READ_DIR);  // it can still be listed
     grant_around(ruleset, target.get(), ".", grant.path, except);
   } else {
     ruleset.allow(target.get(), rights_for(grant.level));
@@ -104,7 +106,7 @@ std::vector<Grant> requested_grants(const Policy& policy) {
   std::vector<Grant> grants;
   const auto add = [&](const std::vector<std::string>& paths, Level level, const char* flag) {
     for (const std::string& path : paths) {
-      const auto real = real_path(path);
+      const auto real = real_path(absolute_path(path));
       if (!real && errno == ENOENT && is_architecture_folder(path)) continue;
       if (!real) {
         const int error = errno;
@@ -140,9 +142,9 @@ std::uint64_t stream_rights(int stream) {
   if (!S_ISREG(info.st_mode) && !S_ISFIFO(info.st_mode) && !device) return 0;
   if (device && is_null_device(stream)) return 0;  // it is granted anyway
   const int mode = flags & O_ACCMODE;
-  return (mode == O_RDONLY || mode == O_RDWR ? kReadFile : 0) |
-         (mode == O_WRONLY || mode == O_RDWR ? kWriteFile | kTruncate : 0) |
-         (device ? kIoctlDevice : 0);
+  return (mode == O_RDONLY || mode == O_RDWR ? ACCESS_FS_READ_FILE : 0) |
+         (mode == O_WRONLY || mode == O_RDWR ? ACCESS_FS_WRITE_FILE | ACCESS_FS_TRUNCATE : 0) |
+         (device ? ACCESS_FS_IOCTL_DEV : 0);
 }
 
 }  // namespace sandlock::confine

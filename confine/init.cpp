@@ -88,7 +88,7 @@ void run_launcher(const InitPlan& plan, const InitSockets& sockets, Gate& gate) 
     await_input(sockets.separate_layer);
     Launch launch;
     if (!launch.receive(sockets.separate_layer)) return;
-    gate.pass([&] { gate.keepers.insert(launch.start_kept(plan.limits)); });
+    gate.pass([&] { gate.keepers.insert(launch.start_kept(plan.restraints)); });
   }
 } catch (const std::exception& error) {
   give_up(sockets.lifeline, error);
@@ -130,10 +130,10 @@ void reap(DirectCommand& command, int lifeline, Gate& gate) {
     if (!launch.receive(sockets.shared_layer)) {
       inputs[1].fd = -1;
     } else if (launch.direct()) {
-      gate.pass([&] { command = {launch.start(plan.limits), launch.take_channel()}; });
+      gate.pass([&] { command = {launch.start(plan.restraints), launch.take_channel()}; });
       if (command.pid < 0) command.channel.reset();
     } else {
-      gate.pass([&] { gate.keepers.insert(launch.start_kept(plan.limits)); });
+      gate.pass([&] { gate.keepers.insert(launch.start_kept(plan.restraints)); });
     }
   }
 }
@@ -162,7 +162,7 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
     add_grants(plan.ruleset, plan.grants);
     // Not before the view, whose id maps only a dumpable process can write.
     check(prctl(PR_SET_DUMPABLE, 0), "hide init's memory");
-    plan.limits.pin_to_cores();
+    plan.restraints.limits.pin_to_cores();
     drop_privileges();
     enforce_shared_layer(plan.enforcement);
     std::thread(run_janitor, std::cref(plan), sockets.lifeline, listener.get_future(),

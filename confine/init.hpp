@@ -7,7 +7,7 @@
 
 #include "confine/filter.hpp"
 #include "confine/grants.hpp"
-#include "confine/privileges.hpp"
+#include "confine/launch.hpp"
 #include "confine/protections.hpp"
 #include "confine/view/view.hpp"
 
@@ -19,7 +19,7 @@ struct InitPlan {
   const Ruleset& ruleset;                // the file layer; the supervisor fills it too
   std::span<const rules::Grant> grants;  // those that can only be opened inside the view
   Filter filter;
-  ProcessLimits limits;
+  Restraints restraints;
   // For cleaning up if the supervisor dies.
   std::chrono::milliseconds grace;
   std::string tmpdir;

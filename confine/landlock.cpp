@@ -12,11 +12,11 @@
 namespace sandlock::confine {
 namespace {
 
-constexpr unsigned kAskVersion = 1;
-constexpr unsigned kRulePathBeneath = 1;
-constexpr unsigned kAllThreads = 1U << 3U;
+constexpr unsigned LANDLOCK_CREATE_RULESET_VERSION = 1;
+constexpr unsigned LANDLOCK_RULE_PATH_BENEATH = 1;
+constexpr unsigned LANDLOCK_RESTRICT_SELF_TSYNC = 1U << 3U;
 
-struct [[gnu::packed]] PathBeneath {
+struct [[gnu::packed]] landlock_path_beneath_attr {
   std::uint64_t rights;
   std::int32_t parent;
 };
@@ -24,8 +24,8 @@ struct [[gnu::packed]] PathBeneath {
 }  // namespace
 
 int landlock_abi() {
-  const int abi =
-      std::max(0, static_cast<int>(syscall(SYS_landlock_create_ruleset, nullptr, 0, kAskVersion)));
+  const int abi = std::max(0, static_cast<int>(syscall(SYS_landlock_create_ruleset, nullptr, 0,
+                                                       LANDLOCK_CREATE_RULESET_VERSION)));
   const auto text = environment("SANDLOCK_MAX_LANDLOCK_ABI");
   if (!text) return abi;
   const auto cap = to_number<std::uint16_t>(*text);
@@ -39,15 +39,16 @@ Ruleset::Ruleset(const Handled& handled)
       files_(handled.files) {}
 
 bool Ruleset::allow(int target, std::uint64_t rights) const {
-  const PathBeneath rule{rights & files_, target};
+  const landlock_path_beneath_attr rule{rights & files_, target};
   if (rule.rights == 0) return false;
-  if (syscall(SYS_landlock_add_rule, fd(), kRulePathBeneath, &rule, 0) == 0) return true;
+  if (syscall(SYS_landlock_add_rule, fd(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0) return true;
   if (errno != EBADFD) fail("add a Landlock rule");
   return false;
 }
 
 bool enforce_ruleset(int ruleset, bool all_threads) {
-  return syscall(SYS_landlock_restrict_self, ruleset, all_threads ? kAllThreads : 0) == 0;
+  return syscall(SYS_landlock_restrict_self, ruleset,
+                 all_threads ? LANDLOCK_RESTRICT_SELF_TSYNC : 0) == 0;
 }
 
 }  // namespace sandlock::confine

@@ -7,26 +7,33 @@
 
 namespace sandlock::confine {
 
-namespace right {
-inline constexpr std::uint64_t kExecute = 1U << 0U;
-inline constexpr std::uint64_t kWriteFile = 1U << 1U;
-inline constexpr std::uint64_t kReadFile = 1U << 2U;
-inline constexpr std::uint64_t kReadFolder = 1U << 3U;
-inline constexpr std::uint64_t kMakeDevices = 1U << 6U | 1U << 11U;
-inline constexpr std::uint64_t kFirstAbi = (1U << 13U) - 1;
-inline constexpr std::uint64_t kRefer = 1U << 13U;
-inline constexpr std::uint64_t kTruncate = 1U << 14U;
-inline constexpr std::uint64_t kIoctlDevice = 1U << 15U;
-inline constexpr std::uint64_t kResolveUnix = 1U << 16U;
-// What a rule on anything but a folder may hold.
-inline constexpr std::uint64_t kOnFiles =
-    kExecute | kWriteFile | kReadFile | kTruncate | kIoctlDevice;
+// Each has the kernel's name without its LANDLOCK_ prefix.
+namespace landlock {
+inline constexpr std::uint64_t ACCESS_FS_EXECUTE = 1U << 0U;
+inline constexpr std::uint64_t ACCESS_FS_WRITE_FILE = 1U << 1U;
+inline constexpr std::uint64_t ACCESS_FS_READ_FILE = 1U << 2U;
+inline constexpr std::uint64_t ACCESS_FS_READ_DIR = 1U << 3U;
+inline constexpr std::uint64_t ACCESS_FS_MAKE_CHAR = 1U << 6U;
+inline constexpr std::uint64_t ACCESS_FS_MAKE_BLOCK = 1U << 11U;
+inline constexpr std::uint64_t ACCESS_FS_MAKE_SYM = 1U << 12U;
+inline constexpr std::uint64_t ACCESS_FS_REFER = 1U << 13U;
+inline constexpr std::uint64_t ACCESS_FS_TRUNCATE = 1U << 14U;
+inline constexpr std::uint64_t ACCESS_FS_IOCTL_DEV = 1U << 15U;
+inline constexpr std::uint64_t ACCESS_FS_RESOLVE_UNIX = 1U << 16U;
+inline constexpr std::uint64_t ACCESS_NET_BIND_TCP = 1U << 0U;
+inline constexpr std::uint64_t ACCESS_NET_CONNECT_TCP = 1U << 1U;
+inline constexpr std::uint64_t ACCESS_NET_BIND_UDP = 1U << 2U;
+inline constexpr std::uint64_t ACCESS_NET_CONNECT_SEND_UDP = 1U << 3U;
+inline constexpr std::uint64_t SCOPE_ABSTRACT_UNIX_SOCKET = 1U << 0U;
+inline constexpr std::uint64_t SCOPE_SIGNAL = 1U << 1U;
 
-inline constexpr std::uint64_t kTcp = 0x3;
-inline constexpr std::uint64_t kUdp = 0xc;
-inline constexpr std::uint64_t kScopeAbstract = 1U << 0U;
-inline constexpr std::uint64_t kScopeSignal = 1U << 1U;
-}  // namespace right
+// Every right of ABI 1, of which MAKE_SYM is the last.
+inline constexpr std::uint64_t kFirstAbi = ACCESS_FS_MAKE_SYM * 2 - 1;
+// What a rule on anything but a folder may hold.
+inline constexpr std::uint64_t kOnFiles = ACCESS_FS_EXECUTE | ACCESS_FS_WRITE_FILE |
+                                          ACCESS_FS_READ_FILE | ACCESS_FS_TRUNCATE |
+                                          ACCESS_FS_IOCTL_DEV;
+}  // namespace landlock
 
 // The rights that a layer denies unless a rule grants them.
 struct Handled {

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/signals.hpp"
+#include "base/startup.hpp"
 #include "base/tree.hpp"
 #include "confine/landlock.hpp"
 #include "sandlock/outcome.hpp"
@@ -82,7 +83,7 @@ bool Launch::enter_session() const {
 }
 
 // This runs on the parent's memory, after vfork: system calls only.
-void Launch::become_command(const ProcessLimits& limits) {
+void Launch::become_command(const Restraints& restraints) {
   const auto must = [&](bool done, Step step) {
     if (done) return;
     report_failure(channel(), step, errno);
@@ -94,7 +95,8 @@ void Launch::become_command(const ProcessLimits& limits) {
   }
   close_others(3, std::array{channel()});
   must(chdir(strings_[0]) == 0, Step::Folder);
-  must(limits.apply(), Step::Limits);
+  must(restraints.limits.apply(), Step::Limits);
+  restore_callers_umask();
   report(channel(), {.kind = Kind::Forked, .value = getpid()});
   char go = 0;
   if (message_.parked && read(channel(), &go, 1) != 1) _exit(kStatusNotFound);
@@ -102,23 +104,24 @@ void Launch::become_command(const ProcessLimits& limits) {
   // Last, so that a signal cannot stop the command while its parent waits for the exec.
   reset_signal_actions();
   mask_all_signals(false);
+  must(restraints.denials.empty() || install_on_thread(restraints.denials), Step::Confine);
   char** argv = &strings_[message_.paths + 3];
   errno = execute(&strings_[1], argv, argv + message_.arguments + 1);
   must(false, Step::Exec);
   __builtin_unreachable();
 }
 
-pid_t Launch::start(const ProcessLimits& limits) {
+pid_t Launch::start(const Restraints& restraints) {
   // NOLINTNEXTLINE(bugprone-unsafe-functions,clang-analyzer-security.insecureAPI.vfork)
   const pid_t pid = vfork();
-  if (pid == 0) become_command(limits);
+  if (pid == 0) become_command(restraints);
   if (pid < 0) report_failure(channel(), Step::Fork, errno);
   fds_.resize(1);  // a stream must close when the command closes it
   if (pid > 0) report(channel(), {Kind::Executed});
   return pid;
 }
 
-void Launch::become_keeper(const ProcessLimits& limits) {
+void Launch::become_keeper(const Restraints& restraints) {
   std::array<int, kMaxPassedFds> keep{};
   for (size_t at = 0; at < fds_.size(); ++at) keep.at(at) = fds_[at].get();
   close_others(3, keep);
@@ -129,7 +132,7 @@ void Launch::become_keeper(const ProcessLimits& limits) {
       (message_.own_layer && !enforce_ruleset(fds_.back().get()))) {
     report_failure(channel(), Step::Confine, errno);
   } else {
-    command = start(limits);
+    command = start(restraints);
   }
   for (;;) {
     int status = 0;
@@ -143,9 +146,9 @@ void Launch::become_keeper(const ProcessLimits& limits) {
   _exit(0);
 }
 
-pid_t Launch::start_kept(const ProcessLimits& limits) {
+pid_t Launch::start_kept(const Restraints& restraints) {
   const pid_t pid = fork();
-  if (pid == 0) become_keeper(limits);
+  if (pid == 0) become_keeper(restraints);
   if (pid < 0) report_failure(channel(), Step::Fork, errno);
   return pid;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "confine/filter.hpp"
 #include "confine/messages.hpp"
 #include "confine/privileges.hpp"
 
@@ -16,6 +17,12 @@ namespace sandlock::confine {
 // with no #! line. Returns the errno value that best explains the failure.
 int execute(char* const* paths, char** argv, char* const* envp);
 
+// What a command takes on between its fork and its exec.
+struct Restraints {
+  ProcessLimits limits;
+  Filter denials;  // may be empty
+};
+
 // Everything is laid out on receipt, so that nothing is allocated after a fork.
 class Launch {
  public:
@@ -24,16 +31,16 @@ class Launch {
 
   [[nodiscard]] bool direct() const { return message_.direct; }
   // Starts the command as our child, and returns its pid, or -1.
-  pid_t start(const ProcessLimits& limits);
+  pid_t start(const Restraints& restraints);
   // Starts it under a keeper: a subreaper for this one command, which reports on it.
   // Returns the keeper's pid, or -1.
-  pid_t start_kept(const ProcessLimits& limits);
+  pid_t start_kept(const Restraints& restraints);
   Fd take_channel() { return std::move(fds_.front()); }
 
  private:
   [[nodiscard]] int channel() const { return fds_.front().get(); }
-  [[noreturn]] void become_command(const ProcessLimits& limits);
-  [[noreturn]] void become_keeper(const ProcessLimits& limits);
+  [[noreturn]] void become_command(const Restraints& restraints);
+  [[noreturn]] void become_keeper(const Restraints& restraints);
   [[nodiscard]] bool enter_session() const;
 
   LaunchMessage message_;

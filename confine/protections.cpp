@@ -34,8 +34,9 @@ Host Host::probe() {
   // The calls are made with bad arguments, so that their errors tell who answered.
   Host host{.abi = landlock_abi()};
   syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, nullptr);
-  host.nested = errno == EBUSY;
-  host.seccomp = host.nested || errno == EFAULT;
+  if (errno == EBUSY) host.nesting = Nesting::Listener;
+  if (errno == kUnsupervisedErrno) host.nesting = Nesting::Unsupervised;
+  host.seccomp = host.nesting != Nesting::None || errno == EFAULT;
   syscall(SYS_pidfd_getfd, -1, 0, 0);
   host.takes_fds = errno == EBADF;
   syscall(SYS_pidfd_open, -1, 0);
@@ -54,10 +55,15 @@ void Host::require_usable(bool supervised) const {
         "kernel.yama.ptrace_scope is above 1, so the broker could not read the calls that it "
         "judges; set it to 1, or add --no-supervisor");
   }
-  if (supervised && nested) {
+  if (supervised && nesting == Nesting::Listener) {
     throw PolicyError(
         "a nested sandbox cannot have a supervisor, because the kernel allows one seccomp listener "
         "for a process; add --no-supervisor");
+  }
+  if (supervised && nesting == Nesting::Unsupervised) {
+    throw PolicyError(
+        "this runs inside an unsupervised sandbox, whose filter refuses the calls that a "
+        "supervisor needs; add --no-supervisor");
   }
 }
 
@@ -88,12 +94,11 @@ Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised
     filter_.traits |= kBrokered | kTrapMetadata;
   } else {
     // An outer broker connects from outside our Landlock domain.
-    const bool landlock_sees_unix = host.abi >= 9 && !host.nested;
+    const bool landlock_sees_unix = host.abi >= 9 && host.nesting == Nesting::None;
     filter_.traits |= when(by(Protection::Tcp) != Mechanism::None, kNoInternet) |
                       when(!landlock_sees_unix, kNoUnixSockets) |
                       when(!landlock_sees_unix, kNoDatagrams);
   }
-  filter_.denied = policy.extra_deny_syscalls;
   filter_.allowed = policy.extra_allow_syscalls;
 }
 
@@ -108,9 +113,9 @@ Handled Enforcement::file_layer() const {
   const auto when = [&](Protection protection, std::uint64_t rights) {
     return by(protection) == Mechanism::Landlock ? rights : 0;
   };
-  return {.files = right::kFirstAbi | when(Protection::Refer, right::kRefer) |
-                   when(Protection::Truncate, right::kTruncate) |
-                   when(Protection::IoctlDevice, right::kIoctlDevice)};
+  return {.files = landlock::kFirstAbi | when(Protection::Refer, landlock::ACCESS_FS_REFER) |
+                   when(Protection::Truncate, landlock::ACCESS_FS_TRUNCATE) |
+                   when(Protection::IoctlDevice, landlock::ACCESS_FS_IOCTL_DEV)};
 }
 
 Handled Enforcement::shared_layer() const {
@@ -119,10 +124,14 @@ Handled Enforcement::shared_layer() const {
   };
   // No rule grants any of these. What the policy allows, the broker does from outside.
   return {
-      .files = (host_.abi >= 2 ? right::kRefer : 0) | (host_.abi >= 9 ? right::kResolveUnix : 0),
-      .network = when(Protection::Tcp, right::kTcp) | (host_.abi >= 10 ? right::kUdp : 0),
-      .scopes = when(Protection::Signals, right::kScopeSignal) |
-                when(Protection::Abstract, right::kScopeAbstract)};
+      .files = (host_.abi >= 2 ? landlock::ACCESS_FS_REFER : 0) |
+               (host_.abi >= 9 ? landlock::ACCESS_FS_RESOLVE_UNIX : 0),
+      .network =
+          when(Protection::Tcp, landlock::ACCESS_NET_BIND_TCP | landlock::ACCESS_NET_CONNECT_TCP) |
+          (host_.abi >= 10 ? landlock::ACCESS_NET_BIND_UDP | landlock::ACCESS_NET_CONNECT_SEND_UDP
+                           : 0),
+      .scopes = when(Protection::Signals, landlock::SCOPE_SIGNAL) |
+                when(Protection::Abstract, landlock::SCOPE_ABSTRACT_UNIX_SOCKET)};
 }
 
 void enforce_shared_layer(const Enforcement& enforcement, bool all_threads) {
@@ -130,7 +139,7 @@ void enforce_shared_layer(const Enforcement& enforcement, bool all_threads) {
   const Ruleset ruleset(enforcement.shared_layer());
   // Any layer forbids cross-folder rename unless it grants it; that is the file layer's to decide.
   const Fd root = open_path("/", O_PATH);
-  ruleset.allow(check(root.get(), "open the root folder"), right::kRefer);
+  ruleset.allow(check(root.get(), "open the root folder"), landlock::ACCESS_FS_REFER);
   if (!enforce_ruleset(ruleset.fd(), all_threads)) fail("enforce Landlock");
 }
 

@@ -20,10 +20,13 @@ inline constexpr const char* kNoDatagramsReason =
     "below Landlock ABI 10, UDP and Unix datagram sockets need pidfd_getfd, which this host "
     "refuses (in Docker, add --cap-add SYS_PTRACE)";
 
+// What this process is confined by already, so that it cannot have a seccomp listener.
+enum class Nesting : std::uint8_t { None, Listener, Unsupervised };
+
 struct Host {
   int abi = 0;
   bool seccomp = false;
-  bool nested = false;     // a listener is refused: this is a sandbox already
+  Nesting nesting = Nesting::None;
   bool takes_fds = false;  // pidfd_getfd works
 
   static Host probe();

@@ -44,6 +44,7 @@ void confine_self(const Policy& policy, const std::optional<std::string>& progra
   const Enforcement enforcement(policy, Host::probe(), /*supervised=*/false);
   const bool threaded = check_threads(policy, enforcement.host());
   const Filter filter = make_filter(enforcement.filter(rules::Rules(policy).needs()));
+  const Filter denials = make_denial_filter(policy);
   const ProcessLimits limits = ProcessLimits::from(policy);
 
   const Ruleset ruleset(enforcement.file_layer());
@@ -61,6 +62,7 @@ void confine_self(const Policy& policy, const std::optional<std::string>& progra
   if (!limits.apply()) fail("apply the resource limits");
   limits.pin_to_cores();
   install_plain_filter(filter);
+  if (!denials.empty()) install_plain_filter(denials);
 }
 
 }  // namespace sandlock::confine

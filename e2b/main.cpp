@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/startup.hpp"
 #include "base/text.hpp"
 #include "e2b/http/listener.hpp"
 #include "e2b/server/ceiling.hpp"
@@ -155,10 +156,12 @@ void announce(std::uint16_t port, const std::string& key) {
 
 int main(int argc, char** argv) {
   using namespace sandlock::e2b;
-  try {
-    serve(read_settings(argc == 2 ? argv[1] : ""));
-  } catch (const std::exception& error) {
-    notice(error.what());
-  }
-  return sandlock::kStatusFailure;
+  return sandlock::run_main([&] {
+    try {
+      serve(read_settings(argc == 2 ? argv[1] : ""));
+    } catch (const std::exception& error) {
+      notice(error.what());
+    }
+    return sandlock::kStatusFailure;
+  });
 }

@@ -8,6 +8,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "confine/grants.hpp"
+#include "policy/units.hpp"
 #include "sandlock/error.hpp"
 #include "view/guards.hpp"
 #include "view/probe.hpp"
@@ -168,22 +169,28 @@ rules::Rules plain_rules(const Policy& policy) {
 
 Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& setting) {
   const confine::Enforcement enforcement(policy, host, /*supervised=*/true);
+  confine::require_exec(policy);
   Files files = changes_view(policy) ? plan_changed_view(policy, setting)
                                      : plan_hosts_view(policy, setting.tmpdir);
   for (const std::string& path : policy.unix_allow) {
     files.paths.sockets.push_back(real_path(path).value_or(path));
   }
   const auto compiled = std::make_shared<const rules::Rules>(policy, std::move(files.paths));
-  Plan plan{.rules = compiled,
-            .enforcement = enforcement,
-            .filter = enforcement.filter(compiled->needs()),
-            .limits = confine::ProcessLimits::from(policy),
-            .view = std::move(files.view),
-            .environment = sandbox_environment(policy, files.tmpdir, files.cwd),
-            .cwd = files.cwd,
-            .warnings = std::move(files.warnings)};
+  Plan plan{
+      .rules = compiled,
+      .enforcement = enforcement,
+      .filter = enforcement.filter(compiled->needs()),
+      .restraints = {confine::ProcessLimits::from(policy), confine::make_denial_filter(policy)},
+      .view = std::move(files.view),
+      .environment = sandbox_environment(policy, files.tmpdir, files.cwd),
+      .cwd = files.cwd,
+      .warnings = std::move(files.warnings)};
   if (mounts_guard_metadata(policy, plan.view) && !setting.host_streams) {
     plan.filter.traits &= ~confine::kTrapMetadata;
+  }
+  if (const std::string hint = missing_unit_hint(policy.max_memory.value_or(UINT64_MAX));
+      !hint.empty()) {
+    plan.warnings.push_back(cat("no program fits in --max-memory ", *policy.max_memory, hint));
   }
   if (!host.has_datagrams()) do_without_datagrams(plan);
   return plan;

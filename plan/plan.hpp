@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "confine/privileges.hpp"
+#include "confine/launch.hpp"
 #include "confine/protections.hpp"
 #include "confine/view/view.hpp"
 #include "plan/program.hpp"
@@ -20,7 +20,7 @@ struct Plan {
   std::shared_ptr<const rules::Rules> rules;  // with the grants
   confine::Enforcement enforcement;
   confine::FilterShape filter;
-  confine::ProcessLimits limits;
+  confine::Restraints restraints;
   confine::View view;
   Environment environment;
   std::string cwd;  // absolute, as seen inside; empty to inherit ours without naming it

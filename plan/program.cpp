@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -26,15 +27,21 @@ Environment own_environment() {
 }  // namespace
 
 void set_variables(Environment& environment, std::span<const std::string> assignments) {
-  for (std::string assignment : assignments) {
-    if (assignment.find('=') == std::string::npos) {
-      const char* ours = std::getenv(assignment.c_str());  // NOLINT(concurrency-mt-unsafe)
-      if (ours == nullptr) continue;
-      assignment += cat('=', ours);
+  Environment added;
+  for (const std::string& assignment : assignments) {
+    if (assignment.find('=') != std::string::npos) {
+      added.push_back(assignment);
+    } else if (const char* ours =
+                   std::getenv(assignment.c_str())) {  // NOLINT(concurrency-mt-unsafe)
+      added.push_back(cat(assignment, '=', ours));
     }
-    std::erase_if(environment,
-                  [&](const std::string& old) { return name_of(old) == name_of(assignment); });
-    environment.push_back(std::move(assignment));
+  }
+  if (added.empty()) return;
+  std::unordered_map<std::string_view, const std::string*> last;  // each name's last assignment
+  for (const std::string& assignment : added) last[name_of(assignment)] = &assignment;
+  std::erase_if(environment, [&](const std::string& old) { return last.contains(name_of(old)); });
+  for (const std::string& assignment : added) {
+    if (last.at(name_of(assignment)) == &assignment) environment.push_back(assignment);
   }
 }
 

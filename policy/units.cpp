@@ -102,6 +102,12 @@ std::string format_size(std::uint64_t bytes) {
   return format(bytes, kSizeUnits);
 }
 
+std::string missing_unit_hint(std::uint64_t bytes) {
+  constexpr std::uint64_t kSmallestLikely = 128U << 10U;
+  if (bytes >= kSmallestLikely) return "";
+  return cat("; that is ", bytes, " bytes, so did you mean ", bytes, "M?");
+}
+
 int parse_signal(std::string_view text) {
   const std::string name = lower(text);
   for (int signal = 1; signal < NSIG; ++signal) {

@@ -20,6 +20,9 @@ std::string format_duration(std::chrono::milliseconds duration);
 std::uint64_t parse_size(std::string_view text);
 std::string format_size(std::uint64_t bytes);
 
+// What to add to a message about a memory limit so small that its unit was probably left out.
+std::string missing_unit_hint(std::uint64_t bytes);
+
 // "INT", "sigint" or "2".
 int parse_signal(std::string_view text);
 

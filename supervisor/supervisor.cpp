@@ -69,7 +69,8 @@ Outcome run_sandbox(RunOrder order) {
   order.command.main = true;
   sandbox.await_ready();
   sandbox.spawn(std::move(order.command), std::move(streams), getpid());
-  let_go_of({STDIN_FILENO, order.keep_stdout ? STDIN_FILENO : STDOUT_FILENO});
+  let_go_of({STDIN_FILENO});
+  if (!order.keep_stdout) let_go_of({STDOUT_FILENO});
 
   workspace::sweep_crashed(sandbox.registration().folder());
   server.serve();

@@ -49,7 +49,7 @@ bool copy_entry(const Entry& from, int folder, const std::string& name) {
   if (!S_ISREG(from.node.mode)) {
     return mknodat(folder, name.c_str(), from.node.mode, from.device()) == 0;
   }
-  const Loan loan(from.handle.get(), S_IRUSR);
+  const TemporaryMode opened_up(from.handle.get(), S_IRUSR);
   const Fd source = open_path(fd_link(from.handle.get()), O_RDONLY);
   if (!source) return false;
   Fd copy = open_at(folder, name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
@@ -97,7 +97,7 @@ class Commit {
     return *parent;
   }
 
-  // The layer's file, without any loan that a killed commit or diff left on it.
+  // The layer's file, without any temporary mode that a killed commit or diff left on it.
   Entry source_of(const Step& step) {
     Entry source = require(upper_, step.path);
     if (S_ISREG(source.node.mode) && source.node.mode != step.after->mode &&
@@ -127,7 +127,7 @@ class Commit {
     }
     if (!step.contested && is_unchanged(step.before, present->node)) return true;
     if (!step.after || !same_content(source_of(step), *present)) return false;
-    // Reading it may have taken a loan.
+    // Reading it may have changed its mode for a moment.
     seen_.back()->ctime = make_entry(duplicate(present->handle.get())).node.ctime;
     return true;
   }
@@ -224,7 +224,7 @@ class Commit {
     if (!step.after || !step.after->is_folder()) return;
     const Entry folder = require(lower_, step.path);
     if (!folder.node.is_folder()) throw_conflict({step.path});
-    // An interrupted commit may have left a loan behind.
+    // An interrupted commit may have left a temporary mode behind.
     const bool lent = resuming_ && folder.node.mode != step.after->mode &&
                       folder.node.mode == (step.after->mode | S_IRWXU);
     if (step.changed || lent) {

@@ -110,7 +110,7 @@ std::string file_patch(const std::string& path, const Entry* before, const Entry
   }
   const std::string old_name = before != nullptr ? label("a/", path) : "/dev/null";
   const std::string new_name = after != nullptr ? label("b/", path) : "/dev/null";
-  const Loan loan(after != nullptr ? after->handle.get() : -1, S_IRUSR);
+  const TemporaryMode opened_up(after != nullptr ? after->handle.get() : -1, S_IRUSR);
   const auto old_text = text_of(before);
   const auto new_text = text_of(after);
   std::string body;

@@ -69,7 +69,7 @@ Fd open_root(const std::string& path) {
   return open_resolved(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 }
 
-Loan::Loan(int handle, mode_t rights) {
+TemporaryMode::TemporaryMode(int handle, mode_t rights) {
   struct stat info{};
   if (fstat(handle, &info) != 0 || (info.st_mode & rights) == rights) return;
   const std::string link = fd_link(handle);
@@ -79,7 +79,7 @@ Loan::Loan(int handle, mode_t rights) {
   mode_ = info.st_mode;
 }
 
-Loan::~Loan() {
+TemporaryMode::~TemporaryMode() {
   if (handle_ >= 0) chmod(fd_link(handle_).c_str(), mode_);
 }
 
@@ -95,7 +95,8 @@ void Tree::leave(size_t depth) {
 }
 
 std::optional<int> Tree::folder(std::string_view path) {
-  if (levels_.empty()) levels_.push_back({".", duplicate(root_.get()), Loan(root_.get(), rights_)});
+  if (levels_.empty())
+    levels_.push_back({".", duplicate(root_.get()), TemporaryMode(root_.get(), rights_)});
   size_t depth = 1;
   for (const std::string_view name : split(path, '/')) {
     if (name == ".") continue;
@@ -106,8 +107,8 @@ std::optional<int> Tree::folder(std::string_view path) {
                          O_PATH | O_DIRECTORY | O_NOFOLLOW);
       if (!inner && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
       if (!inner) fail(cat("open ", quote(path)));
-      Loan loan(inner.get(), rights_);
-      levels_.push_back({std::string(name), std::move(inner), std::move(loan)});
+      TemporaryMode opened_up(inner.get(), rights_);
+      levels_.push_back({std::string(name), std::move(inner), std::move(opened_up)});
     }
     ++depth;
   }
@@ -159,8 +160,8 @@ bool same_content(const Entry& ours, const Entry& theirs) {
   if (ours.node.mode != theirs.node.mode || ours.node.size != theirs.node.size) return false;
   if (S_ISLNK(ours.node.mode)) return ours.content() == theirs.content();
   if (!S_ISREG(ours.node.mode) || ours.node.size == 0) return true;
-  const Loan our_loan(ours.handle.get(), S_IRUSR);
-  const Loan their_loan(theirs.handle.get(), S_IRUSR);
+  const TemporaryMode our_loan(ours.handle.get(), S_IRUSR);
+  const TemporaryMode their_loan(theirs.handle.get(), S_IRUSR);
   const Fd left = open_for_reading(ours);
   const Fd right = open_for_reading(theirs);
   std::array<std::array<char, 32768>, 2> blocks;
@@ -179,7 +180,7 @@ std::map<std::string, std::string> read_attributes(const Entry& entry) {
   for (const std::string& name : attribute_names(entry)) {
     if (name.starts_with(kOverlayPrefix)) continue;
     if (!name.starts_with("user.") && !name.starts_with("system.posix_acl_")) continue;
-    const Loan loan(entry.handle.get(), S_IRUSR);
+    const TemporaryMode opened_up(entry.handle.get(), S_IRUSR);
     std::array<char, XATTR_SIZE_MAX> value;
     const ssize_t size =
         getxattr(fd_link(entry.handle.get()).c_str(), name.c_str(), value.data(), value.size());
@@ -202,7 +203,7 @@ bool has_overlay_mark(const Entry& entry, const char* mark) {
 void remove_overlay_marks(const Entry& entry) {
   for (const std::string& name : attribute_names(entry)) {
     if (!name.starts_with(kOverlayPrefix)) continue;
-    const Loan loan(entry.handle.get(), S_IWUSR);
+    const TemporaryMode opened_up(entry.handle.get(), S_IWUSR);
     removexattr(fd_link(entry.handle.get()).c_str(), name.c_str());
   }
 }
@@ -219,11 +220,11 @@ void copy_access(const Entry& from, const Node& node, const Entry& to, std::stri
   if (S_ISLNK(node.mode)) return;
   const auto wanted = read_attributes(from);
   for (const auto& [name, value] : read_attributes(to)) {
-    const Loan loan(to.handle.get(), S_IWUSR);
+    const TemporaryMode opened_up(to.handle.get(), S_IWUSR);
     if (!wanted.contains(name)) removexattr(link.c_str(), name.c_str());
   }
   for (const auto& [name, value] : wanted) {
-    const Loan loan(to.handle.get(), S_IWUSR);
+    const TemporaryMode opened_up(to.handle.get(), S_IWUSR);
     if (setxattr(link.c_str(), name.c_str(), value.data(), value.size(), 0) != 0 &&
         errno != ENOTSUP) {
       fail(cat("set the attributes of ", quote(path)));

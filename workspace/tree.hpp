@@ -48,12 +48,13 @@ Entry make_entry(Fd handle);
 Fd open_root(const std::string& path);
 
 // Gives the owner the rights that it lacks on an entry, for as long as this object lives.
-class Loan {
+class TemporaryMode {
  public:
-  // `handle` must outlive the loan. `rights` are of S_IRWXU.
-  Loan(int handle, mode_t rights);
-  Loan(Loan&& other) noexcept : handle_(std::exchange(other.handle_, -1)), mode_(other.mode_) {}
-  ~Loan();
+  // `handle` must outlive it. `rights` are of S_IRWXU.
+  TemporaryMode(int handle, mode_t rights);
+  TemporaryMode(TemporaryMode&& other) noexcept
+      : handle_(std::exchange(other.handle_, -1)), mode_(other.mode_) {}
+  ~TemporaryMode();
 
  private:
   int handle_ = -1;
@@ -82,7 +83,7 @@ class Tree {
   struct Level {
     std::string name;
     Fd handle;
-    Loan loan;
+    TemporaryMode opened_up;
   };
 
   void leave(size_t depth);

@@ -12,6 +12,7 @@
 
 #include "base/error.hpp"
 #include "base/signals.hpp"
+#include "base/startup.hpp"
 #include "base/text.hpp"
 #include "confine/syscalls.hpp"
 #include "confine/view/apparmor.hpp"
@@ -56,6 +57,7 @@ Filter make_filter(const TraceRequest& request) {
   if (retry([&] { return read(go, &byte, 1); }) != 1) _exit(1);
   setenv("TMPDIR", request.temporary_folder.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
   if (request.output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+  restore_callers_umask();
   reset_signal_actions();
   mask_all_signals(false);
   int error = confine::leave_apparmor_profile() ? seccomp_load(filter.get()) : -errno;

@@ -32,6 +32,9 @@ auto at_line(const Stored& file, size_t line, std::string_view key, const Step& 
 }
 
 [[noreturn]] void refuse_unset(const std::string& name) {
+  // Both are made from the current folder.
+  if ((name == "PWD" || name == "SANDLOCK_CACHE") && !real_path("."))
+    throw PolicyError(kDeletedFolder);
   throw PolicyError(cat("${", name, "} is not set; set it, or write ${", name, ":-default}"));
 }
 

@@ -49,7 +49,7 @@ InitProcess::InitProcess(const plan::Plan& plan, std::chrono::milliseconds grace
                   .view = plan.view,
                   .ruleset = ruleset_,
                   .filter = make_filter(plan.filter),
-                  .limits = plan.limits,
+                  .restraints = plan.restraints,
                   .grace = grace,
                   .tmpdir = tmpdir};
   if (namespaces != 0) orders.grants = plan.rules->files().grants();
@@ -122,7 +122,8 @@ Fd InitProcess::launch(const LaunchOrder& order) {
   }
   if (order.grant_program && order.program.file) {
     const Fd file = open_inside(root(), *order.program.file, O_PATH | O_NOFOLLOW);
-    if (file && add_rule(file.get(), right::kReadFile | right::kExecute)) message.own_layer = true;
+    if (file && add_rule(file.get(), landlock::ACCESS_FS_READ_FILE | landlock::ACCESS_FS_EXECUTE))
+      message.own_layer = true;
   }
 
   auto [channel, theirs] = make_socket_pair(SOCK_SEQPACKET);

@@ -89,7 +89,8 @@ void LimitWatch::poll() {
                  cat("the sandbox went over --max-processes ", *policy.max_processes));
   } else if (policy.max_memory && over_memory(members, *policy.max_memory)) {
     sandbox_.end(ExitReason::Memory, 0ms,
-                 "the sandbox went over --max-memory " + format_size(*policy.max_memory));
+                 cat("the sandbox went over --max-memory ", format_size(*policy.max_memory),
+                     missing_unit_hint(*policy.max_memory)));
   } else {
     // A large tree is polled less often, so that watching it takes a bounded share of a core.
     timer_.start(

@@ -50,7 +50,7 @@ void Sandbox::start() {
   plan_ = plan::make_plan(policy(), host, {name(), tmpdir, settings_.host_streams, make_workspace});
   broker_.emplace(policy(),
                   broker::Context{plan_->enforcement, plan_->view, plan_->filter.traits,
-                                  plan_->limits.cores, policy().chroot.has_value()},
+                                  plan_->restraints.limits.cores, policy().chroot.has_value()},
                   plan_->rules, denials_);
 
   init_.emplace(*plan_, grace(), tmpdir);

@@ -3,12 +3,13 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import struct
 import subprocess
 
 import pytest
 
-from support import PYTHON, landlock_abi
+from support import PYTHON, has_user_namespaces, landlock_abi, read_line, require, tool
 from support.calls import (
     AT_FDCWD,
     DENIED,
@@ -18,9 +19,11 @@ from support.calls import (
     assert_all,
     bare,
     call,
+    command,
     confined,
     opened,
     race,
+    verdicts,
 )
 
 AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW = 0x1000, 0x100
@@ -235,3 +238,76 @@ def test_tar_cp_and_venv_keep_metadata(everywhere, work):
     for name in ("d", "d/f", "l"):
         found = [(work / top / name).lstat() for top in ("a", "b/a", "c")]
         assert len({(info.st_mode, info.st_mtime) for info in found}) == 1
+
+
+def waiting_run(sandlock, probes, *flags):
+    """The probes, which start when the run's input is closed."""
+    script = 'echo ready; read _; exec "$@"'
+    argv = ["sh", "-c", script, "sh", *command(probes)]
+    process = sandlock.popen("run", *flags, "-r", argv[4], "--", *argv, stdin=subprocess.PIPE)
+    assert read_line(process.stdout) == "ready"
+    return lambda: verdicts(probes, process.communicate()[0].decode())
+
+
+def changes_to(path):
+    probes = by_path(path, "none")
+    del probes["removexattr"]
+    return probes
+
+
+@pytest.mark.parametrize("moved", ["granted", "."])
+def test_a_grant_stays_with_its_inode(everywhere, work, moved):
+    """Its folder, or the folder above, is swapped with another from outside."""
+    for name in ("a/granted/file", "b/granted/file"):
+        (work / name).parent.mkdir(parents=True)
+        (work / name).write_text("text")
+    impostor, original = work / "a/granted/file", work / "b/granted/file"
+    probes = {f"impostor {name}": probe for name, probe in changes_to(impostor).items()}
+    probes |= {f"original {name}": probe for name, probe in changes_to(original).items()}
+    del probes["original O_TRUNC"]  # which old kernels refuse anywhere
+    finish = waiting_run(everywhere, probes, "-w", "a/granted")
+    for source, target in [(f"a/{moved}", "aside"), (f"b/{moved}", f"a/{moved}")]:
+        (work / source).rename(work / target)
+    (work / "aside").rename(work / "b" / moved)
+    before = impostor.stat()
+    results = finish()
+    assert_all({name: got for name, got in results.items() if "impostor" in name}, DENIED)
+    assert_all({name: got for name, got in results.items() if "original" in name}, "ok")
+    assert impostor.stat() == before
+
+
+def test_a_granted_file_that_is_replaced_is_no_longer_granted(sandlock, work):
+    for name in ("file", "other"):
+        (work / name).write_text("text")
+    probes = {name: call("fchmodat", AT_FDCWD, name, 0o600) for name in ("file", "aside")}
+    finish = waiting_run(sandlock, probes, "-w", "file")
+    (work / "file").rename(work / "aside")
+    (work / "other").rename(work / "file")
+    assert finish() == {"file": "EPERM", "aside": "ok"}
+
+
+def test_an_open_file_can_be_changed_wherever_it_goes_in_a_grant(anywhere):
+    code = """
+import os, threading
+os.mkdir("closed")
+unreachable = [os.open(name, os.O_CREAT) for name in ("deleted", "closed/file")]
+unreachable.append(os.open(".", os.O_TMPFILE | os.O_RDWR))
+os.unlink("deleted"); os.chmod("closed", 0)
+for fd in unreachable: os.fchmod(fd, 0o600)
+os.chmod("closed", 0o700)
+moving = os.open("0", os.O_CREAT)
+mover = threading.Thread(target=lambda: [os.rename(f"{n}", f"{n + 1}") for n in range(500)])
+mover.start()
+while mover.is_alive(): os.fchmod(moving, 0o600)
+"""
+    anywhere.run("-w", ".", "--", PYTHON, "-Sc", code).ok()
+
+
+def test_a_program_that_cannot_be_read_is_refused_unless_no_broker_is_needed(sandlock, work):
+    """The kernel hides its memory, and so its arguments, from the broker."""
+    require(has_user_namespaces(), "user namespaces")
+    program = shutil.copy(tool("chmod"), work)
+    (work / "file").touch()
+    os.chmod(program, 0o111)
+    assert sandlock.run("-w", ".", "--", program, "600", "file").returncode == 1
+    sandlock.run("-w", ".", "--isolate", "--", program, "600", "file").ok()

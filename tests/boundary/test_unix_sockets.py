@@ -181,3 +181,39 @@ print(sum(thread.is_alive() for thread in blocked))
 """
     flags = ["-w", ".", "--unix-allow", full.target, "--unix-allow", free.target]
     assert everywhere.run(*flags, "--", PYTHON, "-Sc", code).ok().stdout == "40\n"
+
+
+def test_an_abstract_name_that_nobody_holds_refuses_as_it_does_bare(everywhere, serve):
+    held, free = (f"\0sandlock-test-{os.getpid()}-{end}" for end in ("held\0", "hel"))
+    server = serve(held)
+    probes = {"held": connect(held), "free": connect(free)}
+    assert confined(everywhere, probes) == {"held": "EPERM", "free": "ECONNREFUSED"}
+    assert not server.reached
+    assert bare(probes) == {"held": "ok", "free": "ECONNREFUSED"}
+
+
+def test_a_brokered_send_passes_a_tls_record_type_on(sandlock, serve):
+    code = f"""
+import socket
+SOL_TLS, TLS_SET_RECORD_TYPE = 282, 1
+with socket.create_connection({serve().target}) as out:
+    print(out.sendmsg([b"x"], [(SOL_TLS, TLS_SET_RECORD_TYPE, b"\\x17")]))
+"""
+    result = sandlock.at_abi(6).run("--net-allow", "127.0.0.1", "--", PYTHON, "-Sc", code)
+    assert result.ok().stdout == "1\n"
+
+
+def test_a_brokered_send_carries_the_supervisors_pid(sandlock):
+    """A stated limit below ABI 10. A plain send is never brokered."""
+    code = """
+import os, socket, struct
+ours, theirs = socket.socketpair()
+theirs.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+for send in (lambda: ours.send(b"x"), lambda: ours.sendmsg([b"x"])):
+    send()
+    print(struct.unpack("3i", theirs.recvmsg(1, 99)[1][0][2])[0])
+print(os.getpid())
+"""
+    process = sandlock.at_abi(6).popen("run", "--", PYTHON, "-Sc", code)
+    plain, brokered, own = map(int, process.communicate()[0].split())
+    assert (plain, brokered) == (own, process.pid)

@@ -78,3 +78,8 @@ def test_a_nested_unsupervised_run_only_narrows(sandlock, work, outside):
     outer = sandlock.under(SANDLOCK, "run", "-r", work, "-r", guest("calls"), "--")
     assert_all(confined(outer, probes, "--no-supervisor", "-r", outside), DENIED)
     assert confined(outer, probes, "--no-supervisor", "-r", work)["mine"] == "ok"
+
+
+def test_a_supervised_run_inside_an_unsupervised_one_gives_the_true_reason(sandlock):
+    result = sandlock("run", "-q", "--no-supervisor", "--", SANDLOCK, "run", "--", "true")
+    assert "listener" not in result.refused("inside an unsupervised", "--no-supervisor").stderr

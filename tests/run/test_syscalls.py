@@ -15,6 +15,7 @@ from support.calls import (
     call,
     command,
     confined,
+    opened,
     verdicts,
 )
 
@@ -122,3 +123,36 @@ def test_no_capabilities_and_no_new_privs(sandlock):
 def test_threads_work(sandlock):
     code = "import threading; threading.Thread(target=print, args=['hi']).start()"
     assert sandlock.in_container().run("--", PYTHON, "-c", code).stdout == "hi\n"
+
+
+def test_a_command_of_fcntl_needs_a_rule(sandlock, work):
+    (work / "file").touch()
+    file = opened(work / "file")
+    set_lease, set_delegation, high_bits = 1024, 1040, 1 << 32
+
+    def fcntl(numbers):
+        return confined(sandlock, {n: call("fcntl", file, n, 0) for n in numbers}, "-r", ".")
+
+    assert_all(fcntl([set_lease, set_delegation, set_delegation | high_bits]), "EACCES")
+    assert_all(fcntl([0, 1, 2, 3, 4, 1025, 1030, 3 | high_bits]), "ok")
+    # The kernel would say EBADF first, so this answer is the filter's.
+    unknown = {n: call("fcntl", 999, n, 0) for n in (18, 35, 39, 1023, 1041, 1 << 31)}
+    assert_all(confined(sandlock, unknown), "EINVAL")
+    assert_all(bare(unknown), "EBADF")
+
+
+@pytest.mark.parametrize("name", ["clone3", "statmount", "listmount", "sockets", "chdir"])
+def test_a_call_that_init_needs_or_that_is_unknown_can_be_denied(sandlock, name):
+    flags = ["--extra-deny-syscall", name]
+    probes = {"clone3": call(435, 0, 0), "socket": call("socket", 1, 1, 0)}
+    expected = {"clone3": "ENOSYS", "socket": "EPERM" if name == "sockets" else "ok"}
+    assert confined(sandlock, probes, *flags) == expected
+    assert confined(sandlock, probes, *flags, "--no-supervisor")["clone3"] == "ENOSYS"
+    box = sandlock.start(*flags)
+    assert verdicts(probes, sandlock("exec", box, "--", *command(probes)).ok().stdout) == expected
+
+
+@pytest.mark.parametrize("name", ["process", "execve"])
+@pytest.mark.parametrize("mode", ["-q", "--no-supervisor"])
+def test_denying_exec_is_refused_with_the_reason(sandlock, name, mode):
+    sandlock("run", mode, "--extra-deny-syscall", name, "--", "true").refused(name, "execve")
