@@ -156,7 +156,7 @@ task_matrix() {
     ./dev matrix --row "$name" </dev/null &>"$log" || result=FAILED failed=1
     [[ $result == ok ]] || tail -n 40 "$log" >&2
     printf -v table '%s%-12s %-7s %5d s  %s\n' "$table" "$name" "$result" $((SECONDS - start)) \
-      "$({ tail -n 1 "$log" && grep -E '^[0-9]+ (passed|failed)' "$log" || true; } | tail -n 1)"
+      "$({ tail -n 1 "$log" && grep -E '^[0-9]+ (passed|failed)' "$log" || true; } | tail -n 1 | cut -c -70)"
   done
   printf '%s' "$table"
   return "$failed"

@@ -88,7 +88,8 @@ make_initrd() {
   cp "$1/usr/bin/busybox" "$stage/"
   # They are numbered, since each needs those before it.
   while read -r module; do
-    xz -dcf <"$module" >"$stage/modules/$((number++)).ko"
+    number=$((number + 1))
+    xz -dcf <"$module" >"$stage/modules/$number.ko"
   done < <(modprobe -d "$1" -S "$release" -C /dev/null --show-depends \
     -a virtio_pci virtio_blk crc32c_generic ext4 | awk '$1 == "insmod" && !seen[$2]++ { print $2 }')
   install -m 755 scripts/guest/initrd.sh "$stage/init"

@@ -9,7 +9,7 @@ foreach(layer ${SANDLOCK_LAYERS})
 endforeach()
 
 # Test code is built for compile time, not for speed.
-add_compile_options(-O0 -U_FORTIFY_SOURCE)
+add_compile_options(-O0 "SHELL:-U _FORTIFY_SOURCE") # spelt so that CMake keeps the repeat
 
 # tests/unit/*.cpp -> tests/unit-tests
 find_package(Catch2 QUIET)

@@ -1,5 +1,6 @@
 #!/bin/bash
 # A guest's init: it sets the machine up, runs /checkout/job, and switches off.
+set -e
 export PATH=/usr/sbin:/usr/bin HOME=/root
 mount -t proc proc /proc
 mount -t sysfs sys /sys
@@ -18,8 +19,8 @@ chmod 666 /dev/{null,zero,full,random,urandom,tty,ptmx}
 ip link set lo up
 sysctl -q kernel.yama.ptrace_scope=1
 
-cd /checkout || exit
-mkdir /opt/sandlock
+cd /checkout
+mkdir -p /opt/sandlock
 tar -x --strip-components=1 -f dist/*.tar.gz -C /opt/sandlock
 export SANDLOCK_BIN=/opt/sandlock/bin/sandlock PYTHONPATH=/checkout/site
 export SANDLOCK_TEST_GUEST=1 SANDLOCK_TEST_PATIENCE=120
@@ -36,6 +37,7 @@ pytest_as() {
 export -f pytest_as
 
 uname -srm
+set +e
 bash -e job </dev/null 2>&1 | cat
 echo "guest status ${PIPESTATUS[0]}"
 busybox poweroff -f
