@@ -141,9 +141,9 @@ void kill_round(const ProcessList& members) {
   }
 }
 
-bool has_children() {
+bool has_children(int flags) {
   siginfo_t info{};
-  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | flags) == 0;
 }
 
 }  // namespace sandlock

@@ -26,7 +26,8 @@ void signal_tree(const Lister& list, int signal, bool wake);
 // One round of SIGKILL; repeat it until the tree is empty.
 void kill_round(const ProcessList& members);
 
-// Whether this process has any child that waitpid(-1) would see, dead or alive.
-bool has_children();
+// Whether this process has any child that waitpid(-1) would see, dead or alive. `flags` are for
+// that.
+bool has_children(int flags = 0);
 
 }  // namespace sandlock

@@ -3,12 +3,12 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/workspace_commands.hpp"
 #include "confine/protections.hpp"
 #include "confine/view/apparmor.hpp"
 #include "policy/checks.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/values.hpp"
 #include "sandlock/error.hpp"
+#include "view/probe.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -23,6 +23,14 @@ Refusal plain_run_refusal(const confine::Host& host) {
   } catch (const PolicyError& error) {
     return error.what();
   }
+}
+
+// Why this host refuses the options that need namespaces, with the cure.
+Refusal namespace_refusal() {
+  return view::try_view({.option = "--isolate, like the other view options,",
+                         .identity = view::identity_for_mounting(),
+                         .mounts = {{confine::Mount::Kind::Proc, "/proc"}},
+                         .hostname = "probe"});
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 #include "cli/output.hpp"
 #include "policy/checks.hpp"
 #include "policy/units.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/values.hpp"
 
 namespace sandlock::cli {
 

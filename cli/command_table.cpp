@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kRun = "Running";
 constexpr std::string_view kLive = "Live sandboxes";
-constexpr std::string_view kKept = "Kept workspaces";
+constexpr std::string_view kKept = "Kept workspaces and other stores";
 constexpr std::string_view kPolicy = "Policies";
 
 constexpr auto kCommands = std::to_array<Subcommand>({
@@ -42,6 +42,8 @@ constexpr auto kCommands = std::to_array<Subcommand>({
     {"diff", diff_command, kKept, "Show a kept workspace's changes", "diff try --patch"},
     {"commit", commit_command, kKept, "Apply a kept workspace", "commit try"},
     {"discard", discard_command, kKept, "Delete a kept workspace", "discard try"},
+    {"prune", prune_command, kKept, "List and remove what sandlock no longer needs",
+     "prune --dry-run\nprune\nprune try"},
     {"learn", learn_command, kPolicy, "Write the profile that a trusted command needs",
      "learn -o build.toml -- make\n"
      "learn --merge build.toml -- make test\n"

@@ -30,6 +30,7 @@ int complete_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int commit_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);
+int prune_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
 
 }  // namespace sandlock::cli

@@ -9,11 +9,11 @@
 #include "cli/command_table.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/workspace_commands.hpp"
 #include "confine/syscalls.hpp"
 #include "policy/checks.hpp"
 #include "policy/profile/profile.hpp"
 #include "protocol/places.hpp"
+#include "workspace/workspace.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -32,14 +32,16 @@ struct Offer {
 
 Offer sandbox_names(std::string_view command) {
   Offer offer;
-  if (command == "diff" || command == "commit" || command == "discard") {
-    for (const auto& kept : kept_workspaces()) offer.candidates[kept.value("name", "")];
-    return offer;
+  const bool of_workspaces = command == "diff" || command == "commit" || command == "discard";
+  if (of_workspaces || command == "prune") {
+    for (const auto& kept : workspace::Workspace::list()) offer.candidates[kept.name];
+    if (of_workspaces) return offer;
   }
-  const bool ended_too = command == "wait" || command == "logs" || command == "kill";
+  const bool ended_too =
+      command == "wait" || command == "logs" || command == "kill" || command == "prune";
   for (const protocol::RuntimeFolder& folder : protocol::runtime_folders()) {
     for (const std::string& name : folder.names(protocol::kSocketSuffix)) {
-      if (folder.connect(name) || errno == EAGAIN) offer.candidates[name];
+      if (command != "prune" && (folder.connect(name) || errno == EAGAIN)) offer.candidates[name];
     }
     if (!ended_too) continue;
     for (const std::string& name : folder.names(protocol::kEndedSuffix)) offer.candidates[name];

@@ -1,4 +1,5 @@
 // `exec` and `attach`: joining a live sandbox.
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "cli/command_flags.hpp"
 #include "cli/commands.hpp"
@@ -9,6 +10,7 @@
 #include "plan/program.hpp"
 #include "policy/checks.hpp"
 #include "protocol/ended.hpp"
+#include "protocol/stall_watch.hpp"
 
 namespace sandlock::cli {
 
@@ -38,8 +40,15 @@ int exec_command(const Arguments& arguments) {
     // Nobody could come back to a PTY, so that goes with us. Anything else runs on.
     request.bound = request.tty.has_value();
     protocol::Connection connection(protocol::connect_to_sandbox(name));
-    return request.tty ? run_in_terminal(connection, request)
-                       : run_through_pipes(connection, request);
+    const pid_t supervisor = peer_of(connection.fd()).pid;
+    try {
+      return request.tty ? run_in_terminal(connection, supervisor, request)
+                         : run_through_pipes(connection, supervisor, request);
+    } catch (const protocol::SupervisorStopped&) {
+      // Or it would run the command after all, when it is continued.
+      connection.send_if_ready(protocol::request::Terminate{std::chrono::milliseconds(0)});
+      throw;
+    }
   });
   report.after_run({}, outcome);
   status.write(outcome);

@@ -10,14 +10,13 @@
 #include "policy/units.hpp"
 #include "protocol/connection.hpp"
 #include "protocol/ended.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/stall_watch.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::cli {
 namespace {
 
 using namespace std::chrono_literals;
-using protocol::Json;
 
 constexpr auto kKillPatience = 10s;
 constexpr auto kGlance = 100ms;
@@ -25,46 +24,39 @@ constexpr auto kGlance = 100ms;
 // One sandbox that has been told to end.
 class Victim {
  public:
-  Victim(std::string name, Fd socket, const Json& request)
+  Victim(std::string name, Fd socket, const protocol::request::Kill& request)
       : name_(std::move(name)), connection_(std::move(socket)) {
-    const ucred peer = peer_of(connection_.fd());
-    supervisor_ = read_process(peer.pid);
-    supervisor_exit_ = open_pidfd(peer.pid);
+    supervisor_ = peer_of(connection_.fd()).pid;
+    supervisor_exit_ = open_pidfd(supervisor_);
     // The first reply shows that it is awake; the second may take as long as the grace.
-    send_with_fds(
-        connection_.fd(),
-        protocol::encode_frame({{"type", "status"}}, 0) + protocol::encode_frame(request, 0), {});
+    connection_.send_if_ready(protocol::request::Status{});
+    connection_.send_if_ready(request);
   }
 
   void await_end() {
-    const auto outcome = await_outcome();
-    if (outcome && !outcome->body.at("survivors").empty()) {
-      throw SandboxError(cat("these processes of ", quote(name_),
-                             " outlived SIGKILL: ", outcome->body["survivors"].dump()));
+    const auto ended = await_ended();
+    if (ended && !ended->survivors.empty()) {
+      std::string text = cat("these processes of ", quote(name_), " outlived SIGKILL:");
+      for (const pid_t pid : ended->survivors) text += cat(' ', pid);
+      throw SandboxError(text);
     }
     pollfd exit{supervisor_exit_.get(), POLLIN, 0};
     if (supervisor_exit_) poll(&exit, 1, std::chrono::milliseconds(kKillPatience).count());
     protocol::forget_ended(name_);
-    if (!outcome) return;
-    const std::string error = protocol::get_outcome(*outcome).error;
-    if (!error.empty()) complain(error);
+    if (ended && !ended->outcome.error.empty()) complain(ended->outcome.error);
   }
 
  private:
-  std::optional<protocol::Frame> receive() {
-    // A job that was stopped with Ctrl-Z has to run in order to end, and may stop again.
-    const auto now = supervisor_ ? read_process(supervisor_->pid) : std::nullopt;
-    if (supervisor_ && now && now->stopped()) signal_process(*supervisor_, SIGCONT);
-    return connection_.receive_for(kGlance);
-  }
-
   // Nothing if it was ending anyway.
-  std::optional<protocol::Frame> await_outcome() {
+  std::optional<protocol::reply::Ended> await_ended() {
     bool awake = false;
     try {
       for (auto waited = 0ms; awake || waited < kKillPatience; waited += kGlance) {
-        auto frame = receive();
-        if (frame && std::exchange(awake, true)) return frame;
+        protocol::wake_supervisor(supervisor_);  // each time, since a job may stop again
+        const auto message = connection_.receive_for(kGlance);
+        if (!message) continue;
+        awake = true;
+        if (const auto* ended = message->get<protocol::reply::Ended>()) return *ended;
       }
     } catch (const SandboxError&) {
       if (!awake) return std::nullopt;
@@ -72,13 +64,13 @@ class Victim {
           cat("the supervisor of ", quote(name_), " died; its init is ending the rest"));
     }
     throw SandboxError(cat("sandbox ", quote(name_),
-                           " does not answer; SIGKILL its supervisor, pid ",
-                           supervisor_ ? supervisor_->pid : 0, ", and its init will end the rest"));
+                           " does not answer; SIGKILL its supervisor, pid ", supervisor_,
+                           ", and its init will end the rest"));
   }
 
   std::string name_;
   protocol::Connection connection_;
-  std::optional<ProcessInfo> supervisor_;
+  pid_t supervisor_ = 0;
   Fd supervisor_exit_;
 };
 
@@ -87,11 +79,10 @@ class Victim {
 int kill_command(const Arguments& arguments) {
   Parser parser("kill", "End sandboxes: SIGTERM, the grace, then SIGKILL.");
   Arguments names;
-  Json request{{"type", "kill"}};
+  protocol::request::Kill request;
   parser.positionals("NAME", "The sandboxes", names);
-  parser.option(
-      "--grace", "DURATION", "In place of each sandbox's own",
-      [&](const std::string& text) { request["grace_ms"] = parse_duration(text).count(); });
+  parser.option("--grace", "DURATION", "In place of each sandbox's own",
+                [&](const std::string& text) { request.grace = parse_duration(text); });
   parser.parse(arguments);
 
   raise_descriptor_limit();

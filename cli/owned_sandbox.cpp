@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "policy/options.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/stall_watch.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace sandlock::cli {
@@ -20,29 +20,27 @@ OwnedSandbox::OwnedSandbox() {
     close_others(3, std::array{theirs.get()});
     _exit(supervisor::supervise(std::move(theirs), /*own_session=*/true));
   }
-  connection_ = protocol::Connection(std::move(ours));
+  connection_.emplace(std::move(ours));
 }
 
 OwnedSandbox::~OwnedSandbox() {
-  connection_ = protocol::Connection(Fd());
-  if (supervisor_ > 0) retry([&] { return waitpid(supervisor_, nullptr, 0); });
+  connection_.reset();
+  if (supervisor_ < 0) return;
+  protocol::wake_supervisor(supervisor_);
+  retry([&] { return waitpid(supervisor_, nullptr, 0); });
 }
 
-protocol::Json OwnedSandbox::create(const Policy& policy, const std::optional<std::string>& name,
-                                    bool detached) {
+protocol::reply::Created OwnedSandbox::create(const Policy& policy,
+                                              const std::optional<std::string>& name,
+                                              bool detached) {
   validate_policy(policy);
-  return connection_
-      .request({{"type", "create"},
-                {"policy", protocol::write_policy(policy)},
-                {"name", name ? protocol::Json(*name) : protocol::Json()},
-                {"detached", detached}})
-      .body;
+  return connection_->request(protocol::request::Create{policy, name, detached})
+      .expect<protocol::reply::Created>();
 }
 
 void OwnedSandbox::release() {
   try {
-    connection_.send({{"type", "release"}});
-    while (connection_.receive().type() != "ok") continue;
+    connection_->request(protocol::request::Release{}).throw_if_error();
     supervisor_ = -1;
   } catch (const SandboxError&) {  // NOLINT(bugprone-empty-catch): a quick command has ended
   }

@@ -18,15 +18,16 @@ class OwnedSandbox {
   // Ends the sandbox and waits for that, unless it was released.
   ~OwnedSandbox();
 
-  // Returns the supervisor's `created` reply. Throws its error.
-  protocol::Json create(const Policy& policy, const std::optional<std::string>& name,
-                        bool detached);
-  protocol::Connection& connection() { return connection_; }
+  // Throws the supervisor's error.
+  protocol::reply::Created create(const Policy& policy, const std::optional<std::string>& name,
+                                  bool detached);
+  protocol::Connection& connection() { return *connection_; }
+  [[nodiscard]] pid_t supervisor() const { return supervisor_; }
   void release();
 
  private:
   pid_t supervisor_ = -1;
-  protocol::Connection connection_{Fd()};
+  std::optional<protocol::Connection> connection_;
 };
 
 }  // namespace sandlock::cli

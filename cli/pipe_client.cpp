@@ -9,9 +9,8 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/signals.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/stall_watch.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -60,7 +59,9 @@ class Pump {
       const ssize_t moved = move_bytes(pipe_.get(), stream, kPipeSize, to_pipe);
       if (moved <= 0) return stop_after(moved);
       // Large pipes count against a quota, so only a busy stream gets them.
-      if (total < kPipeSize && (total += moved) >= kPipeSize) {
+      const bool was_quiet = total < kPipeSize;
+      total += moved;
+      if (was_quiet && total >= kPipeSize) {
         fcntl(pipe_.get(), F_SETPIPE_SZ, kPipeSize);
         if (to_pipe) fcntl(stream, F_SETPIPE_SZ, kPipeSize);
       }
@@ -90,54 +91,51 @@ Fd make_stdin() {
   return std::move(pipe.read);
 }
 
-bool supervisor_is_stopped(const protocol::Connection& connection) {
-  const auto supervisor = read_process(peer_of(connection.fd()).pid);
-  return supervisor && supervisor->stopped();
-}
-
-Outcome follow(protocol::Connection& connection, int signals) {
+Outcome follow(protocol::Connection& connection, pid_t supervisor, int signals,
+               std::optional<std::chrono::milliseconds> timeout) {
   const IgnoredSignals ignored;
+  protocol::StallWatch stall(supervisor);
+  if (timeout) stall.expect_answer(*timeout);
   for (bool started = false;;) {
-    while (const auto frame = connection.try_receive()) {
-      if (!std::exchange(started, true)) protocol::throw_if_error(*frame);
-      if (frame->type() == "exited") return protocol::get_outcome(*frame);
+    while (const auto message = connection.try_receive()) {
+      if (!std::exchange(started, true)) message->throw_if_error();
+      if (const auto* exited = message->get<protocol::reply::Exited>()) return exited->outcome;
     }
-    std::array<pollfd, 2> fds{{{connection.fd(), POLLIN, 0}, {signals, POLLIN, 0}}};
+    stall.check();
+    std::array<pollfd, 3> fds{
+        {{connection.fd(), POLLIN, 0}, {signals, POLLIN, 0}, {stall.fd(), POLLIN, 0}}};
     poll(fds.data(), fds.size(), -1);
     while (const auto info = next_signal(signals)) {
       const auto signal = static_cast<int>(info->ssi_signo);
       if (signal == SIGPIPE || ignored.covers(*info)) continue;
       // A supervisor that has not answered may be a stopped job, which must not hold us.
-      if (!started && (signal == SIGINT || signal == SIGTERM) &&
-          supervisor_is_stopped(connection)) {
-        connection.send({{"type", "terminate"}, {"grace_ms", 0}});
+      if (!started && (signal == SIGINT || signal == SIGTERM) && protocol::is_stopped(supervisor)) {
+        connection.send(protocol::request::Terminate{std::chrono::milliseconds(0)});
         die_of(signal);
       }
-      send_with_fds(connection.fd(),
-                    protocol::encode_frame({{"type", "signal"}, {"signal", info->ssi_signo}}, 0),
-                    {});
+      connection.send_if_ready(protocol::request::Signal{signal});
     }
   }
 }
 
 }  // namespace
 
-Outcome run_through_pipes(protocol::Connection& connection, protocol::SpawnRequest request) {
+Outcome run_through_pipes(protocol::Connection& connection, pid_t supervisor,
+                          protocol::SpawnRequest request) {
   const Fd signals =
       make_signalfd({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGPIPE});
   Pipe out = make_pipe();
   Pipe err = make_pipe();
   Pipe stop = make_pipe();
   request.streams.fill(protocol::Stream::Descriptor);
-  connection.send(protocol::write_spawn(request),
-                  std::array{make_stdin().get(), out.write.get(), err.write.get()});
+  connection.send(request, std::array{make_stdin().get(), out.write.get(), err.write.get()});
   out.write.reset();
   err.write.reset();
 
   Pump out_pump(std::move(out.read), STDOUT_FILENO, stop.read.get());
   Pump err_pump(std::move(err.read), STDERR_FILENO, stop.read.get());
   Fd running = std::move(stop.write);  // closed before the pumps are joined, also on an error
-  Outcome outcome = follow(connection, signals.get());
+  Outcome outcome = follow(connection, supervisor, signals.get(), request.timeout);
   running.reset();
 
   // Nothing is left to forward to, and the last output may be slow to go.
@@ -145,8 +143,7 @@ Outcome run_through_pipes(protocol::Connection& connection, protocol::SpawnReque
   pthread_sigmask(SIG_UNBLOCK, &enders, nullptr);
   for (Pump* pump : {&out_pump, &err_pump}) {
     if (const Fd pipe = pump->finish()) {
-      send_with_fds(connection.fd(), protocol::encode_frame({{"type", "discard"}}, 1),
-                    std::array{pipe.get()});
+      connection.send_if_ready(protocol::request::Discard{}, std::array{pipe.get()});
     }
     if (pump->error() != 0) {
       outcome.error = "cannot write the command's output: " + describe_errno(pump->error());

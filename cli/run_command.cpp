@@ -17,7 +17,6 @@
 #include "cli/unsupervised.hpp"
 #include "confine/self.hpp"
 #include "policy/checks.hpp"
-#include "protocol/messages.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace sandlock::cli {
@@ -29,10 +28,8 @@ bool streams_are_our_terminal() {
                              [](int stream) { return tcgetsid(stream) == getsid(0); });
 }
 
-void show_warnings(const protocol::Json& created, const Report& report) {
-  for (const std::string& warning : protocol::read_byte_list(created.at("warnings"))) {
-    report.warn(warning);
-  }
+void show_warnings(const protocol::reply::Created& created, const Report& report) {
+  for (const std::string& warning : created.warnings) report.warn(warning);
 }
 
 void apply_dry_run(Policy& policy) {
@@ -45,7 +42,7 @@ Outcome run_on_pty(const supervisor::RunOrder& order, const Report& report) {
   show_warnings(sandbox.create(order.policy, order.name, /*detached=*/false), report);
   protocol::SpawnRequest request = order.command;
   request.main = true;
-  return run_in_terminal(sandbox.connection(), request);
+  return run_in_terminal(sandbox.connection(), sandbox.supervisor(), request);
 }
 
 }  // namespace
@@ -112,15 +109,16 @@ int start_command(const Arguments& arguments) {
     throw PolicyError("--tty and --timeout need a command; add one, as in -- bash");
   }
   OwnedSandbox sandbox;
-  const protocol::Json created = sandbox.create(policy, name, /*detached=*/true);
+  const protocol::reply::Created created = sandbox.create(policy, name, /*detached=*/true);
   show_warnings(created, report);
   if (!request.argv.empty()) {
     using enum protocol::Stream;
     request.streams = {Null, Log, Log};
     request.main = true;
     request.bound = false;
-    if (sandbox.connection().request(protocol::write_spawn(request)).body.at("pid") == 0) {
-      const Outcome outcome = protocol::get_outcome(sandbox.connection().receive());
+    if (sandbox.connection().request(request).expect<protocol::reply::Started>().pid == 0) {
+      const Outcome outcome =
+          sandbox.connection().receive().expect<protocol::reply::Exited>().outcome;
       report.after_run(policy, outcome);
       if (outcome.status == kStatusNotFound && !name && std::ranges::count(arguments, "--") == 0) {
         report.warn("to name a sandbox, write --name NAME");
@@ -129,7 +127,7 @@ int start_command(const Arguments& arguments) {
     }
   }
   // Printed first: a sandbox whose name nobody learnt should not stay.
-  print(cat(created.at("name").get<std::string>(), '\n'));
+  print(cat(created.name, '\n'));
   sandbox.release();
   return 0;
 }

@@ -11,12 +11,10 @@
 #include "base/text.hpp"
 #include "cli/local_terminal.hpp"
 #include "cli/output.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/stall_watch.hpp"
 
 namespace sandlock::cli {
 namespace {
-
-using protocol::Json;
 
 constexpr int kSequenceWaitMs = 10;
 // A pipe is held back early. A keyboard is read on, so that the detach key is always seen.
@@ -25,8 +23,8 @@ constexpr size_t kKeyboardBacklog = 64U << 20U;
 
 class Relay {
  public:
-  Relay(protocol::Connection& connection, DetachKey key, bool owner)
-      : connection_(connection), key_(std::move(key)), owner_(owner) {}
+  Relay(protocol::Connection& connection, protocol::StallWatch stall, DetachKey key, bool owner)
+      : connection_(connection), stall_(std::move(stall)), key_(std::move(key)), owner_(owner) {}
 
   std::optional<Outcome> run() {
     try {
@@ -59,12 +57,13 @@ class Relay {
 
   void step() {
     const bool room = pending_.size() < (local_.is_terminal() ? kKeyboardBacklog : kPipeBacklog);
-    std::array<pollfd, 6> fds{{{signals_.get(), POLLIN, 0},
+    std::array<pollfd, 7> fds{{{signals_.get(), POLLIN, 0},
                                {reading_ && room && !outcome_ ? STDIN_FILENO : -1, POLLIN, 0},
                                {pending_.empty() || outcome_ ? -1 : master_.get(), POLLOUT, 0},
                                {unshown_.empty() ? output_.get() : -1, POLLIN, 0},
                                {unshown_.empty() ? -1 : screen_.get(), POLLOUT, 0},
-                               {outcome_ ? -1 : connection_.fd(), POLLIN, 0}}};
+                               {outcome_ ? -1 : connection_.fd(), POLLIN, 0},
+                               {outcome_ ? -1 : stall_.fd(), POLLIN, 0}}};
     if (poll(fds.data(), fds.size(), key_.holding() ? kSequenceWaitMs : -1) < 0) return;
     if (fds[0].revents != 0) take_signals();
     if (fds[1].revents != 0) {
@@ -76,6 +75,7 @@ class Relay {
     if (fds[3].revents != 0) read_output();
     show();
     if (fds[5].revents != 0) take_frames();
+    if (fds[6].revents != 0 && !outcome_) stall_.check();
   }
 
   void take_signals() {
@@ -89,23 +89,15 @@ class Relay {
       }
       if (signal == SIGWINCH || signal == SIGTSTP) {
         if (const auto size = local_window_size()) {
-          tell({{"type", "resize"}, {"rows", size->rows}, {"cols", size->cols}});
+          connection_.send_if_ready(protocol::request::Resize{*size});
         }
       } else if (owner_ && started_ && !outcome_ && signal != SIGPIPE) {
-        tell({{"type", "signal"}, {"signal", signal}});
+        connection_.send_if_ready(protocol::request::Signal{signal});
         // As the kernel does on a hang-up, or a stopped command would outlive its terminal.
-        if (signal == SIGHUP) tell({{"type", "signal"}, {"signal", SIGCONT}});
+        if (signal == SIGHUP) connection_.send_if_ready(protocol::request::Signal{SIGCONT});
       } else {
         fatal_signal_ = signal;
       }
-    }
-  }
-
-  // Never waits for a supervisor that is stuck.
-  void tell(Json body) {
-    pollfd room{connection_.fd(), POLLOUT, 0};
-    if (poll(&room, 1, 0) > 0 && room.revents == POLLOUT) {
-      send_with_fds(connection_.fd(), protocol::encode_frame(std::move(body), 0), {});
     }
   }
 
@@ -155,13 +147,13 @@ class Relay {
   }
 
   void take_frames() {
-    while (auto frame = outcome_ ? std::nullopt : connection_.try_receive()) {
-      if (!started_) protocol::throw_if_error(*frame);
-      if (frame->type() == "exited") outcome_ = protocol::get_outcome(*frame);
-      if (frame->type() != "started") continue;
+    while (auto message = outcome_ ? std::nullopt : connection_.try_receive()) {
+      if (!started_) message->throw_if_error();
+      if (const auto* exited = message->get<protocol::reply::Exited>()) outcome_ = exited->outcome;
+      if (message->get<protocol::reply::Started>() == nullptr) continue;
       started_ = true;
-      output_ = std::move(frame->fds.at(0));
-      master_ = std::move(frame->fds.at(1));
+      output_ = std::move(message->fds.at(0));
+      master_ = std::move(message->fds.at(1));
     }
   }
 
@@ -176,6 +168,7 @@ class Relay {
   }
 
   protocol::Connection& connection_;
+  protocol::StallWatch stall_;
   DetachKey key_;
   bool owner_;
   IgnoredSignals ignored_;
@@ -199,18 +192,18 @@ class Relay {
 
 }  // namespace
 
-Outcome run_in_terminal(protocol::Connection& connection, const protocol::SpawnRequest& request) {
-  Relay relay(connection, DetachKey("none"), /*owner=*/true);
-  connection.send(protocol::write_spawn(request));
+Outcome run_in_terminal(protocol::Connection& connection, pid_t supervisor,
+                        const protocol::SpawnRequest& request) {
+  protocol::StallWatch stall(supervisor);
+  if (request.timeout) stall.expect_answer(*request.timeout);
+  Relay relay(connection, std::move(stall), DetachKey("none"), /*owner=*/true);
+  connection.send(request);
   return relay.run().value_or(Outcome{});
 }
 
 std::optional<Outcome> attach_to_terminal(protocol::Connection& connection, DetachKey key) {
-  Relay relay(connection, std::move(key), /*owner=*/false);
-  Json request{{"type", "attach"}};
-  if (const auto size = local_window_size())
-    request.update({{"rows", size->rows}, {"cols", size->cols}});
-  connection.send(std::move(request));
+  Relay relay(connection, protocol::StallWatch(0), std::move(key), /*owner=*/false);
+  connection.send(protocol::request::Attach{local_window_size()});
   return relay.run();
 }
 

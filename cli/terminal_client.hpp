@@ -11,7 +11,8 @@
 namespace sandlock::cli {
 
 // Starts a command on a PTY of its own and follows it to its end. Our signals go to it.
-Outcome run_in_terminal(protocol::Connection& connection, const protocol::SpawnRequest& request);
+Outcome run_in_terminal(protocol::Connection& connection, pid_t supervisor,
+                        const protocol::SpawnRequest& request);
 // Follows the main command's PTY. Nothing if the user detached.
 std::optional<Outcome> attach_to_terminal(protocol::Connection& connection, DetachKey key);
 

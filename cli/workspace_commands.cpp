@@ -1,4 +1,3 @@
-#include "cli/workspace_commands.hpp"
 
 #include <unistd.h>
 
@@ -7,16 +6,13 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "protocol/messages.hpp"
 #include "sandlock/error.hpp"
-#include "view/probe.hpp"
 #include "workspace/patch.hpp"
 #include "workspace/workspace.hpp"
 
 namespace sandlock::cli {
 namespace {
 
-using protocol::Json;
 using workspace::Workspace;
 
 std::string parse_workspace(Parser& parser, const Arguments& arguments) {
@@ -37,29 +33,6 @@ void print_escaped(std::string_view patch) {
 }
 
 }  // namespace
-
-nlohmann::json kept_workspaces() {
-  Json list = Json::array();
-  for (const workspace::Summary& kept : Workspace::list()) {
-    list.push_back({{"name", kept.name},
-                    {"pid", nullptr},
-                    {"supervisor_pid", nullptr},
-                    {"state", kept.interrupted ? "interrupted" : "kept"},
-                    {"command", Json::array()},
-                    {"started_at", utc_text(kept.started_at)},
-                    {"tty", false},
-                    {"processes", 0},
-                    {"workdir", protocol::write_bytes(kept.folder)}});
-  }
-  return list;
-}
-
-std::optional<std::string> namespace_refusal() {
-  return view::try_view({.option = "--isolate, like the other view options,",
-                         .identity = view::identity_for_mounting(),
-                         .mounts = {{confine::Mount::Kind::Proc, "/proc"}},
-                         .hostname = "probe"});
-}
 
 int diff_command(const Arguments& arguments) {
   Parser parser("diff", "List what a kept workspace would add, modify and delete.");

@@ -2,30 +2,17 @@
 
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
-#include "protocol/connection.hpp"
-#include "protocol/messages.hpp"
-#include "protocol/survey.hpp"
-#include "sandlock/sandbox.hpp"
+#include "base/overloaded.hpp"
+#include "base/process.hpp"
 
 namespace sandlock::client {
 namespace {
 
-using protocol::Frame;
-using protocol::Json;
-
-// Unknown values are null.
-template <class Value>
-Value field(const Json& json, const char* name) {
-  const auto found = json.find(name);
-  return found == json.end() || found->is_null() ? Value() : found->get<Value>();
-}
-
-std::vector<std::string> byte_list(const Json& json, const char* name) {
-  return json.contains(name) ? protocol::read_byte_list(json[name]) : std::vector<std::string>();
-}
+namespace request = protocol::request;
+namespace reply = protocol::reply;
 
 std::string read_capture(const Fd& file) {
   struct stat info{};
@@ -40,38 +27,16 @@ std::string read_capture(const Fd& file) {
   return content;
 }
 
-Result read_result(const Frame& frame) {
-  Result result{protocol::get_outcome(frame)};
+Result read_result(const reply::Exited& exited, const std::vector<Fd>& files) {
+  Result result{exited.outcome};
   size_t next = 0;
-  for (const Json& stream : field<Json>(frame.body, "captured")) {
-    (stream == 1 ? result.out : result.err) = read_capture(frame.fds.at(next++));
+  for (const int stream : exited.captured) {
+    (stream == STDOUT_FILENO ? result.out : result.err) = read_capture(files.at(next++));
   }
-  for (const Json& stream : field<Json>(frame.body, "truncated")) {
-    (stream == 1 ? result.out_truncated : result.err_truncated) = true;
-  }
-  if (const auto left = field<Json>(frame.body, "survivors");
-      !left.empty() && result.error.empty()) {
-    result.error = "these processes survived SIGKILL: " + left.dump();
+  for (const int stream : exited.truncated) {
+    (stream == STDOUT_FILENO ? result.out_truncated : result.err_truncated) = true;
   }
   return result;
-}
-
-Reply read_reply(Frame frame) {
-  const Json& body = frame.body;
-  Reply reply{.name = field<std::string>(body, "name"),
-              .warnings = byte_list(body, "warnings"),
-              .foreground = {field<pid_t>(body, "pgid"), {}}};
-  if (const auto waiting = field<Json>(body, "input_waiting"); waiting.is_boolean()) {
-    reply.foreground.input_waiting = waiting.get<bool>();
-  }
-  if (body.contains("sandbox")) reply.json = protocol::display(body["sandbox"]);
-  for (Fd& fd : frame.fds) reply.fds.push_back(lift(std::move(fd)));
-  return reply;
-}
-
-Json with_grace(Json body, Duration grace) {
-  if (grace) body["grace_ms"] = grace->count();
-  return body;
 }
 
 bool has_hung_up(int socket) {
@@ -79,23 +44,20 @@ bool has_hung_up(int socket) {
   return poll(&state, 1, 0) > 0;
 }
 
-std::exception_ptr unreadable_answer() {
-  return std::make_exception_ptr(SandboxError(
-      "the supervisor's answer is unreadable; use one release of sandlock on both sides"));
-}
-
 }  // namespace
 
-struct Channel::Request {
+struct Channel::Pending {
   Role role = Role::Plain;
   bool done = false;
   Flag arrived;
-  Reply reply;
+  protocol::Message reply;
   std::exception_ptr error;
 };
 
 Channel::Channel(Fd socket)
-    : connection_(std::make_unique<protocol::Connection>(lift(std::move(socket)))) {
+    : connection_(lift(std::move(socket))),
+      supervisor_pid_(peer_of(connection_.fd()).pid),
+      stall_(supervisor_pid_) {
   settled_.fd();  // now, so that cleaning up needs no new descriptor
 }
 
@@ -104,6 +66,9 @@ std::unique_ptr<Channel> Channel::launch() {
   theirs = lift(std::move(theirs));
   auto channel = std::make_unique<Channel>(std::move(ours));
   channel->supervisor_ = std::make_unique<SupervisorChild>(theirs.get());
+  // A pair's peer is whoever made it.
+  channel->supervisor_pid_ = channel->supervisor_->pid();
+  channel->stall_ = protocol::StallWatch(channel->supervisor_pid_);
   return channel;
 }
 
@@ -113,76 +78,65 @@ Channel::~Channel() {
 
 // Closing would not do: a fork of the host may hold a copy.
 void Channel::hang_up() {
-  shutdown(connection_->fd(), SHUT_RDWR);
+  shutdown(connection_.fd(), SHUT_RDWR);
 }
 
 void Channel::require_ours() const {
   if (!ours()) throw SandboxError("this handle belongs to the process that we were forked from");
 }
 
-Channel::Ticket Channel::post(Json body, Role role, std::span<const int> fds) {
+Channel::Role Channel::role_of(const protocol::Request& request) {
+  return std::visit(Overloaded{[](const request::Terminate&) { return Role::Termination; },
+                               [](const request::Create&) { return Role::Vital; },
+                               [](const request::Spawn&) { return Role::Vital; },
+                               [](const request::Wait&) { return Role::Vital; },
+                               [](const request::Kill&) { return Role::Vital; },
+                               [](const auto&) { return Role::Plain; }},
+                    request);
+}
+
+// From when on a stopped supervisor would keep the command alive against our wish.
+void Channel::note_deadline(const protocol::Request& request) {
+  std::visit(Overloaded{[&](const request::Spawn& spawn) {
+                          if (spawn.parked) parked_timeout_ = spawn.timeout;
+                          if (spawn.timeout && !spawn.parked) stall_.expect_answer(*spawn.timeout);
+                        },
+                        [&](const request::Start&) {
+                          if (parked_timeout_) stall_.expect_answer(*parked_timeout_);
+                        },
+                        [&](const request::Terminate&) { stall_.expect_answer(); },
+                        [&](const request::Kill&) { protocol::wake_supervisor(supervisor_pid_); },
+                        [](const auto&) {}},
+             request);
+}
+
+Channel::Ticket Channel::post(const protocol::Request& request, std::span<const int> fds) {
   require_ours();
-  auto ticket = std::make_shared<Request>();
-  ticket->role = role;
+  auto ticket = std::make_shared<Pending>();
+  ticket->role = role_of(request);
   const std::scoped_lock sending(send_mutex_);
   {
     const std::scoped_lock lock(mutex_);
-    pending_.push_back(ticket);
-    if (role == Role::Termination) {
+    pending_[connection_.next_id()] = ticket;
+    note_deadline(request);
+    if (ticket->role == Role::Termination) {
       ++terminations_;
       settled_.set(false);
     }
   }
   try {
-    connection_->send(std::move(body), fds);
+    connection_.send(request, fds);
   } catch (const SandboxError&) {
     // A supervisor that has left may have said why, which the next read finds.
-    if (has_hung_up(connection_->fd())) return ticket;
+    if (has_hung_up(connection_.fd())) return ticket;
     hang_up();
     throw;
   }
   return ticket;
 }
 
-Channel::Ticket Channel::create(const Policy& policy, const std::string& name) {
-  Json body{{"type", "create"}, {"policy", protocol::write_policy(policy)}};
-  if (!name.empty()) body["name"] = name;
-  return post(std::move(body), Role::Vital);
-}
-
-Channel::Ticket Channel::spawn(const protocol::SpawnRequest& request, std::span<const int> fds) {
-  return post(protocol::write_spawn(request), Role::Vital, fds);
-}
-
-void Channel::terminate(Duration grace) {
-  post(with_grace({{"type", "terminate"}}, grace), Role::Termination);
-}
-
-void Channel::follow_sandbox() {
-  post({{"type", "wait"}}, Role::Vital);
-}
-
-void Channel::kill_sandbox(bool success, Duration grace) {
-  post(with_grace({{"type", "kill"}, {"success", success}}, grace), Role::Vital);
-}
-
-Channel::Ticket Channel::signal(int number, SignalTarget target) {
-  constexpr std::array kTargets{"group", "foreground", "all"};
-  const char* name = kTargets.at(static_cast<size_t>(target));
-  return post({{"type", "signal"}, {"signal", number}, {"target", name}}, Role::Plain);
-}
-
-Channel::Ticket Channel::resize(TerminalSize size) {
-  return post({{"type", "resize"}, {"rows", size.rows}, {"cols", size.cols}}, Role::Plain);
-}
-
-Channel::Ticket Channel::ask(const char* type, std::span<const int> fds) {
-  return post({{"type", type}}, Role::Plain, fds);
-}
-
-void Channel::complete(const std::exception_ptr& error) {
-  const Ticket ticket = std::move(pending_.front());
-  pending_.pop_front();
+void Channel::complete(std::uint64_t id, const std::exception_ptr& error) {
+  const Ticket ticket = std::move(pending_.extract(id).mapped());
   if (ticket->role == Role::Termination) --terminations_;
   // With the end known, only a termination that left survivors is worth reporting.
   const bool matters = result_ ? ticket->role == Role::Termination && pid_ != 0 && !closed_
@@ -193,57 +147,79 @@ void Channel::complete(const std::exception_ptr& error) {
   ticket->arrived.set(true);
 }
 
-void Channel::dispatch(Frame frame) {
-  const std::string type = frame.type();
-  if (type == "exited" || type == "ended") {
-    if (!result_) result_ = read_result(frame);
-    if (type == "exited") return;
-  }
-  if (pending_.empty()) {
-    protocol::throw_if_error(frame);
-    return;
-  }
+void Channel::dispatch(protocol::Message message) {
+  std::visit(Overloaded{[&](const reply::Created& created) { warnings_ = created.warnings; },
+                        [&](const reply::Started& started) {
+                          pid_ = started.pid;
+                          inner_pid_ = started.inner_pid;
+                        },
+                        [&](const reply::Exited& exited) {
+                          if (!result_) result_ = read_result(exited, message.fds);
+                        },
+                        [&](const reply::Ended& ended) {
+                          if (!result_) result_ = Result{ended.outcome};
+                        },
+                        [](const auto&) {}},
+             message.body);
+  if (!message.answers || !pending_.contains(*message.answers)) return message.throw_if_error();
   std::exception_ptr refusal;
   try {
-    protocol::throw_if_error(frame);
+    message.throw_if_error();
   } catch (const Error&) {
     refusal = std::current_exception();
   }
-  if (type == "started") {
-    pid_ = field<pid_t>(frame.body, "pid");
-    inner_pid_ = field<pid_t>(frame.body, "inner_pid");
+  const std::uint64_t id = *message.answers;
+  for (Fd& fd : message.fds) fd = lift(std::move(fd));
+  pending_.at(id)->reply = std::move(message);
+  complete(id, refusal);
+}
+
+// The command is to end as soon as the supervisor runs again. One that we must reap is made to.
+void Channel::give_up() {
+  if (const std::unique_lock sending(send_mutex_, std::try_to_lock); sending) {
+    connection_.send_if_ready(request::Terminate{std::chrono::milliseconds(0)});
   }
-  pending_.front()->reply = read_reply(std::move(frame));
-  if (type == "created") warnings_ = pending_.front()->reply.warnings;
-  complete(refusal);
+  hang_up();
+  if (supervisor_) protocol::wake_supervisor(supervisor_pid_);
 }
 
 void Channel::pump() {
   try {
     while (!closed_) {
-      auto frame = connection_->try_receive();
-      if (!frame) break;
-      dispatch(std::move(*frame));
+      auto message = connection_.try_receive();
+      if (!message) break;
+      dispatch(std::move(*message));
     }
-  } catch (const Json::exception&) {
-    closed_ = unreadable_answer();
+    if (closed_ || (result_ && terminations_ == 0)) stall_.cancel();
+    stall_.check();
+  } catch (const protocol::SupervisorStopped&) {
+    failure_ = closed_ = std::current_exception();
+    give_up();
   } catch (const std::exception&) {
     closed_ = std::current_exception();
   }
   if (closed_ && !result_ && !failure_) failure_ = closed_;
-  while (closed_ && !pending_.empty()) complete(closed_);
+  while (closed_ && !pending_.empty()) complete(pending_.begin()->first, closed_);
   settled_.set((result_ || failure_) && terminations_ == 0);
 }
 
-std::optional<Reply> Channel::answer(const Ticket& ticket, const std::stop_token& stop) {
+std::optional<protocol::Message> Channel::answer(const Ticket& ticket,
+                                                 const std::stop_token& stop) {
+  // A plain request is answered at once, and one that is not leaves the command as it is.
+  protocol::StallWatch patience(supervisor_pid_);
+  if (ticket->role == Role::Plain) patience.expect_answer();
   while (!stop.stop_requested()) {
+    Watches watches{{connection_.fd(), POLLIN, 0}, {patience.fd(), POLLIN, 0}};
     {
       const std::scoped_lock lock(mutex_);
       pump();
       if (ticket->error) std::rethrow_exception(ticket->error);
       if (ticket->done) return std::move(ticket->reply);
+      watches.push_back({stall_.fd(), POLLIN, 0});
     }
-    await({{connection_->fd(), POLLIN, 0}, {ticket->arrived.fd(), POLLIN, 0}}, Deadline(), stop);
+    patience.check();
+    watches.push_back({ticket->arrived.fd(), POLLIN, 0});
+    await(std::move(watches), Deadline(), stop);
   }
   return std::nullopt;
 }
@@ -263,8 +239,10 @@ bool Channel::settled() {
 }
 
 void Channel::watch(Watches& watches) {
-  watches.push_back({connection_->fd(), POLLIN, 0});
+  watches.push_back({connection_.fd(), POLLIN, 0});
   watches.push_back({settled_.fd(), POLLIN, 0});
+  const std::scoped_lock lock(mutex_);
+  if (stall_.fd() >= 0) watches.push_back({stall_.fd(), POLLIN, 0});
 }
 
 bool Channel::ended() {
@@ -300,25 +278,3 @@ Result Channel::take_result() {
 }
 
 }  // namespace sandlock::client
-
-namespace sandlock {
-
-std::vector<SandboxInfo> list_sandboxes() try {
-  using client::field;
-  std::vector<SandboxInfo> list;
-  for (const protocol::Json& entry : protocol::survey_sandboxes()) {
-    list.push_back({.name = field<std::string>(entry, "name"),
-                    .pid = field<pid_t>(entry, "pid"),
-                    .supervisor_pid = field<pid_t>(entry, "supervisor_pid"),
-                    .state = field<std::string>(entry, "state"),
-                    .command = client::byte_list(entry, "command"),
-                    .started_at = field<std::string>(entry, "started_at"),
-                    .tty = field<bool>(entry, "tty"),
-                    .processes = field<size_t>(entry, "processes")});
-  }
-  return list;
-} catch (const protocol::Json::exception&) {
-  std::rethrow_exception(client::unreadable_answer());
-}
-
-}  // namespace sandlock

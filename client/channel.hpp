@@ -1,41 +1,29 @@
-// One control connection, shared by threads. All of the library's JSON stays behind it.
+// One control connection, shared by threads.
 #pragma once
 
-#include <deque>
 #include <exception>
+#include <map>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
+#include <mutex>
+#include <optional>
 #include <span>
 
 #include "client/launcher.hpp"
 #include "client/waiting.hpp"
-#include "protocol/spawn_request.hpp"
-#include "sandlock/policy.hpp"
+#include "protocol/connection.hpp"
+#include "protocol/stall_watch.hpp"
 #include "sandlock/process.hpp"
 
-namespace sandlock::protocol {
-class Connection;
-struct Frame;
-}  // namespace sandlock::protocol
-
 namespace sandlock::client {
-
-// The answer to one request. Each kind of request fills in its own members.
-struct Reply {
-  std::string name;
-  std::vector<std::string> warnings;
-  std::vector<Fd> fds;
-  Foreground foreground;
-  std::string json;
-};
 
 // A channel follows one command or one sandbox to its end. It is settled when that end is known,
 // or cannot be any more, and no termination is under way.
 class Channel {
  public:
-  struct Request;
-  using Ticket = std::shared_ptr<Request>;
+  struct Pending;
+  using Ticket = std::shared_ptr<Pending>;
 
+  // To a supervisor that is running already.
   explicit Channel(Fd socket);
   // Talks to a new supervisor, and reaps it.
   static std::unique_ptr<Channel> launch();
@@ -43,18 +31,11 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  // These send a request and do not wait. If one of the first five is refused, the channel fails.
-  Ticket create(const Policy& policy, const std::string& name);
-  Ticket spawn(const protocol::SpawnRequest& request, std::span<const int> fds);
-  void terminate(Duration grace);
-  void follow_sandbox();
-  void kill_sandbox(bool success, Duration grace);
-  Ticket signal(int number, SignalTarget target);
-  Ticket resize(TerminalSize size);
-  Ticket ask(const char* type, std::span<const int> fds = {});
-
+  // Does not wait. If a create, spawn, terminate, wait or kill is refused, the channel fails.
+  Ticket post(const protocol::Request& request, std::span<const int> fds = {});
   // Waits, and throws a refusal. Nothing if a stop was requested first.
-  std::optional<Reply> answer(const Ticket& ticket, const std::stop_token& stop = {});
+  std::optional<protocol::Message> answer(const Ticket& ticket, const std::stop_token& stop = {});
+  protocol::Message ask(const protocol::Request& request) { return *answer(post(request)); }
 
   // Reads what has arrived, without waiting.
   bool settled();
@@ -76,21 +57,26 @@ class Channel {
  private:
   enum class Role : std::uint8_t { Plain, Vital, Termination };
 
-  Ticket post(nlohmann::json body, Role role, std::span<const int> fds = {});
+  static Role role_of(const protocol::Request& request);
+  void note_deadline(const protocol::Request& request);
   void require_ours() const;
   void hang_up();
   void pump();
-  void dispatch(protocol::Frame frame);
-  void complete(const std::exception_ptr& error);
+  void give_up();
+  void dispatch(protocol::Message message);
+  void complete(std::uint64_t id, const std::exception_ptr& error);
 
   Creator creator_;
   std::unique_ptr<SupervisorChild> supervisor_;
-  std::unique_ptr<protocol::Connection> connection_;
-  std::mutex send_mutex_;  // keeps `pending_` in the order of the wire
+  protocol::Connection connection_;
+  pid_t supervisor_pid_;
+  std::mutex send_mutex_;
 
   std::mutex mutex_;
-  std::deque<Ticket> pending_;
+  std::map<std::uint64_t, Ticket> pending_;
   size_t terminations_ = 0;
+  protocol::StallWatch stall_;
+  Duration parked_timeout_;  // it counts from `start`
   pid_t pid_ = 0;
   pid_t inner_pid_ = 0;
   std::vector<std::string> warnings_;

@@ -74,7 +74,7 @@ std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
   if (steps.front().command.terminal) {
     // Its descriptors come with the answer.
     job->terminal_ = true;
-    Reply started = job->last().answer(std::exchange(job->started_, {})).value_or(Reply());
+    protocol::Message started = *job->last().answer(std::exchange(job->started_, {}));
     // A program that could not be executed gets none, and reads as a terminal that has closed.
     if (started.fds.size() < 2) {
       started.fds.clear();
@@ -93,7 +93,7 @@ void Job::add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool
   spawn.request.main = !step.site.lasting();
   std::vector<int> fds(spawn.theirs.size());
   std::ranges::transform(spawn.theirs, fds.begin(), &Fd::get);
-  started_ = channel->spawn(spawn.request, fds);
+  started_ = channel->post(std::move(spawn.request), fds);
   channels_.push_back(std::move(channel));
 
   auto& [in, out, err] = spawn.ours;
@@ -197,7 +197,7 @@ void Job::request_end(Duration grace, bool timed_out) {
     // A fresh sandbox leaves nothing behind when its command has ended.
     const bool over =
         channel->settled() && (channel->supervisor() != nullptr || channel->failure());
-    if (!over) channel->terminate(grace);
+    if (!over) channel->post(protocol::request::Terminate{grace});
   }
   const std::scoped_lock lock(mutex_);
   if (poller_.in_use()) poller_.assign(all_watches());
@@ -216,12 +216,12 @@ int Job::fd() {
   return poller_.in_use() ? poller_.fd() : poller_.assign(all_watches());
 }
 
-void Job::tell(const std::function<Channel::Ticket(Channel&)>& request) {
+void Job::tell(const protocol::Request& request, std::span<const int> fds) {
   for (const auto& channel : channels_) {
     if (channel->settled() && channel->supervisor() != nullptr) continue;
-    const Channel::Ticket ticket = request(*channel);
+    const Channel::Ticket ticket = channel->post(request, fds);
     try {
-      // Answers come in order, and a termination's takes as long as its grace.
+      // The first release answers in order, and a termination takes as long as its grace.
       if (!channel->terminating()) channel->answer(ticket);
     } catch (const Error&) {
       if (!channel->ended()) throw;
@@ -233,7 +233,7 @@ void Job::keep() {
   if (std::ranges::any_of(channels_, &Channel::supervisor)) {
     throw PolicyError("a fresh sandbox ends with its handle; use Sandbox::start to keep a command");
   }
-  tell([](Channel& channel) { return channel.ask("keep"); });
+  tell(protocol::request::Keep{});
   const std::scoped_lock lock(mutex_);
   kept_ = true;
 }

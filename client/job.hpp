@@ -35,7 +35,7 @@ class Job {
   int fd();
 
   // Sends a request for each command. That one has ended meanwhile is no error.
-  void tell(const std::function<Channel::Ticket(Channel&)>& request);
+  void tell(const protocol::Request& request, std::span<const int> fds = {});
   void keep();
   [[nodiscard]] Channel& last() const { return *channels_.back(); }
 

@@ -1,10 +1,9 @@
-#include "sandlock/process.hpp"
-
 #include <csignal>
 
 #include "base/text.hpp"
 #include "client/job.hpp"
 #include "client/requests.hpp"
+#include "sandlock/process.hpp"
 
 namespace sandlock {
 
@@ -32,7 +31,7 @@ bool Process::running() const {
 }
 
 void Process::start() {
-  job_->tell([](Channel& channel) { return channel.ask("start"); });
+  job_->tell(protocol::request::Start{});
 }
 
 const Result& Process::wait(Duration timeout, const std::stop_token& stop) {
@@ -47,15 +46,15 @@ const Result& Process::terminate(Duration grace) {
 
 void Process::signal(int number, SignalTarget target) {
   if (number < 1 || number >= NSIG) throw PolicyError(cat(number, " is not a signal"));
-  job_->tell([&](Channel& channel) { return channel.signal(number, target); });
+  job_->tell(protocol::request::Signal{number, target});
 }
 
 void Process::pause() {
-  job_->tell([](Channel& channel) { return channel.ask("pause"); });
+  job_->tell(protocol::request::Pause{});
 }
 
 void Process::resume() {
-  job_->tell([](Channel& channel) { return channel.ask("resume"); });
+  job_->tell(protocol::request::Resume{});
 }
 
 std::optional<std::string> Process::read(Duration timeout, StreamId stream) {
@@ -72,15 +71,17 @@ Descriptor Process::take(StreamId stream) {
 
 void Process::resize(TerminalSize size) {
   client::check_terminal_size(size);
-  job_->tell([&](Channel& channel) { return channel.resize(size); });
+  job_->tell(protocol::request::Resize{client::window_size(size)});
 }
 
 Foreground Process::foreground() {
   Channel& channel = job_->last();
   try {
-    // The answer would have to wait behind a termination's.
+    // From the first release, the answer would have to wait behind a termination's.
     if (running() && !channel.terminating()) {
-      return channel.answer(channel.ask("foreground")).value_or(client::Reply()).foreground;
+      const auto held =
+          channel.ask(protocol::request::Foreground{}).expect<protocol::reply::Foreground>();
+      return {held.pgid.value_or(0), held.input_waiting};
     }
   } catch (const Error&) {
     if (running()) throw;
@@ -95,7 +96,7 @@ void Process::keep() {
 void Process::discard(Descriptor pipe) {
   if (!pipe) return;
   const std::array fds{pipe.get()};
-  job_->tell([&](Channel& channel) { return channel.ask("discard", fds); });
+  job_->tell(protocol::request::Discard{}, fds);
 }
 
 int Process::fd() const {

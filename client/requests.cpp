@@ -46,10 +46,14 @@ void check_grace(Duration grace) {
 }
 
 void check_terminal_size(TerminalSize size) {
-  constexpr int kLargest = 2000;
+  constexpr int kLargest = protocol::WindowSize::kLargest;
   if (std::min(size.rows, size.cols) < 1 || std::max(size.rows, size.cols) > kLargest) {
     throw PolicyError(cat("a terminal's rows and cols must be from 1 to ", kLargest));
   }
+}
+
+protocol::WindowSize window_size(TerminalSize size) {
+  return {static_cast<std::uint16_t>(size.rows), static_cast<std::uint16_t>(size.cols)};
 }
 
 void check_command(const Command& command) {
@@ -82,8 +86,7 @@ PreparedSpawn prepare_spawn(const Command& command, Fd upstream, bool feeds_next
                        .grant_program = command.grant_program}};
   protocol::SpawnRequest& request = spawn.request;
   if (command.terminal) {
-    request.tty = {static_cast<std::uint16_t>(command.terminal->rows),
-                   static_cast<std::uint16_t>(command.terminal->cols)};
+    request.tty = window_size(*command.terminal);
     return spawn;
   }
 

@@ -14,6 +14,9 @@ void check_grace(Duration grace);
 void check_terminal_size(TerminalSize size);
 void check_command(const Command& command);
 
+// Of a size that has been checked.
+protocol::WindowSize window_size(TerminalSize size);
+
 struct PreparedSpawn {
   protocol::SpawnRequest request;
   std::vector<Fd> theirs;  // to send along

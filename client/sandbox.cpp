@@ -1,8 +1,9 @@
 #include "sandlock/sandbox.hpp"
-
 #include "client/job.hpp"
 #include "client/requests.hpp"
 #include "client/site.hpp"
+#include "protocol/survey.hpp"
+#include "protocol/values.hpp"
 
 namespace sandlock {
 namespace {
@@ -56,15 +57,16 @@ const std::vector<std::string>& Sandbox::warnings() const {
 }
 
 std::string Sandbox::inspect() const {
-  return site_->ask("inspect").json;
+  return protocol::display(
+      *site_->ask(protocol::request::Inspect{}).expect<protocol::reply::Inspect>().sandbox);
 }
 
 void Sandbox::pause() {
-  site_->ask("pause");
+  site_->ask(protocol::request::Pause{});
 }
 
 void Sandbox::resume() {
-  site_->ask("resume");
+  site_->ask(protocol::request::Resume{});
 }
 
 Outcome Sandbox::close(bool success, Process::Duration grace) {
@@ -106,6 +108,21 @@ Policy dry_run_policy(Policy policy) {
   }
   policy.on_exit = policy.on_error = BranchAction::Abort;
   return policy;
+}
+
+std::vector<SandboxInfo> list_sandboxes() {
+  std::vector<SandboxInfo> list;
+  for (protocol::Summary& summary : protocol::survey_sandboxes()) {
+    list.push_back({.name = std::move(summary.name),
+                    .pid = summary.pid.value_or(0),
+                    .supervisor_pid = summary.supervisor_pid.value_or(0),
+                    .state = std::move(summary.state),
+                    .command = std::move(summary.command),
+                    .started_at = summary.started_at.value_or(""),
+                    .tty = summary.tty.value_or(false),
+                    .processes = summary.processes.value_or(0)});
+  }
+  return list;
 }
 
 }  // namespace sandlock

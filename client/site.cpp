@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
 #include "policy/options.hpp"
@@ -12,17 +13,10 @@
 namespace sandlock::client {
 namespace {
 
-pid_t peer_pid(const Fd& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  check(getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify the supervisor");
-  return peer.pid;
-}
-
 // Looked up once, so that a later change to the host's environment does not lose the sandbox.
 protocol::RuntimeFolder folder_of(const std::string& name, pid_t supervisor) {
   for (protocol::RuntimeFolder& folder : protocol::runtime_folders()) {
-    if (const Fd socket = folder.connect(name); socket && peer_pid(socket) == supervisor) {
+    if (const Fd socket = folder.connect(name); socket && peer_of(socket.get()).pid == supervisor) {
       folder.fd = lift(std::move(folder.fd));
       return std::move(folder);
     }
@@ -44,13 +38,13 @@ std::unique_ptr<Site> Site::per_command(const Policy& policy, const std::string&
 std::unique_ptr<Site> Site::start(const Policy& policy, const std::string& name) {
   auto site = per_command(policy, name);
   auto owner = Channel::launch();
-  Reply created = owner->answer(owner->create(policy, name)).value_or(Reply());
+  auto created = owner->ask(site->creation()).expect<protocol::reply::Created>();
   site->name_ = std::move(created.name);
   site->warnings_ = std::move(created.warnings);
   site->supervisor_pid_ = owner->supervisor()->pid();
   site->folder_ = folder_of(site->name_, site->supervisor_pid_);
   site->watcher_ = std::move(owner);
-  site->watcher_->follow_sandbox();
+  site->watcher_->post(protocol::request::Wait{});
   return site;
 }
 
@@ -58,10 +52,10 @@ std::unique_ptr<Site> Site::connect(const std::string& name) {
   Fd socket = protocol::connect_to_sandbox(name);
   auto site = std::make_unique<Site>();
   site->name_ = name;
-  site->supervisor_pid_ = peer_pid(socket);
+  site->supervisor_pid_ = peer_of(socket.get()).pid;
   site->folder_ = folder_of(name, site->supervisor_pid_);
   site->watcher_ = std::make_unique<Channel>(std::move(socket));
-  site->watcher_->follow_sandbox();
+  site->watcher_->post(protocol::request::Wait{});
   return site;
 }
 
@@ -79,15 +73,24 @@ Channel& Site::watcher() const {
   return *watcher_;
 }
 
+protocol::request::Create Site::creation() const {
+  return {policy_, name_.empty() ? std::nullopt : std::optional(name_)};
+}
+
 Fd Site::dial() const {
   Fd socket = folder_ ? folder_->connect(name_) : Fd();
+  // The folder may have been deleted, and the supervisor be found in another.
+  if (!socket && errno == ENOENT) {
+    socket = protocol::find_sandbox(name_).value_or(Fd());
+    errno = ENOENT;
+  }
   if (!socket && errno == EAGAIN) {
     throw SandboxError(cat("sandbox ", quote(name_), " does not answer"));
   }
   if (!socket && errno != ENOENT && errno != ECONNREFUSED)
     fail(cat("reach sandbox ", quote(name_)));
   // The name may have passed to a sandbox with another policy.
-  if (!socket || peer_pid(socket) != supervisor_pid_) {
+  if (!socket || peer_of(socket.get()).pid != supervisor_pid_) {
     throw SandboxError(cat("sandbox ", quote(name_), " has ended"));
   }
   return socket;
@@ -96,14 +99,13 @@ Fd Site::dial() const {
 Site::Opening Site::open_channel() const {
   if (lasting()) return {std::make_unique<Channel>(dial())};
   Opening opening{Channel::launch()};
-  opening.created = opening.channel->create(policy_, name_);
+  opening.created = opening.channel->post(creation());
   return opening;
 }
 
-Reply Site::ask(const char* type) const {
+protocol::Message Site::ask(const protocol::Request& request) const {
   static_cast<void>(watcher());
-  Channel channel(dial());
-  return channel.answer(channel.ask(type)).value_or(Reply());
+  return Channel(dial()).ask(request);
 }
 
 void Site::request_close(bool success, Duration grace) {
@@ -111,7 +113,7 @@ void Site::request_close(bool success, Duration grace) {
   const std::scoped_lock lock(mutex_);
   if (!success_) success_ = success;
   // A later one can only shorten the grace.
-  if (!over) watcher_->kill_sandbox(*success_, grace);
+  if (!over) watcher_->post(protocol::request::Kill{grace, *success_});
 }
 
 const Outcome* Site::poll() {

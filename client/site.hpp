@@ -28,7 +28,7 @@ class Site {
   [[nodiscard]] Opening open_channel() const;
 
   // The rest throws unless the sandbox is a lasting one.
-  Reply ask(const char* type) const;
+  protocol::Message ask(const protocol::Request& request) const;  // NOLINT(modernize-use-nodiscard)
   void request_close(bool success, Duration grace);
   const Outcome* poll();
   const Outcome& wait();
@@ -36,6 +36,7 @@ class Site {
 
  private:
   [[nodiscard]] Channel& watcher() const;
+  [[nodiscard]] protocol::request::Create creation() const;
   [[nodiscard]] Fd dial() const;
 
   Policy policy_;

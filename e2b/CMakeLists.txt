@@ -10,7 +10,7 @@ target_link_libraries(sandlock_e2b_wire PUBLIC nlohmann_json::nlohmann_json)
 sandlock_uses(sandlock_e2b_wire base)
 
 sandlock_layer(e2b EXCEPT "/e2b/(main|wire/[^/]*|files/[^/]*)\\.cpp$"
-  USES base policy rules confine client
+  USES base policy rules protocol confine client
   LINKS sandlock_e2b_wire Boost::headers ${CRYPTO_LIBRARY} ${Z_LIBRARY})
 
 add_executable(sandlock-serve main.cpp)

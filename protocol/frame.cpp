@@ -23,6 +23,12 @@ void check_length(size_t length) {
   }
 }
 
+size_t announced_length(std::string_view frame) {
+  std::uint32_t length = 0;
+  std::memcpy(&length, frame.data(), kHeaderBytes);
+  return ntohl(length);
+}
+
 // The library would cast one to an integer on request, whatever its size.
 void quote_fractions(Json& json) {
   if (json.is_number_float()) json = json.dump();
@@ -71,11 +77,15 @@ FrameReader::Fill FrameReader::fill(int socket) {
   return Fill::Data;
 }
 
+size_t FrameReader::next_size() const {
+  if (buffer_.size() < kHeaderBytes) return 0;
+  const size_t size = kHeaderBytes + announced_length(buffer_);
+  return buffer_.size() < size ? 0 : size;
+}
+
 std::optional<Frame> FrameReader::next() {
   if (buffer_.size() < kHeaderBytes) return std::nullopt;
-  std::uint32_t length = 0;
-  std::memcpy(&length, buffer_.data(), kHeaderBytes);
-  length = ntohl(length);
+  const size_t length = announced_length(buffer_);
   check_length(length);
   if (buffer_.size() - kHeaderBytes < length) return std::nullopt;
 

@@ -40,6 +40,8 @@ class FrameReader {
   void feed(std::string_view bytes) { buffer_ += bytes; }
   // The next whole frame, if there is one. Throws SandboxError on a bad one.
   std::optional<Frame> next();
+  // The size of the next frame, if all of it has arrived; else 0.
+  [[nodiscard]] size_t next_size() const;
   // The bytes that no frame has taken.
   [[nodiscard]] const std::string& rest() const { return buffer_; }
 

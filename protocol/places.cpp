@@ -9,6 +9,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
+#include "protocol/recall.hpp"
 
 namespace sandlock::protocol {
 namespace {
@@ -52,6 +53,15 @@ Fd use_address(const RuntimeFolder& folder, std::string_view name, const Use& us
   return made;
 }
 
+std::optional<Fd> try_each_folder(std::string_view name) {
+  for (const RuntimeFolder& folder : runtime_folders()) {
+    if (Fd socket = folder.connect(name)) return socket;
+    if (errno == EAGAIN) throw SandboxError(cat("sandbox ", quote(name), " does not answer"));
+    if (errno != ENOENT && errno != ECONNREFUSED) fail(cat("reach sandbox ", quote(name)));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<std::string> RuntimeFolder::names(std::string_view suffix) const {
@@ -82,12 +92,12 @@ Fd RuntimeFolder::connect(std::string_view name) const {
   return use_address(*this, name, ::connect);
 }
 
-std::vector<std::string> runtime_folder_paths() {
+std::vector<std::string> runtime_folder_paths(bool even_if_gone) {
   if (const auto chosen = environment(kOverride)) return {absolute_path(*chosen)};
   // Found by user id and not through XDG_RUNTIME_DIR, which cron does not set.
   std::vector<std::string> paths;
   const std::string session = geteuid() == 0 ? "/run" : cat("/run/user/", geteuid());
-  if (is_ours(session)) paths.push_back(session + "/sandlock");
+  if (even_if_gone || is_ours(session)) paths.push_back(session + "/sandlock");
   if (const auto home = account_home(); home && is_ours(*home)) {
     paths.push_back(join_path(*home, ".local/state/sandlock/run"));
   }
@@ -120,12 +130,8 @@ std::vector<RuntimeFolder> runtime_folders(bool create) {
 
 std::optional<Fd> find_sandbox(std::string_view name) {
   check_sandbox_name(name);
-  for (const RuntimeFolder& folder : runtime_folders()) {
-    if (Fd socket = folder.connect(name)) return socket;
-    if (errno == EAGAIN) throw SandboxError(cat("sandbox ", quote(name), " does not answer"));
-    if (errno != ENOENT && errno != ECONNREFUSED) fail(cat("reach sandbox ", quote(name)));
-  }
-  return std::nullopt;
+  if (auto socket = try_each_folder(name)) return socket;
+  return recall_lost_supervisors() ? try_each_folder(name) : std::nullopt;
 }
 
 void throw_no_such_sandbox(std::string_view name) {

@@ -31,7 +31,8 @@ struct RuntimeFolder {
 };
 
 // Every place that may hold this user's sockets, best first, whether it exists or not.
-std::vector<std::string> runtime_folder_paths();
+// A login session's is left out once the session is over, unless `even_if_gone`.
+std::vector<std::string> runtime_folder_paths(bool even_if_gone = false);
 // Those that exist. With `create`, the best one that can be made is made, and comes first.
 // Throws if one is not ours alone.
 std::vector<RuntimeFolder> runtime_folders(bool create = false);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace sandlock::protocol {
@@ -26,6 +27,8 @@ struct WindowSize {
 };
 
 struct SpawnRequest {
+  static constexpr std::string_view kType = "spawn";
+
   std::vector<std::string> argv;
   std::vector<std::string> env;  // over the sandbox's environment
   std::optional<std::string> cwd;

@@ -10,6 +10,7 @@
 #include "base/process.hpp"
 #include "protocol/connection.hpp"
 #include "protocol/places.hpp"
+#include "protocol/recall.hpp"
 
 namespace sandlock::protocol {
 namespace {
@@ -18,31 +19,28 @@ namespace {
 constexpr int kPatienceMs = 500;
 
 struct Question {
+  Question(std::string asked, Fd socket) : name(std::move(asked)), connection(std::move(socket)) {}
+
   std::string name;
   Connection connection;
 };
 
-Json silent_summary(const std::string& name, int socket) {
-  const pid_t supervisor = peer_of(socket).pid;
-  return {{"name", name},
-          {"pid", nullptr},
-          {"supervisor_pid", supervisor != 0 ? Json(supervisor) : Json()},
-          {"state", "unresponsive"},
-          {"command", Json::array()},
-          {"started_at", nullptr},
-          {"tty", nullptr},
-          {"processes", nullptr}};
+Summary silent_summary(const std::string& name, int socket) {
+  Summary summary{name, "unresponsive"};
+  if (const pid_t supervisor = peer_of(socket).pid) summary.supervisor_pid = supervisor;
+  return summary;
 }
 
 // True if the question needs no more waiting.
-bool take_answer(Question& question, Json& summaries) {
+bool take_answer(Question& question, std::vector<Summary>& summaries) {
   try {
-    auto frame = question.connection.try_receive();
-    if (!frame) return false;
-    const bool usable = frame->body.contains("sandbox") && frame->body["sandbox"].is_object();
-    summaries.push_back(usable ? std::move(frame->body["sandbox"])
-                               : silent_summary(question.name, question.connection.fd()));
-    summaries.back()["name"] = question.name;
+    const auto message = question.connection.try_receive();
+    if (!message) return false;
+    const auto* status = message->get<reply::Status>();
+    summaries.push_back(status != nullptr
+                            ? status->sandbox
+                            : silent_summary(question.name, question.connection.fd()));
+    summaries.back().name = question.name;
     return true;
   } catch (const SandboxError&) {
     return true;  // it ended meanwhile
@@ -50,7 +48,7 @@ bool take_answer(Question& question, Json& summaries) {
 }
 
 // Waits for answers until at most `keep` questions are open.
-void collect(std::list<Question>& open, size_t keep, Json& summaries) {
+void collect(std::list<Question>& open, size_t keep, std::vector<Summary>& summaries) {
   while (open.size() > keep) {
     std::vector<pollfd> fds;
     for (const Question& question : open) fds.push_back({question.connection.fd(), POLLIN, 0});
@@ -66,20 +64,19 @@ void collect(std::list<Question>& open, size_t keep, Json& summaries) {
 
 }  // namespace
 
-Json survey_sandboxes() {
+std::vector<Summary> survey_sandboxes() {
+  recall_lost_supervisors();
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   const size_t window = std::clamp<size_t>(files.rlim_cur / 2, 2, 512);
-  const std::string request = encode_frame({{"type", "status"}}, 0);
 
-  Json summaries = Json::array();
+  std::vector<Summary> summaries;
   std::list<Question> open;
   for (const RuntimeFolder& folder : runtime_folders()) {
     for (const std::string& name : folder.names(kSocketSuffix)) {
       if (open.size() >= window) collect(open, window / 2, summaries);
       if (Fd socket = folder.connect(name)) {
-        send_with_fds(socket.get(), request, {});
-        open.push_back({name, Connection(std::move(socket))});
+        open.emplace_back(name, std::move(socket)).connection.send_if_ready(request::Status{});
       } else if (errno == EAGAIN) {
         summaries.push_back(silent_summary(name, -1));
       } else if (errno == EMFILE || errno == ENFILE) {
@@ -88,8 +85,7 @@ Json survey_sandboxes() {
     }
   }
   collect(open, 0, summaries);
-  std::sort(summaries.begin(), summaries.end(),
-            [](const Json& a, const Json& b) { return a["name"] < b["name"]; });
+  std::ranges::sort(summaries, {}, &Summary::name);
   return summaries;
 }
 

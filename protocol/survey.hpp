@@ -1,12 +1,14 @@
 // Asking every supervisor of this user what it runs.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
+#include <vector>
+
+#include "protocol/replies.hpp"
 
 namespace sandlock::protocol {
 
-// An array of `status` summaries, sorted by name. Supervisors are asked together, and one that
-// stays silent is listed as "unresponsive".
-nlohmann::json survey_sandboxes();
+// Sorted by name. Supervisors are asked together, and one that stays silent is listed as
+// "unresponsive".
+std::vector<Summary> survey_sandboxes();
 
 }  // namespace sandlock::protocol

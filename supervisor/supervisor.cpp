@@ -8,15 +8,12 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
-#include "protocol/connection.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/codec.hpp"
+#include "protocol/name_lock.hpp"
 #include "supervisor/control/server.hpp"
-#include "supervisor/lifecycle/status.hpp"
 
 namespace sandlock::supervisor {
 namespace {
-
-using protocol::Json;
 
 // So that whoever is at the other end sees it close when the command closes it.
 void let_go_of(std::initializer_list<int> streams) {
@@ -29,18 +26,9 @@ bool is_host_file(int stream) {
   return name.starts_with('/') && !is_null_device(stream);
 }
 
-SandboxSettings receive_settings(int socket, protocol::FrameReader& reader) {
+protocol::Frame receive_first_frame(int socket, protocol::FrameReader& reader) {
   for (;;) {
-    if (const auto frame = reader.next()) {
-      if (frame->type() != "create") throw SandboxError("the first request must be `create`");
-      const Json& body = frame->body;
-      SandboxSettings settings{.policy = protocol::read_policy(body.at("policy")),
-                               .detached = body.value("detached", false)};
-      if (body.contains("name") && !body["name"].is_null()) {
-        settings.name = protocol::read_bytes(body["name"]);
-      }
-      return settings;
-    }
+    if (auto frame = reader.next()) return std::move(*frame);
     pollfd input{socket, POLLIN, 0};
     check(retry([&] { return poll(&input, 1, -1); }), "wait for the owner");
     if (reader.fill(socket) == protocol::FrameReader::Fill::Closed) {
@@ -49,8 +37,30 @@ SandboxSettings receive_settings(int socket, protocol::FrameReader& reader) {
   }
 }
 
-void tell(int socket, Json body) {
-  send_with_fds(socket, protocol::encode_frame(std::move(body), 0), {});
+SandboxSettings read_settings(const protocol::Frame& frame) {
+  if (frame.type() != protocol::request::Create::kType) {
+    throw SandboxError("the first request must be `create`");
+  }
+  auto create = std::get<protocol::request::Create>(protocol::decode_request(frame));
+  return {std::move(create.policy), std::move(create.name), create.detached};
+}
+
+void tell(int socket, const protocol::Reply& reply, protocol::RequestId id) {
+  send_with_fds(socket, protocol::encode_reply(reply, id).bytes, {});
+}
+
+// Also clears up after the supervisors that were killed, which can take long.
+void serve_to_the_end(Sandbox& sandbox, Server& server) {
+  Worker sweeper(sandbox.loop());
+  if (const auto& folder = sandbox.registration().folder();
+      !protocol::crashed_names(folder).empty()) {
+    sweeper.run([copy = std::make_shared<protocol::RuntimeFolder>(protocol::RuntimeFolder{
+                     folder.path, open_at(folder.fd.get(), ".", O_RDONLY | O_DIRECTORY)})] {
+      workspace::sweep_crashed(*copy);
+    });
+  }
+  server.serve();
+  sweeper.drain();
 }
 
 }  // namespace
@@ -68,12 +78,11 @@ Outcome run_sandbox(RunOrder order) {
   order.command.streams.fill(protocol::Stream::Descriptor);
   order.command.main = true;
   sandbox.await_ready();
-  sandbox.spawn(std::move(order.command), std::move(streams), getpid());
+  sandbox.spawn(prepare_command(sandbox.plan(), sandbox.init().root(), std::move(order.command)),
+                std::move(streams), getpid());
   let_go_of({STDIN_FILENO});
   if (!order.keep_stdout) let_go_of({STDOUT_FILENO});
-
-  workspace::sweep_crashed(sandbox.registration().folder());
-  server.serve();
+  serve_to_the_end(sandbox, server);
   if (sandbox.kept_workspace()) {
     order.warn(cat("the workspace is kept as ", quote(sandbox.name()), "; see `sandlock diff ",
                    sandbox.name(), '`'));
@@ -82,9 +91,12 @@ Outcome run_sandbox(RunOrder order) {
 }
 
 int supervise(Fd socket, bool own_session) {
+  protocol::RequestId id;
   try {
     protocol::FrameReader reader;
-    SandboxSettings settings = receive_settings(socket.get(), reader);
+    const protocol::Frame first = receive_first_frame(socket.get(), reader);
+    id = protocol::id_of(first);
+    SandboxSettings settings = read_settings(first);
     if (settings.detached || own_session) {
       check(setsid(), "leave the caller's session");
       let_go_of({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
@@ -93,16 +105,13 @@ int supervise(Fd socket, bool own_session) {
     Sandbox sandbox(loop, std::move(settings));
     Server server(sandbox);
     sandbox.await_ready();
-    tell(socket.get(), {{"type", "created"},
-                        {"name", sandbox.name()},
-                        {"supervisor_pid", getpid()},
-                        {"warnings", protocol::write_byte_list(sandbox.plan().warnings)}});
+    tell(socket.get(), protocol::reply::Created{sandbox.name(), getpid(), sandbox.plan().warnings},
+         id);
     server.add_owner(std::move(socket), std::move(reader));
-    workspace::sweep_crashed(sandbox.registration().folder());
-    server.serve();
+    serve_to_the_end(sandbox, server);
     return 0;
   } catch (const std::exception& error) {
-    tell(socket.get(), protocol::error_body(error));
+    tell(socket.get(), protocol::reply::Error::from(error), id);
     return kStatusFailure;
   }
 }

@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "protocol/frame.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/values.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::workspace {

@@ -109,6 +109,19 @@ std::optional<Record> try_record(const std::string& path) {
   }
 }
 
+// Those whose record has this name, and that no sandlock is using.
+std::vector<Summary> summarise_unlocked(const char* record_name) {
+  std::vector<Summary> found;
+  for (const std::string& path : workspace_paths()) {
+    if (!exists(join_path(path, record_name)) || !lock_folder(path, LOCK_SH | LOCK_NB)) continue;
+    const Record record = try_record(join_path(path, record_name)).value_or(Record{});
+    found.push_back({base_name(path), record.folder, record.started.first,
+                     exists(join_path(path, kJournal)), record.layer});
+  }
+  std::ranges::sort(found, {}, &Summary::name);
+  return found;
+}
+
 // A time after every ctime so far, and no later than any to come. File times follow a coarse
 // clock, which newer kernels advance when a file is changed just after it was examined.
 Time stamp_start(int folder) {
@@ -233,16 +246,11 @@ void Workspace::discard(const std::string& name, bool force) {
 }
 
 std::vector<Summary> Workspace::list() {
-  sweep();
-  std::vector<Summary> kept;
-  for (const std::string& path : workspace_paths()) {
-    if (!exists(join_path(path, kKept)) || !lock_folder(path, LOCK_SH | LOCK_NB)) continue;
-    const Record record = try_record(join_path(path, kKept)).value_or(Record{});
-    kept.push_back(
-        {base_name(path), record.folder, record.started.first, exists(join_path(path, kJournal))});
-  }
-  std::ranges::sort(kept, {}, &Summary::name);
-  return kept;
+  return summarise_unlocked(kKept);
+}
+
+std::vector<Summary> Workspace::abandoned() {
+  return summarise_unlocked(kScratch);
 }
 
 void Workspace::sweep() {

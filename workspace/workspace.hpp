@@ -15,6 +15,7 @@ struct Summary {
   std::string folder;  // empty if the record cannot be read
   std::int64_t started_at = 0;
   bool interrupted = false;
+  std::string layer;
 };
 
 // Holds the workspace's lock. A new one is scratch, which `sweep` removes once its holder has died;
@@ -28,6 +29,8 @@ class Workspace {
   // Works on a damaged workspace too, but without `force` not on one that is partly applied.
   static void discard(const std::string& name, bool force);
   static std::vector<Summary> list();
+  // The scratch ones whose holders have died, which is what `sweep` removes.
+  static std::vector<Summary> abandoned();
   static void sweep();
   // The real paths of the folders that may hold the user's workspaces.
   static std::vector<std::string> stores();

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "e2b/http/exchange.hpp"
+#include "protocol/stall_watch.hpp"
 
 namespace sandlock::e2b {
 namespace {
@@ -73,6 +74,10 @@ void Job::collect() {
     Ending ending;
     try {
       ending = follow(live->process);
+    } catch (const protocol::SupervisorStopped& stopped) {
+      ending.failure = Failure(Code::Internal, stopped.what());
+      const std::scoped_lock lock(running_mutex_);
+      live->unkillable = ending.failure;
     } catch (const SandboxError&) {
       ending.failure = sandbox_gone();
     } catch (const std::exception&) {
@@ -202,6 +207,8 @@ void Job::kill(pollfd client) {
   std::array<pollfd, 2> fds{{{live->ended.fd(), POLLIN, 0}, client}};
   wait_for(fds);
   if (fds[0].revents == 0) throw Hangup();
+  const std::scoped_lock lock(running_mutex_);
+  if (live->unkillable) throw Failure(*live->unkillable);
 }
 
 }  // namespace sandlock::e2b

@@ -44,6 +44,7 @@ class Job : public std::enable_shared_from_this<Job> {
   struct Running {
     Process process;
     Bell ended;
+    std::optional<Failure> unkillable;  // why its end could not be seen to; under running_mutex_
   };
 
   // Throws a Failure once it has ended.

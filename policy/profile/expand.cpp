@@ -6,6 +6,7 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "policy/profile/cache.hpp"
 #include "policy/profile/store.hpp"
 #include "sandlock/error.hpp"
 
@@ -14,35 +15,6 @@ namespace {
 
 constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyz_0123456789";
 constexpr size_t kDeepest = 8;
-
-// One for each current folder, so that one project's build cannot poison another's.
-std::optional<std::string> project_cache() {
-  auto base = environment("XDG_CACHE_HOME");
-  if (!base || !base->starts_with('/')) {
-    const auto home = home_folder();
-    if (!home) return std::nullopt;
-    base = join_path(*home, ".cache");
-  }
-  const auto here = real_path(".");
-  if (!here) return std::nullopt;
-  // The folder's own path is the key: unlike a short hash, no other folder can be made to match.
-  std::string key;
-  size_t run = 0;
-  for (const char letter : *here) {
-    if (letter == '/') {
-      key += '+';
-    } else if (lower({&letter, 1}).find_first_of(kNameLetters) == 0 || letter == '-') {
-      key += letter;
-    } else {
-      key += cat('%', static_cast<unsigned>(static_cast<unsigned char>(letter)), '%');
-    }
-    if (key.size() - run > 200) {
-      key += "/";
-      run = key.size();
-    }
-  }
-  return cat(*base, "/sandlock/", key, ".d");
-}
 
 std::optional<std::string> lookup(const std::string& name,
                                   const std::vector<std::string>* visible) {

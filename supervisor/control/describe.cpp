@@ -4,10 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/options.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/codec.hpp"
+#include "protocol/values.hpp"
 #include "supervisor/terminal/input_wait.hpp"
 
 namespace sandlock::supervisor {
@@ -15,14 +17,7 @@ namespace {
 
 using protocol::Json;
 
-const char* state_of(const Sandbox& sandbox) {
-  if (sandbox.ending()) return "ending";
-  if (sandbox.paused()) return "paused";
-  return sandbox.main() != nullptr && sandbox.main()->parked() ? "created" : "running";
-}
-
-ProcessList live_members(const Sandbox& sandbox) {
-  ProcessList members = sandbox.members();
+ProcessList alive(ProcessList members) {
   std::erase_if(members, [](const ProcessInfo& member) { return !member.alive(); });
   return members;
 }
@@ -45,44 +40,82 @@ Policy effective_policy(const Policy& given) {
   return policy;
 }
 
-}  // namespace
-
-Json summarise(const Sandbox& sandbox) {
+// Returns what completes the summary, given the number of processes.
+auto begin_summary(const Sandbox& sandbox) {
   const Command* main = sandbox.main();
-  return {{"name", sandbox.name()},
-          {"pid", main != nullptr && main->pid() != 0 ? Json(main->pid()) : Json()},
-          {"supervisor_pid", getpid()},
-          {"state", state_of(sandbox)},
-          {"command",
-           main != nullptr ? protocol::write_byte_list(main->request().argv) : Json::array()},
-          {"started_at", utc_text(std::chrono::system_clock::to_time_t(sandbox.started_at()))},
-          {"tty", main != nullptr && main->request().tty},
-          {"processes", live_members(sandbox).size()}};
+  protocol::Summary summary{
+      .name = sandbox.name(),
+      .state = state_name(sandbox),
+      .supervisor_pid = getpid(),
+      .started_at = utc_text(std::chrono::system_clock::to_time_t(sandbox.started_at())),
+      .tty = main != nullptr && main->request().tty};
+  if (main != nullptr && main->pid() != 0) summary.pid = main->pid();
+  return [summary, argv = main != nullptr ? main->argv() : nullptr](size_t processes) {
+    protocol::Summary whole = summary;
+    if (argv) whole.command = *argv;
+    whole.processes = processes;
+    return whole;
+  };
 }
 
-Json inspect(const Sandbox& sandbox) {
+Json describe_groups(const ProcessList& members) {
   std::map<pid_t, Json> groups;
-  for (const ProcessInfo& member : live_members(sandbox)) {
+  for (const ProcessInfo& member : members) {
     Json& group = groups[member.group];
     if (group.is_null()) group = {{"pgid", member.group}, {"sid", member.session}};
     group["pids"].push_back(member.pid);
   }
-  Json json = summarise(sandbox);
-  json["process_groups"] = Json::array();
-  for (auto& [id, group] : groups) json["process_groups"].push_back(std::move(group));
-  json["policy"] = protocol::write_policy(effective_policy(sandbox.policy()), /*complete=*/true);
-  json["denials"] = protocol::write_denials(sandbox.denials().since());
-  if (const Command* main = sandbox.main(); main != nullptr && main->pty() != nullptr) {
-    json["foreground"] = describe_foreground(*main, *main->pty());
-  }
-  return json;
+  Json list = Json::array();
+  for (auto& [id, group] : groups) list.push_back(std::move(group));
+  return list;
 }
 
-Json describe_foreground(const Command& command, const Pty& pty) {
-  const pid_t group = pty.foreground_group();
-  if (group <= 0) return {{"pgid", nullptr}, {"input_waiting", nullptr}};
-  const auto waiting = waits_for_input(command.members(), group, pty.slave());
-  return {{"pgid", group}, {"input_waiting", waiting ? Json(*waiting) : Json()}};
+}  // namespace
+
+const char* state_name(const Sandbox& sandbox) {
+  if (sandbox.ending()) return "ending";
+  if (sandbox.paused()) return "paused";
+  return sandbox.main() != nullptr && sandbox.main()->parked() ? "created" : "running";
+}
+
+Description describe_status(const Sandbox& sandbox) {
+  return [summary = begin_summary(sandbox), list = sandbox.lister()] {
+    return protocol::reply::Status{summary(alive(list()).size())};
+  };
+}
+
+Description describe_in_full(const Sandbox& sandbox) {
+  const Command* main = sandbox.main();
+  const Pty* pty = main != nullptr ? main->streams().pty() : nullptr;
+  return [summary = begin_summary(sandbox), list = sandbox.lister(), &policy = sandbox.policy(),
+          &denials = sandbox.denials(),
+          foreground = pty != nullptr ? describe_foreground(*main, *pty) : nullptr] {
+    const ProcessList members = alive(list());
+    Json json = protocol::write_summary(summary(members.size()));
+    json["process_groups"] = describe_groups(members);
+    json["policy"] = protocol::write_policy(effective_policy(policy), /*complete=*/true);
+    json["denials"] = protocol::write_denials(denials.since());
+    if (foreground) {
+      json["foreground"] =
+          protocol::write_foreground(std::get<protocol::reply::Foreground>(foreground()));
+    }
+    return protocol::reply::Inspect{std::make_shared<const Json>(std::move(json))};
+  };
+}
+
+Description describe_foreground(const Command& command, const Pty& pty) {
+  struct stat terminal{};
+  check(fstat(pty.slave(), &terminal), "examine the terminal");
+  return [group = pty.foreground_group(), list = command.lister(), terminal] {
+    if (group <= 0) return protocol::reply::Foreground{};
+    return protocol::reply::Foreground{group, waits_for_input(list(), group, terminal)};
+  };
+}
+
+protocol::reply::Ended describe_ended(const Sandbox& sandbox) {
+  protocol::reply::Ended ended{*sandbox.outcome()};
+  for (const ProcessInfo& survivor : sandbox.survivors()) ended.survivors.push_back(survivor.pid);
+  return ended;
 }
 
 }  // namespace sandlock::supervisor

@@ -2,7 +2,9 @@
 
 #include <poll.h>
 
-#include "protocol/connection.hpp"
+#include <cerrno>
+#include <utility>
+
 #include "sandlock/error.hpp"
 
 namespace sandlock::supervisor {
@@ -10,56 +12,91 @@ namespace {
 
 constexpr size_t kMostBuffered = size_t{2} * protocol::kMaxFrameBytes;
 constexpr size_t kMostWaiting = 64U << 10U;
+// Up to here, even the worst frame takes only milliseconds.
+constexpr size_t kLargeFrame = 16U << 10U;
 
 }  // namespace
 
-Peer::Peer(Loop& loop, Fd socket, protocol::FrameReader reader, Callback on_activity)
-    : socket_(loop, std::move(socket)),
+Peer::Peer(Loop& loop, Worker& worker, Fd socket, protocol::FrameReader reader,
+           Callback on_activity)
+    : worker_(worker),
+      socket_(loop, std::move(socket)),
       reader_(std::move(reader)),
-      on_activity_(std::move(on_activity)) {
+      on_activity_(std::make_shared<Callback>(std::move(on_activity))) {
+  listen();
+}
+
+void Peer::listen() {
   socket_.on_readable([this] {
     fill();
-    Callback{on_activity_}();  // a copy, since it may destroy us
+    Callback{*on_activity_}();  // a copy, since it may destroy us
   });
 }
 
 void Peer::fill() {
   try {
     if (reader_.fill(socket_.fd()) == protocol::FrameReader::Fill::Closed) {
-      finished_ = true;
+      at_end_ = true;
       socket_.on_readable(nullptr);
       pollfd state{socket_.fd(), 0, 0};
       if (poll(&state, 1, 0) != 0) hang_up();
     }
   } catch (const Error& error) {
-    send({protocol::error_body(error)});
-    hang_up();
+    fail(protocol::reply::Error::from(error));
   }
 }
 
-std::optional<protocol::Frame> Peer::receive() {
+void Peer::Decoding::run() {
   try {
-    return reader_.next();
-  } catch (const Error& error) {
-    reader_ = {};
-    send({protocol::error_body(error)});
-    hang_up();
-    return std::nullopt;
+    const bool large = reader.next_size() > kLargeFrame;
+    std::optional<protocol::Frame> frame = reader.next();
+    if (!frame) return;
+    request = {.id = protocol::id_of(*frame), .fds = std::move(frame->fds), .large = large};
+    request->body = protocol::decode_request(*frame);
+  } catch (const std::exception& error) {
+    if (request) {
+      request->body = protocol::reply::Error::from(error);
+    } else {
+      malformed = protocol::reply::Error::from(error);
+    }
   }
 }
 
-void Peer::send(protocol::Frame frame) {
+std::optional<Incoming> Peer::receive() {
+  if (!decoding_) {
+    if (reader_.rest().empty()) return std::nullopt;
+    const bool large = reader_.next_size() > kLargeFrame;
+    decoding_ = std::make_shared<Decoding>(Decoding{std::exchange(reader_, {})});
+    if (large) {
+      if (socket_) socket_.on_readable(nullptr);
+      worker_.run([decoding = decoding_] { decoding->run(); },
+                  [this, alive = std::weak_ptr(on_activity_)] {
+                    if (alive.expired()) return;
+                    decoding_->done = true;
+                    Callback{*on_activity_}();
+                  });
+      return std::nullopt;
+    }
+    decoding_->run();
+  } else if (!decoding_->done) {
+    return std::nullopt;
+  } else if (socket_ && !at_end_) {
+    listen();
+  }
+  const auto decoded = std::exchange(decoding_, nullptr);
+  if (decoded->malformed) {
+    fail(*decoded->malformed);
+  } else {
+    reader_ = std::move(decoded->reader);
+  }
+  return std::move(decoded->request);
+}
+
+void Peer::send(protocol::Encoded frame) {
   if (closed()) return;
   const bool waiting = !drained();
-  std::string bytes;
-  try {
-    bytes = protocol::encode_frame(std::move(frame.body), frame.fds.size());
-  } catch (const Error& error) {
-    frame.fds.clear();
-    bytes = protocol::encode_frame(protocol::error_body(error), 0);
-  }
-  unread_ += bytes.size();
-  outbox_.push_back({std::move(bytes), std::move(frame.fds)});
+  unread_ += frame.bytes.size();
+  outbox_.push_back(std::move(frame));
   if (unread_ > kMostBuffered) {
     hang_up();
   } else if (!waiting) {
@@ -67,9 +104,14 @@ void Peer::send(protocol::Frame frame) {
   }
 }
 
+void Peer::fail(const protocol::reply::Error& error) {
+  send(protocol::encode_reply(error, std::nullopt));
+  hang_up();
+}
+
 void Peer::flush() {
   while (!outbox_.empty()) {
-    Outgoing& next = outbox_.front();
+    protocol::Encoded& next = outbox_.front();
     std::vector<int> fds;
     fds.reserve(next.fds.size());
     for (const Fd& fd : next.fds) fds.push_back(fd.get());
@@ -85,7 +127,7 @@ void Peer::flush() {
   }
   socket_.on_writable(drained() ? Callback() : [this] {
     flush();
-    Callback{on_activity_}();
+    Callback{*on_activity_}();
   });
 }
 
@@ -96,7 +138,6 @@ void Peer::limit_backlog() {
 }
 
 void Peer::hang_up() {
-  finished_ = true;
   socket_.release();
   outbox_.clear();
 }

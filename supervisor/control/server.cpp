@@ -20,6 +20,10 @@ Server::Server(Sandbox& sandbox)
       listener_(sandbox.loop(), sandbox.registration().listen()),
       retry_(sandbox.loop()) {
   sandbox.on_change([this] { update_all(); });
+  sandbox.on_socket_lost([this] {
+    listener_ = Watch(sandbox_.loop(), sandbox_.registration().listen());
+    listen();
+  });
   listen();
 }
 
@@ -94,6 +98,7 @@ void Server::serve() {
     }
   }
   listener_.release();
+  retry_.cancel();
   update_all();
   // The last replies get a while to be read.
   const auto unsent = [](const auto& each) { return !each->drained(); };

@@ -1,6 +1,11 @@
 // One client's requests and events; see sandlock-protocol(7).
 #pragma once
 
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "supervisor/control/log_follower.hpp"
 #include "supervisor/control/peer.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 
@@ -15,44 +20,72 @@ class Session {
   void update();
   // Treats the client as gone.
   void drop() { peer_.hang_up(); }
+
   [[nodiscard]] bool owner() const { return owner_; }
   [[nodiscard]] bool closed() const { return peer_.closed(); }
-  [[nodiscard]] bool drained() const { return peer_.drained(); }
+  [[nodiscard]] bool drained() const { return peer_.drained() && pending_.empty(); }
   [[nodiscard]] bool idle() const {
-    return !owner_ && !command_ && replies_.empty() && !log_offset_;
+    return !owner_ && !command_ && pending_.empty() && !follower_ && !told_state_;
   }
 
  private:
   // Gives the reply once there is one. It is asked again after each change.
-  using Reply = std::function<std::optional<protocol::Frame>()>;
-  using Request = protocol::Frame;
+  using Poll = std::function<std::optional<protocol::Encoded>()>;
+  struct Pending {
+    Poll poll;
+    protocol::RequestId id;
+    bool is_barrier = false;  // later requests are not read until this one is answered
+  };
 
-  Reply dispatch(Request& request);
-  Reply spawn(Request& request);
-  Reply attach(Request& request);
-  Reply signal(Request& request);
-  Reply terminate(Request& request);
-  Reply logs(Request& request);
-  Reply end(Request& request);
-  Reply await_end();
+  // One for each request. What they throw becomes its reply.
+  Pending handle(protocol::request::Create& request, Incoming& incoming);
+  Pending handle(protocol::request::Release& request, Incoming& incoming);
+  Pending handle(protocol::request::Spawn& request, Incoming& incoming);
+  Pending handle(protocol::request::Start& request, Incoming& incoming);
+  Pending handle(protocol::request::Attach& request, Incoming& incoming);
+  Pending handle(protocol::request::Resize& request, Incoming& incoming);
+  Pending handle(protocol::request::Foreground& request, Incoming& incoming);
+  Pending handle(protocol::request::Signal& request, Incoming& incoming);
+  Pending handle(protocol::request::Pause& request, Incoming& incoming);
+  Pending handle(protocol::request::Resume& request, Incoming& incoming);
+  Pending handle(protocol::request::Terminate& request, Incoming& incoming);
+  Pending handle(protocol::request::Keep& request, Incoming& incoming);
+  Pending handle(protocol::request::Discard& request, Incoming& incoming);
+  Pending handle(protocol::request::Status& request, Incoming& incoming);
+  Pending handle(protocol::request::Inspect& request, Incoming& incoming);
+  Pending handle(protocol::request::Logs& request, Incoming& incoming);
+  Pending handle(protocol::request::Subscribe& request, Incoming& incoming);
+  Pending handle(protocol::request::Wait& request, Incoming& incoming);
+  Pending handle(protocol::request::Kill& request, Incoming& incoming);
 
-  bool send_replies();
+  static Pending at_once(const Incoming& incoming, const protocol::Reply& reply = {});
+  // `work` and the encoding of its result are done off the loop.
+  Pending later(const Incoming& incoming, std::function<protocol::Reply()> work);
+  // Says ok once what `action` has left to the worker is done.
+  Pending after(const Incoming& incoming, const Callback& action);
+
+  Pending dispatch(Incoming& incoming);
+  void start_command(PreparedCommand prepared, std::vector<Fd> fds);
+  bool send_reply();
   void send_events();
-  void follow(std::shared_ptr<Command> command);
+  void send_log();
   Command& command();
   Pty& pty();
-  protocol::Frame next_log();
 
   Sandbox& sandbox_;
   Peer peer_;
   pid_t client_;
   bool owner_;
-  std::deque<Reply> replies_;
+  std::list<Pending> pending_;
+
+  // How far the client has been told of the command that it follows.
+  enum class Told : std::uint8_t { Nothing, Started, Exited };
   std::shared_ptr<Command> command_;
+  Told told_ = Told::Nothing;
   bool bound_ = false;
-  bool starting_ = false;  // later requests wait until the command has a pid
-  bool told_exit_ = false;
-  std::optional<std::uint64_t> log_offset_;  // set while it follows the log
+
+  std::optional<LogFollower> follower_;
+  std::optional<std::string> told_state_;  // set once it has subscribed
 };
 
 }  // namespace sandlock::supervisor

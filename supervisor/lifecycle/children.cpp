@@ -10,6 +10,10 @@
 namespace sandlock::supervisor {
 namespace {
 
+// A renderer is the child of a worker's thread, which waits for it. Orphans come to the first
+// thread.
+constexpr int kLoopsOwn = __WNOTHREAD;
+
 int seccomp_filters(pid_t pid) {
   const std::string status = read_file(cat("/proc/", pid, "/status")).value_or("");
   return to_number<int>(proc_field(status, "Seccomp_filters")).value_or(0);
@@ -36,14 +40,14 @@ ProcessList Children::all(const std::set<pid_t>& helpers) const {
 }
 
 bool Children::any(const std::set<pid_t>& helpers) const {
-  return has_children() && (!inherited_ || !all(helpers).empty());
+  return has_children(kLoopsOwn) && (!inherited_ || !all(helpers).empty());
 }
 
 void Children::reap(const std::function<void(pid_t, int)>& on_change) {
   for (;;) {
     int status = 0;
     rusage usage{};
-    const pid_t pid = wait4(-1, &status, WNOHANG | WUNTRACED, &usage);
+    const pid_t pid = wait4(-1, &status, WNOHANG | WUNTRACED | kLoopsOwn, &usage);
     if (pid <= 0) return;
     if (!WIFSTOPPED(status)) {
       cpu_us_ += cpu_microseconds(usage);

@@ -1,14 +1,12 @@
 #include "supervisor/lifecycle/command.hpp"
 
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/path.hpp"
 #include "explain/exec_failure.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 #include "supervisor/lifecycle/status.hpp"
@@ -18,17 +16,8 @@ namespace sandlock::supervisor {
 
 using confine::Report;
 using confine::SessionKind;
-using protocol::Stream;
 
 namespace {
-
-// The view's own, whose mount may be what keeps its mode from being changed.
-Fd open_null(int root) {
-  Fd null = open_inside(root, "/dev/null", O_RDWR | O_NONBLOCK | O_NOCTTY);
-  if (!is_null_device(null.get())) null = open_path("/dev/null", O_RDWR);
-  check(null.get(), "open /dev/null");
-  return null;
-}
 
 // Whether no grant covers a command's executable, and yet nothing forbids one.
 bool needs_own_rule(const rules::Rules& rules, const std::string& file) {
@@ -39,103 +28,46 @@ bool needs_own_rule(const rules::Rules& rules, const std::string& file) {
 
 }  // namespace
 
-Command::Command(Sandbox& sandbox, protocol::SpawnRequest request, std::vector<Fd> fds,
-                 pid_t caller)
+Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds, pid_t caller)
     : sandbox_(sandbox),
-      request_(std::move(request)),
-      cwd_(sandbox.plan().cwd),
+      request_(prepared.request),
+      argv_(prepared.argv),
+      cwd_(prepared.cwd),
+      streams_(sandbox),
       first_denials_(sandbox.denials().mark()),
       deadline_(sandbox.loop()),
       teardown_(
-          sandbox.loop(), [this] { return members(); }, [this] { kill_round(members()); },
-          [this] {
-            stuck_ = true;
-            sandbox_.changed();
-            if (outcome_) return;
-            Outcome outcome = describe();
-            outcome.error = describe_survivors(members());
-            publish(std::move(outcome));
-          }) {
-  plan::Environment environment = sandbox.plan().environment;
-  if (request_.cwd) {
-    cwd_ = cwd_.empty() ? absolute_path(*request_.cwd) : join_path(cwd_, *request_.cwd);
-    plan::set_variables(environment, plan::Environment{"PWD=" + cwd_});
-  }
-  plan::set_variables(environment, std::exchange(request_.env, {}));
-  program_ = plan::Program::find(request_.argv.front(), environment, cwd_, sandbox.init().root());
-
-  const std::array<Fd, 3> streams = open_streams(fds);
+          sandbox.loop(), [this] { return lister(); },
+          [this](ProcessList survivors) { give_up(std::move(survivors)); }) {
+  const std::array<Fd, 3> streams = streams_.open(request_, std::move(fds));
   const SessionKind session = choose_session(caller);
   // Init waits while a child of its own is between fork and exec, so it can park one only for the
   // moment that it takes to hand over the terminal.
   direct_ = request_.main && !request_.parked && !sandbox.init().launched_any();
+
   const bool defaults = !sandbox.policy().no_defaults;
-  const bool ungranted = program_.file && needs_own_rule(*sandbox.plan().rules, *program_.file);
+  const std::optional<std::string>& file = prepared.program.file;
+  const bool ungranted = file && needs_own_rule(*sandbox.plan().rules, *file);
   channel_ = Watch(
       sandbox.loop(),
       sandbox.init().launch(
           {.message = {.session = session, .direct = direct_, .parked = request_.parked || loan_},
-           .cwd = cwd_,
-           .program = program_,
-           .argv = request_.argv,
-           .environment = environment,
+           .command = prepared,
            .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
-
            .grant_streams = defaults,
            .grant_program = defaults && request_.grant_program && ungranted}));
   channel_.on_readable([this] { catch_up(); });
+  program_ = std::move(prepared.program);
+  if (loan_) sandbox.census().add(Census::Helper::Witness, loan_->witness());
 }
 
-std::array<Fd, 3> Command::open_streams(std::vector<Fd>& fds) {
-  Loop& loop = sandbox_.loop();
-  const Collector::Sink to_log = [this](std::string_view data) { sandbox_.log_output(data); };
-  if (request_.tty) {
-    const bool logged = request_.main && sandbox_.detached();
-    pty_ = std::make_unique<Pty>(loop, *request_.tty, request_.main, logged ? to_log : nullptr);
-    owner_fds_.push_back(pty_->add_viewer(/*owner=*/true));
-    owner_fds_.push_back(duplicate(pty_->master()));
-    return {duplicate(pty_->slave()), duplicate(pty_->slave()), duplicate(pty_->slave())};
-  }
-
-  const int root = sandbox_.init().root();
-  auto passed = fds.begin();
-  const auto next_passed = [&] {
-    if (passed == fds.end()) throw SandboxError("a stream's descriptor was not sent");
-    return std::move(*passed++);
-  };
-  std::array<Fd, 3> streams;
-  for (size_t at = 0; at < streams.size(); ++at) {
-    const Stream kind = request_.streams.at(at);
-    Fd& stream = streams.at(at);
-    if (kind == Stream::Null) {
-      stream = open_null(root);
-    } else if (kind == Stream::Descriptor) {
-      stream = next_passed();
-      if (root >= 0 && is_null_device(stream.get())) stream = open_null(root);
-      if (struct stat info{};
-          root >= 0 && fstat(stream.get(), &info) == 0 && S_ISDIR(info.st_mode)) {
-        throw PolicyError(
-            "a folder cannot be a stream here: it would lead around the sandbox's view");
-      }
-    } else if (kind == Stream::Log && request_.streams.at(at - 1) == Stream::Log) {
-      stream = duplicate(streams.at(at - 1).get());  // one pipe keeps the two in order
-    } else if (Pipe pipe = make_pipe(); kind == Stream::Feed) {
-      feeder_.emplace(loop, next_passed(), std::move(pipe.write));
-      stream = std::move(pipe.read);
-    } else {
-      const Collector::Sink to_capture = [this, at](std::string_view data) {
-        captures_.at(at).append(data, request_.capture_limit);
-      };
-      collectors_.emplace_back(loop, std::move(pipe.read),
-                               kind == Stream::Log ? to_log : to_capture);
-      stream = std::move(pipe.write);
-    }
-  }
-  return streams;
+Command::~Command() {
+  // Only after a failure, when the tree is gone but was never reported on.
+  if (loan_) loan_->end([] { return ProcessList(); }, /*clean=*/false);
 }
 
 SessionKind Command::choose_session(pid_t caller) {
-  if (pty_) return SessionKind::OwnPty;
+  if (request_.tty) return SessionKind::OwnPty;
   if (request_.foreground) loan_ = TerminalLoan::open(caller, sandbox_.init().pid());
   return loan_ ? SessionKind::Callers : SessionKind::Fresh;
 }
@@ -144,22 +76,23 @@ std::optional<Clock::time_point> Command::deadline() const {
   return deadline_.pending() ? std::optional(deadline_.expiry()) : std::nullopt;
 }
 
-ProcessList Command::members() const {
-  if (request_.main) return sandbox_.members();
-  const auto keeper = empty_ || keeper_ == 0 ? std::nullopt : read_process(keeper_);
-  return keeper && keeper->parent == sandbox_.init().pid() ? descendants(keeper_) : ProcessList{};
+Lister Command::lister() const {
+  if (request_.main) return sandbox_.lister();
+  return [&census = sandbox_.census(), keeper = keeper_] { return census.kept_by(keeper); };
 }
 
 void Command::signal_group(int signal) {
-  if (pid_ == 0) {
+  if (state_ == State::Launching) {
     early_signals_.push_back(signal);
   } else if (running()) {
     kill(-pid_, signal);
   } else {
     // The number is sure to be ours only while its leader has not been reaped.
-    for (const ProcessInfo& member : members()) {
-      if (member.group == pid_) signal_process(member, signal);
-    }
+    sandbox_.worker().run([list = lister(), group = pid_, signal] {
+      for (const ProcessInfo& member : list()) {
+        if (member.group == group) signal_process(member, signal);
+      }
+    });
   }
 }
 
@@ -176,22 +109,26 @@ void Command::signal_by_request(int signal) {
   signal_group(signal);
 }
 
-void Command::signal_foreground(int signal) {
-  const pid_t group = pty_->foreground_group();
+Callback Command::aim_at_foreground(const Pty& pty, int signal) {
+  const pid_t group = pty.foreground_group();
   if (signal == SIGKILL && group == pid_) {
     throw SandboxError(
         "the foreground is the terminal's own shell, and SIGKILL would end the terminal; use "
         "`sandlock kill` for that");
   }
   if (group == pid_) expect_stop(signal);
-  // A terminal goes on naming a group that has died, whose number may have passed to a stranger.
-  if (std::ranges::count(members(), group, &ProcessInfo::group) == 0 || kill(-group, signal) != 0)
-    throw SandboxError("nothing is in the foreground");
+  return [list = lister(), group, signal] {
+    // A terminal goes on naming a group that has died, whose number may have passed to a stranger.
+    if (std::ranges::count(list(), group, &ProcessInfo::group) == 0 || kill(-group, signal) != 0) {
+      throw SandboxError("nothing is in the foreground");
+    }
+  };
 }
 
 void Command::unpark() {
-  if (!request_.parked) throw SandboxError("the command has already been started");
-  request_.parked = false;
+  if (!parked()) throw SandboxError("the command has already been started");
+  if (!started()) throw SandboxError("the command is not parked yet; try again");
+  advance_to(State::Running);
   start_clock();
   let_execute();
 }
@@ -213,9 +150,8 @@ void Command::terminate(ExitReason cause, std::optional<std::chrono::millisecond
   }
   set_cause(cause);
   // A parked command has every signal blocked, and nothing to save.
-  const auto time =
-      request_.parked ? std::chrono::milliseconds(0) : grace.value_or(sandbox_.grace());
-  if (pid_ != 0 || started_) {
+  const auto time = parked() ? std::chrono::milliseconds(0) : grace.value_or(sandbox_.grace());
+  if (state_ != State::Launching) {
     teardown_.begin(time);
   } else {
     early_grace_ = time;
@@ -227,6 +163,7 @@ void Command::reaped_here(pid_t pid, int wait_status) {
   if (!cause_) cause_ = ExitReason::Killed;
   wait_status_ = Report{.kind = Report::Kind::Exited, .value = wait_status};
   ended_ = Clock::now();
+  advance_to(State::Exited);
 }
 
 void Command::catch_up() {
@@ -237,7 +174,8 @@ void Command::catch_up() {
     const ssize_t size = receive_with_fds(channel_.fd(), bytes, none, MSG_DONTWAIT, &sender);
     if (size < 0 && errno == EAGAIN) return;
     if (size < 0 && errno == ECONNRESET) continue;  // a parked command died with `start` unread
-    const auto report = confine::parse_report({bytes.data(), std::max<size_t>(size + 1, 1) - 1});
+    const auto report =
+        size > 0 ? confine::parse_report({bytes.data(), static_cast<size_t>(size)}) : std::nullopt;
     if (report && sender > 1) {
       on_report(*report, sender);
     } else {
@@ -251,22 +189,18 @@ void Command::on_report(const Report& report, pid_t sender) {
   switch (report.kind) {
     case Report::Kind::Keeper:
       keeper_ = sender;
+      sandbox_.census().add(Census::Helper::Keeper, keeper_);
       break;
     case Report::Kind::Forked:
-      pid_ = sender;
-      inner_pid_ = report.value;
-      if (loan_) loan_->lent_to(pid_);
-      if (loan_ && !request_.parked) let_execute();
-      started_ = request_.parked;
-      if (!request_.parked) start_clock();
-      if (early_grace_) teardown_.begin(*early_grace_);
-      for (const int signal : std::exchange(early_signals_, {})) signal_group(signal);
+      on_forked(sender, report.value);
       break;
     case Report::Kind::Failed:
       failure_ = report;
+      advance_to(State::Exited);
       break;
     case Report::Kind::Executed:
-      on_executed();
+      advance_to(State::Running);
+      log("command ", pid_, failure_ ? " failed to start" : " started");
       break;
     case Report::Kind::Stopped:
       on_stopped(report.value);
@@ -276,10 +210,21 @@ void Command::on_report(const Report& report, pid_t sender) {
       on_ended(report.alone != 0);
       break;
     case Report::Kind::Empty:
-      empty_ = true;
+      advance_to(State::Empty);
       on_channel_closed();
       break;
   }
+}
+
+void Command::on_forked(pid_t pid, pid_t inner_pid) {
+  pid_ = pid;
+  inner_pid_ = inner_pid;
+  advance_to(request_.parked ? State::Parked : State::Forked);
+  if (loan_) loan_->lent_to(pid_);
+  if (loan_ && !request_.parked) let_execute();
+  if (!request_.parked) start_clock();
+  if (early_grace_) teardown_.begin(*early_grace_);
+  for (const int signal : std::exchange(early_signals_, {})) signal_group(signal);
 }
 
 // Before the exec is reported, since the command may keep its parent from reporting.
@@ -289,14 +234,18 @@ void Command::start_clock() {
     deadline_.start(*request_.timeout, [this] { terminate(ExitReason::Timeout); });
 }
 
-void Command::on_executed() {
-  started_ = true;
-  log("command ", pid_, failure_ ? " failed to start" : " started");
+void Command::on_stopped(int signal) {
+  if (Clock::now() < std::exchange(stop_expected_until_, {}) || !(loan_ || request_.tty)) return;
+  if (sandbox_.worker().unfinished() == 0) return act_on_stop(signal);
+  // The worker may have stopped it for a moment, to signal a whole tree.
+  sandbox_.worker().run(nullptr, [weak = weak_from_this(), signal] {
+    if (const auto self = weak.lock()) self->act_on_stop(signal);
+  });
 }
 
-void Command::on_stopped(int signal) {
-  if (Clock::now() < std::exchange(stop_expected_until_, {}) || teardown_.begun()) return;
-  const auto now = loan_ || pty_ ? read_process(pid_) : std::nullopt;
+void Command::act_on_stop(int signal) {
+  if (!running() || teardown_.begun()) return;
+  const auto now = read_process(pid_);
   if (!now || !now->stopped()) return;
   if (loan_) {
     sandbox_.jobs().on_command_stopped(*this, signal);
@@ -307,7 +256,7 @@ void Command::on_stopped(int signal) {
 
 void Command::on_ended(bool alone) {
   ended_ = Clock::now();
-  started_ = true;
+  advance_to(State::Exited);
   if (request_.main) {
     sandbox_.main_ended(alone && direct_);
   } else if (!cause_ && !outcome_) {
@@ -317,16 +266,30 @@ void Command::on_ended(bool alone) {
 
 void Command::on_channel_closed() {
   channel_.release();
-  if (!empty_ && !(failure_ && keeper_ == 0)) {
+  if (!empty() && !(failure_ && keeper_ == 0)) {
     // Init says why for its own child. Without a keeper, we could not tell this tree from others.
     if (!direct_) sandbox_.end(ExitReason::Killed, {}, "the command's reaper was killed");
     return;
   }
-  empty_ = true;
-  teardown_.finish();
-  deadline_.cancel();
+  on_empty();
   if (!ended_) on_ended(/*alone=*/true);
   if (!request_.main && !outcome_) publish(describe());
+}
+
+void Command::on_empty() {
+  advance_to(State::Empty);
+  sandbox_.census().remove(Census::Helper::Keeper, keeper_);
+  teardown_.finish();
+  deadline_.cancel();
+}
+
+void Command::give_up(ProcessList survivors) {
+  survivors_ = std::move(survivors);
+  sandbox_.changed();
+  if (outcome_) return;
+  Outcome outcome = describe();
+  outcome.error = describe_survivors(survivors_);
+  publish(std::move(outcome));
 }
 
 std::string Command::describe_failure(const Report& report) const {
@@ -363,20 +326,18 @@ Outcome Command::describe() const {
   return outcome;
 }
 
-void Command::publish(Outcome outcome) {
-  started_ = true;
-  if (sandbox_.ended()) {
-    empty_ = true;
-    teardown_.finish();
-    deadline_.cancel();
-  }
-  if (outcome_) return;
-  for (Collector& collector : collectors_) sandbox_.discards().add(collector.finish());
-  collectors_.clear();
-  feeder_.reset();
-  if (pty_) pty_->finish();
-  if (loan_) loan_->end([this] { return members(); }, outcome.reason == ExitReason::Exited);
+void Command::end_loan(bool clean) {
+  loan_->end(lister(), clean);
+  sandbox_.census().remove(Census::Helper::Witness, loan_->witness());
   loan_.reset();
+}
+
+void Command::publish(Outcome outcome) {
+  advance_to(State::Exited);
+  if (sandbox_.is_over()) on_empty();
+  if (outcome_) return;
+  streams_.finish();
+  if (loan_) end_loan(/*clean=*/outcome.reason == ExitReason::Exited);
   outcome.denials = sandbox_.denials().since(first_denials_);
   outcome_ = std::move(outcome);
   sandbox_.changed();

@@ -31,14 +31,6 @@ std::string receive_from_init(int lifeline, std::vector<Fd>& fds, int flags) {
   return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
 }
 
-Fd pack_strings(const LaunchOrder& order) {
-  std::string text = (order.cwd.empty() ? "." : order.cwd) + '\0';
-  for (const auto* list : {&order.program.paths, &order.argv, &order.environment}) {
-    for (const std::string& item : *list) text.append(item).push_back('\0');
-  }
-  return make_memfd("command", text);
-}
-
 }  // namespace
 
 InitProcess::InitProcess(const plan::Plan& plan, std::chrono::milliseconds grace,
@@ -115,13 +107,13 @@ bool InitProcess::add_rule(int target, std::uint64_t rights) {
 
 Fd InitProcess::launch(const LaunchOrder& order) {
   LaunchMessage message = order.message;
-  message.paths = order.program.paths.size();
-  message.arguments = order.argv.size();
+  message.paths = order.command.program.paths.size();
+  message.arguments = order.command.argv->size();
   for (const int stream : order.streams) {
     if (order.grant_streams && add_rule(stream, stream_rights(stream))) message.own_layer = true;
   }
-  if (order.grant_program && order.program.file) {
-    const Fd file = open_inside(root(), *order.program.file, O_PATH | O_NOFOLLOW);
+  if (order.grant_program && order.command.program.file) {
+    const Fd file = open_inside(root(), *order.command.program.file, O_PATH | O_NOFOLLOW);
     if (file && add_rule(file.get(), landlock::ACCESS_FS_READ_FILE | landlock::ACCESS_FS_EXECUTE))
       message.own_layer = true;
   }
@@ -129,8 +121,8 @@ Fd InitProcess::launch(const LaunchOrder& order) {
   auto [channel, theirs] = make_socket_pair(SOCK_SEQPACKET);
   const int on = 1;
   check(setsockopt(channel.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), "ask for credentials");
-  const Fd text = pack_strings(order);
-  std::vector fds{theirs.get(), text.get(), order.streams[0], order.streams[1], order.streams[2]};
+  std::vector fds{theirs.get(), order.command.strings.get(), order.streams[0], order.streams[1],
+                  order.streams[2]};
   if (message.own_layer) fds.push_back(ruleset_.fd());
   const Fd& socket = message.own_layer ? separate_layer_ : shared_layer_;
   if (send_with_fds(socket.get(), {reinterpret_cast<const char*>(&message), sizeof message}, fds,
@@ -144,12 +136,17 @@ Fd InitProcess::launch(const LaunchOrder& order) {
   return std::move(channel);
 }
 
+void InitProcess::kill() {
+  ::kill(pid_, SIGKILL);  // our own child, not yet reaped
+  killed_ = true;
+}
+
 void InitProcess::abandon() {
   lifeline_.reset();
   watched_lifeline_.release();
   if (pid_ < 0) return;
   // Until a command has run there is nothing to clean up.
-  kill(pid_, sealed_ ? SIGCONT : SIGKILL);
+  ::kill(pid_, sealed_ ? SIGCONT : SIGKILL);
   retry([&] { return waitpid(pid_, nullptr, 0); });
   pid_ = -1;
 }

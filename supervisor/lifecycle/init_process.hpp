@@ -9,17 +9,14 @@
 #include "confine/init.hpp"
 #include "confine/messages.hpp"
 #include "plan/plan.hpp"
-#include "plan/program.hpp"
+#include "supervisor/lifecycle/prepared_command.hpp"
 #include "supervisor/loop/loop.hpp"
 
 namespace sandlock::supervisor {
 
 struct LaunchOrder {
   confine::LaunchMessage message;  // its counts and `own_layer` are filled in here
-  std::string cwd;
-  const plan::Program& program;
-  const std::vector<std::string>& argv;
-  const plan::Environment& environment;
+  const PreparedCommand& command;
   std::array<int, 3> streams{};
   bool grant_streams = false;
   bool grant_program = false;
@@ -36,6 +33,8 @@ class InitProcess {
   // -1 once it has been reaped.
   [[nodiscard]] pid_t pid() const { return pid_; }
   void reaped() { pid_ = -1; }
+  void kill();
+  [[nodiscard]] bool killed() const { return killed_; }
   [[nodiscard]] broker::InitHandles handles() const;
   // The root of the sandbox's view, or -1 if that is ours.
   [[nodiscard]] int root() const { return root_.get(); }
@@ -61,6 +60,7 @@ class InitProcess {
   std::set<std::tuple<dev_t, ino_t, std::uint64_t>> shared_rules_;
   std::shared_ptr<broker::CommandRules> command_rules_ = std::make_shared<broker::CommandRules>();
   bool sealed_ = false;
+  bool killed_ = false;
   bool own_mounts_ = false;
   Fd root_;
   pid_t pid_ = -1;

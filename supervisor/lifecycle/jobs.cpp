@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "base/signals.hpp"
+#include "protocol/recall.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 
 namespace sandlock::supervisor {
@@ -48,8 +49,9 @@ Jobs::Jobs(Loop& loop, Sandbox& sandbox) : sandbox_(sandbox) {
   std::signal(SIGCHLD, SIG_DFL);  // ignored, it would make the kernel reap our children
   const sigset_t unwanted = signal_set({SIGPIPE, SIGXFSZ, SIGTTOU, SIGTTIN});
   pthread_sigmask(SIG_BLOCK, &unwanted, nullptr);
-  signals_ = Watch(loop, make_signalfd({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2,
-                                        SIGWINCH, SIGTSTP, SIGCONT, SIGCHLD}));
+  signals_ =
+      Watch(loop, make_signalfd({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH,
+                                 SIGTSTP, SIGCONT, SIGCHLD, protocol::kRecallSignal}));
   signals_.on_readable([this] {
     while (const auto info = next_signal(signals_.fd())) on_signal(*info);
   });
@@ -62,6 +64,8 @@ void Jobs::on_signal(const signalfd_siginfo& info) {
   const bool key = signal == SIGINT || signal == SIGQUIT;
   if (signal == SIGCHLD) {
     sandbox_.reap();
+  } else if (signal == protocol::kRecallSignal) {
+    sandbox_.restore_registration();
   } else if (signal == SIGCONT) {
     if (loan != nullptr && main->running() && !main->parked()) loan->hand_over();
   } else if (signal == SIGTSTP && loan == nullptr) {
@@ -100,7 +104,8 @@ void Jobs::on_command_stopped(Command& command, int signal) {
 
 bool Jobs::suspend(int signal, Command* on_terminal) {
   // Nothing may run while its broker and its limits sleep.
-  const Lister members = [this] { return sandbox_.members(); };
+  sandbox_.worker().drain();
+  const Lister members = sandbox_.lister();
   const ProcessList frozen = freeze(members);
   TerminalLoan* loan = on_terminal != nullptr ? on_terminal->loan() : nullptr;
   const pid_t own_group = getpgrp();

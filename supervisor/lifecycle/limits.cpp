@@ -50,53 +50,71 @@ std::uint64_t proportional(const ProcessInfo& process) {
   return share ? *share : resident(process);
 }
 
-}  // namespace
-
-LimitWatch::LimitWatch(Loop& loop, Sandbox& sandbox) : sandbox_(sandbox), timer_(loop) {
-  if (sandbox.policy().max_memory || sandbox.policy().max_processes) {
-    timer_.start(kInterval, [this] { poll(); });
-  }
-}
-
-bool LimitWatch::over_memory(const ProcessList& members, std::uint64_t limit) {
+// 0 where a quick count shows that it is within the limit.
+std::uint64_t memory_in_use(const ProcessList& members, std::uint64_t limit) {
   const auto total = [&](std::uint64_t (*measure)(const ProcessInfo&)) {
     std::uint64_t sum = 0;
     for (const ProcessInfo& member : members) sum += borrows_memory(member) ? 0 : measure(member);
     return sum;
   };
-  if (total(resident) <= limit) return false;
+  if (total(resident) <= limit) return 0;
   // Twice, since a fork or an exec in mid-count can show the same pages in two processes.
-  std::uint64_t used = total(proportional);
-  if (used > limit) used = std::min(used, total(proportional));
-  peak_ = std::max(peak_, used);
-  return used > limit;
+  const std::uint64_t used = total(proportional);
+  return used > limit ? std::min(used, total(proportional)) : used;
 }
 
-void LimitWatch::poll() {
-  const auto began = Clock::now();
-  const Policy& policy = sandbox_.policy();
-  ProcessList members = sandbox_.members();
-  std::erase_if(members, [](const ProcessInfo& member) { return !member.alive(); });
-
+bool is_too_many(const ProcessList& members, std::uint64_t limit) {
   // The walk takes time, so it can see more processes than were ever alive together.
   const auto still_alive = [](const ProcessInfo& member) {
     const auto now = read_process(member.pid);
     return now && now->alive();
   };
-  if (policy.max_processes && members.size() > *policy.max_processes &&
-      std::cmp_greater(std::ranges::count_if(members, still_alive), *policy.max_processes)) {
-    sandbox_.end(ExitReason::Processes, 0ms,
-                 cat("the sandbox went over --max-processes ", *policy.max_processes));
-  } else if (policy.max_memory && over_memory(members, *policy.max_memory)) {
-    sandbox_.end(ExitReason::Memory, 0ms,
-                 cat("the sandbox went over --max-memory ", format_size(*policy.max_memory),
-                     missing_unit_hint(*policy.max_memory)));
-  } else {
-    // A large tree is polled less often, so that watching it takes a bounded share of a core.
-    timer_.start(
-        std::clamp<Clock::duration>((Clock::now() - began) * 10, kInterval, kLongestInterval),
-        [this] { poll(); });
+  return members.size() > limit &&
+         std::cmp_greater(std::ranges::count_if(members, still_alive), limit);
+}
+
+struct Usage {
+  bool too_many = false;
+  std::uint64_t memory = 0;
+};
+
+Usage measure_usage(const Policy& policy, ProcessList members) {
+  std::erase_if(members, [](const ProcessInfo& member) { return !member.alive(); });
+  if (policy.max_processes && is_too_many(members, *policy.max_processes))
+    return {.too_many = true};
+  return {.memory = policy.max_memory ? memory_in_use(members, *policy.max_memory) : 0};
+}
+
+}  // namespace
+
+LimitWatch::LimitWatch(Loop& loop, Sandbox& sandbox)
+    : sandbox_(sandbox), timer_(loop), worker_(loop) {
+  if (sandbox.policy().max_memory || sandbox.policy().max_processes) {
+    timer_.start(kInterval, [this] { poll(); });
   }
+}
+
+void LimitWatch::poll() {
+  if (sandbox_.is_over()) return;
+  const Policy& policy = sandbox_.policy();
+  const auto judge = [this, &policy, began = Clock::now()](const Usage& usage) {
+    peak_ = std::max(peak_, usage.memory);
+    if (usage.too_many) {
+      sandbox_.end(ExitReason::Processes, 0ms,
+                   cat("the sandbox went over --max-processes ", *policy.max_processes));
+    } else if (usage.memory > policy.max_memory.value_or(UINT64_MAX)) {
+      sandbox_.end(ExitReason::Memory, 0ms,
+                   cat("the sandbox went over --max-memory ", format_size(*policy.max_memory),
+                       missing_unit_hint(*policy.max_memory)));
+    } else {
+      // A large tree is polled less often, so that watching it takes a bounded share of a core.
+      timer_.start(
+          std::clamp<Clock::duration>((Clock::now() - began) * 10, kInterval, kLongestInterval),
+          [this] { poll(); });
+    }
+  };
+  worker_.compute([&policy, list = sandbox_.lister()] { return measure_usage(policy, list()); },
+                  judge);
 }
 
 }  // namespace sandlock::supervisor

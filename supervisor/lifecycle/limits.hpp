@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/tree.hpp"
-#include "supervisor/loop/loop.hpp"
+#include "supervisor/loop/worker.hpp"
 
 namespace sandlock::supervisor {
 
@@ -15,16 +15,15 @@ class LimitWatch {
  public:
   LimitWatch(Loop& loop, Sandbox& sandbox);
 
-  void stop() { timer_.cancel(); }
   [[nodiscard]] std::uint64_t peak_memory_bytes() const { return peak_; }
 
  private:
   void poll();
-  bool over_memory(const ProcessList& members, std::uint64_t limit);
 
   Sandbox& sandbox_;
   Timer timer_;
   std::uint64_t peak_ = 0;
+  Worker worker_;
 };
 
 }  // namespace sandlock::supervisor

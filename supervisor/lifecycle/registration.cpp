@@ -56,11 +56,7 @@ void Registration::establish() {
                            " is running; choose another name, or `sandlock kill` it"));
   }
   try {
-    const std::string stale = protocol::recorded_tmpdir(lock_.get());
-    if (!stale.empty()) remove_tree(stale);
-    folder().remove(name_, protocol::kSocketSuffix);
-    if (!protocol::record_tmpdir(lock_.get(), tmpdir_))
-      fail(cat("write in ", quote(folder().path)));
+    take_over_files();
     if (tmpdir_.empty()) return;
     made_tmpdir_ = mkdir(tmpdir_.c_str(), S_IRWXU) == 0;
     if (!made_tmpdir_) refuse_tmpdir(parent_path(tmpdir_));
@@ -68,6 +64,33 @@ void Registration::establish() {
     release();
     throw;
   }
+}
+
+void Registration::take_over_files() {
+  const std::string stale = protocol::recorded_tmpdir(lock_.get());
+  if (!stale.empty() && stale != tmpdir_) remove_tree(stale);
+  folder().remove(name_, protocol::kSocketSuffix);
+  if (!protocol::record_tmpdir(lock_.get(), tmpdir_)) fail(cat("write in ", quote(folder().path)));
+}
+
+bool Registration::holds_name() const {
+  const Fd named = open_path(cat(folder().path, '/', name_, protocol::kLockSuffix), O_PATH);
+  return named && file_id(named.get()) == file_id(lock_.get());
+}
+
+bool Registration::restore() {
+  if (holds_name()) {
+    return faccessat(folder().fd.get(), cat(name_, protocol::kSocketSuffix).c_str(), F_OK, 0) != 0;
+  }
+  folders_ = protocol::runtime_folders(/*create=*/true);
+  lock_.reset();
+  if (!claim()) {
+    constexpr size_t kKeptOfName = 56;
+    name_ = cat(name_.substr(0, kKeptOfName), '-', random_word(4));
+    if (!claim()) throw SandboxError("cannot take a name again");
+  }
+  take_over_files();
+  return true;
 }
 
 void Registration::remove_tmpdir() {
@@ -98,10 +121,12 @@ Fd Registration::listen() const {
 }
 
 void Registration::release() {
-  if (!lock_) return;
   remove_tmpdir();
-  folder().remove(name_, protocol::kSocketSuffix);
-  folder().remove(name_, protocol::kLockSuffix);
+  // If our lock has been deleted, the name's files may be another sandbox's by now.
+  if (struct stat info{}; lock_ && fstat(lock_.get(), &info) == 0 && info.st_nlink > 0) {
+    folder().remove(name_, protocol::kSocketSuffix);
+    folder().remove(name_, protocol::kLockSuffix);
+  }
   lock_.reset();
 }
 

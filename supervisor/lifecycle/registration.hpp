@@ -23,11 +23,16 @@ class Registration {
   // Throws if the name is taken.
   void establish();
   [[nodiscard]] Fd listen() const;
+  // If our files have been deleted, this takes the name again, or a like one if that has gone to
+  // another. True if a new socket is needed.
+  bool restore();
   void remove_tmpdir();
   void release();
 
  private:
   bool claim();
+  void take_over_files();
+  [[nodiscard]] bool holds_name() const;
 
   std::vector<protocol::RuntimeFolder> folders_;
   std::string name_;

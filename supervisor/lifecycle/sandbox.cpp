@@ -25,12 +25,13 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
       limits_(loop, *this),
       discards_(loop),
       teardown_(
-          loop, [this] { return members(); }, [this] { kill_everything(); },
-          [this] {
-            survivors_ = children_.all(witnesses());
+          loop, [this] { return teardown_targets(); },
+          [this](ProcessList survivors) {
+            survivors_ = std::move(survivors);
             if (error_.empty()) error_ = describe_survivors(survivors_);
             finish();
-          }) {
+          }),
+      worker_(loop) {
   start();
 }
 
@@ -54,6 +55,7 @@ void Sandbox::start() {
                   plan_->rules, denials_);
 
   init_.emplace(*plan_, grace(), tmpdir);
+  census_.set_init(init_->pid());
   // The rest is done while init installs its filter.
   registration_->establish();
   init_->add_host_grants(*plan_);
@@ -63,15 +65,13 @@ void Sandbox::start() {
 Sandbox::~Sandbox() {
   // After a failure, the tree must be gone before the terminal and the files are.
   init_->abandon();
-  for (const auto& command : commands_) {
-    if (command->loan() != nullptr) command->loan()->end([] { return ProcessList{}; }, false);
-  }
 }
 
 void Sandbox::await_ready() {
   Fd listener = init_->await_ready(loop_, [this] {
     // The message may be older than a command that has started since.
-    if (ending_ && !init_killed_ && members().empty()) teardown_.kill_now();
+    if (state_ == State::Ending && !init_->killed() && !census_.has_workload())
+      teardown_.kill_now();
   });
   broker_->attach(init_->handles());
   // The broker's thread starts with the first call, which many commands never make.
@@ -85,32 +85,20 @@ std::chrono::milliseconds Sandbox::grace() const {
   return policy().grace.value_or(2s);
 }
 
-std::shared_ptr<Command> Sandbox::spawn(protocol::SpawnRequest request, std::vector<Fd> fds,
+std::shared_ptr<Command> Sandbox::spawn(PreparedCommand prepared, std::vector<Fd> fds,
                                         pid_t caller) {
-  if (ending_) throw SandboxError(cat("sandbox ", quote(name()), " is ending"));
+  if (ending()) throw SandboxError(cat("sandbox ", quote(name()), " is ending"));
   if (paused()) throw SandboxError(cat("sandbox ", quote(name()), " is paused; resume it first"));
-  if (request.main && main_) throw SandboxError("the sandbox already has a main command");
-  auto command = std::make_shared<Command>(*this, std::move(request), std::move(fds), caller);
+  if (prepared.request.main && main_) throw SandboxError("the sandbox already has a main command");
+  auto command = std::make_shared<Command>(*this, std::move(prepared), std::move(fds), caller);
+  if (output_holds_ > 0) command->streams().hold_log(true);
   commands_.push_back(command);
   if (command->request().main) main_ = command;
   return command;
 }
 
-ProcessList Sandbox::members() const {
-  if (ended()) return {};
-  ProcessList all = init_->pid() > 0 ? descendants(init_->pid()) : children_.all(witnesses());
-  std::set<pid_t> keepers;
-  for (const auto& command : commands_) keepers.insert(command->keeper());
-  std::erase_if(all, [&](const ProcessInfo& process) { return keepers.contains(process.pid); });
-  return all;
-}
-
-std::set<pid_t> Sandbox::witnesses() const {
-  std::set<pid_t> pids;
-  for (const auto& command : commands_) {
-    if (command->loan() != nullptr) pids.insert(command->loan()->witness());
-  }
-  return pids;
+Lister Sandbox::lister() const {
+  return [&census = census_] { return census.workload(); };
 }
 
 std::optional<Clock::time_point> Sandbox::next_deadline() const {
@@ -121,25 +109,56 @@ std::optional<Clock::time_point> Sandbox::next_deadline() const {
   return next;
 }
 
+bool Sandbox::has_paused(const Command* command) const {
+  return std::ranges::any_of(pauses_, [&](const Pause& pause) {
+    return pause.command == nullptr || pause.command == main() || pause.command == command;
+  });
+}
+
 void Sandbox::pause(Command* command) {
-  if (ending_) return;
-  ProcessList& frozen = paused_[command];
-  std::ranges::move(freeze([&] { return command != nullptr ? command->members() : members(); }),
-                    std::back_inserter(frozen));
+  if (ending()) return;
+  const auto frozen = std::make_shared<ProcessList>();
+  pauses_.push_back({command, frozen});
+  worker_.run([frozen, list = command != nullptr ? command->lister() : lister()] {
+    *frozen = freeze(list);
+  });
+  changed();
 }
 
 void Sandbox::resume(Command* command) {
   const bool everything = command == nullptr || command == main();
-  std::erase_if(paused_, [&](const auto& pause) {
-    if (everything || pause.first == command) thaw(pause.second);
-    return everything || pause.first == command;
-  });
+  for (const Pause& pause : pauses_) {
+    if (!everything && pause.command != command) continue;
+    // It counts as paused until it runs, or its stop would be taken for job control.
+    worker_.run([frozen = pause.frozen] { thaw(*frozen); },
+                [this, frozen = pause.frozen] {
+                  std::erase_if(pauses_, [&](const Pause& each) { return each.frozen == frozen; });
+                  changed();
+                });
+  }
 }
 
 void Sandbox::signal_all(Command* command, int signal) {
   for (const auto& each : commands_) each->expect_stop(signal);
-  signal_tree([&] { return command != nullptr ? command->members() : members(); }, signal,
-              /*wake=*/false);
+  worker_.run([signal, list = command != nullptr ? command->lister() : lister()] {
+    signal_tree(list, signal, /*wake=*/false);
+  });
+}
+
+void Sandbox::hold_output() {
+  if (++output_holds_ > 1) return;
+  for (const auto& command : commands_) command->streams().hold_log(true);
+}
+
+void Sandbox::release_output() {
+  if (--output_holds_ > 0) return;
+  for (const auto& command : commands_) command->streams().hold_log(false);
+}
+
+void Sandbox::restore_registration() try {
+  if (!ended() && registration_->restore() && on_socket_lost_) on_socket_lost_();
+} catch (const Error& error) {
+  log("sandbox ", name(), " cannot be found by name: ", error.what());  // no reason to end it
 }
 
 void Sandbox::log_output(std::string_view data) {
@@ -154,7 +173,8 @@ void Sandbox::changed() {
     change_posted_ = false;
     commands_.remove_if([this](const auto& command) {
       const bool done = command->empty() && command->outcome();
-      if (done) paused_.erase(command.get());
+      if (done)
+        std::erase_if(pauses_, [&](const Pause& each) { return each.command == command.get(); });
       return done;
     });
     if (on_change_) on_change_();
@@ -164,19 +184,19 @@ void Sandbox::changed() {
 void Sandbox::main_ended(bool alone) {
   const bool idle = (alone && commands_.size() == 1) || teardown_.killing();
   // An end that is under way keeps the grace that it was given.
-  if (idle || !ending_) end(ExitReason::Killed, idle ? std::optional(0ms) : std::nullopt);
+  if (idle || !ending()) end(ExitReason::Killed, idle ? std::optional(0ms) : std::nullopt);
   if (alone && commands_.size() == 1 && !plan::changes_view(policy()))
     registration_->remove_tmpdir();  // as init exits
 }
 
 void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> grace,
                   const std::string& error) {
-  if (ended()) return;
-  if (!std::exchange(ending_, true)) {
+  if (is_over()) return;
+  if (std::exchange(state_, State::Ending) == State::Running) {
     log("sandbox ", name(), " is ending", error.empty() ? "" : ": ", error);
     cause_ = cause;
     error_ = error;
-    paused_.clear();
+    pauses_.clear();
     // A timeout is the main command's own; the others merely go with it.
     for (const auto& command : commands_) {
       const bool shared = cause != ExitReason::Timeout || command == main_;
@@ -189,31 +209,31 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
   const auto unstarted = [](const auto& command) {
     return command->parked() || command->pid() == 0;
   };
-  if (time > 0ms && (std::ranges::all_of(commands_, unstarted) || members().empty())) time = 0ms;
+  if (time > 0ms && (std::ranges::all_of(commands_, unstarted) || !census_.has_workload()))
+    time = 0ms;
   teardown_.begin(time);
 }
 
 // Init goes last, so that it can still report how each command ended.
-void Sandbox::kill_everything() {
-  const bool reporting =
-      init_->pid() > 0 && std::ranges::any_of(commands_, [](const auto& command) {
-        return command->running() && command->pid() != 0;
-      });
-  if (init_->pid() > 0 && !reporting) {
-    kill(init_->pid(), SIGKILL);  // our own child, not yet reaped
-    init_killed_ = true;
-    if (!teardown_.repeating()) return;  // usually nothing else is left
+Lister Sandbox::teardown_targets() {
+  if (!teardown_.killing()) return lister();
+  const Lister everything = [&census = census_] { return census.everything(); };
+  if (init_->pid() < 0) return everything;
+  const bool awaits_report = std::ranges::any_of(
+      commands_, [](const auto& command) { return command->running() && command->pid() != 0; });
+  if (!awaits_report) {
+    init_->kill();
+    return teardown_.repeating() ? everything : nullptr;  // usually nothing else is left
   }
-  ProcessList all = reporting ? members() : children_.all(witnesses());
-  // Unless no report comes.
-  if (reporting && std::ranges::none_of(all, &ProcessInfo::alive) && teardown_.overdue()) {
-    all = children_.all(witnesses());
-  }
-  kill_round(all);
+  return [everything, workload = lister(), overdue = teardown_.overdue()] {
+    const ProcessList members = workload();
+    // If all of them are long dead and init has still not said so, it never will.
+    return overdue && std::ranges::none_of(members, &ProcessInfo::alive) ? everything() : members;
+  };
 }
 
 void Sandbox::reap() {
-  if (ended()) return;
+  if (is_over()) return;
   bool init_died = false;
   children_.reap([&](pid_t pid, int status) {
     if (pid == init_->pid() && WIFSTOPPED(status)) {
@@ -221,6 +241,7 @@ void Sandbox::reap() {
     } else if (pid == init_->pid()) {
       init_died = true;
       init_->reaped();
+      census_.set_init(-1);
     } else if (!WIFSTOPPED(status)) {
       for (const auto& command : commands_) command->reaped_here(pid, status);
     }
@@ -230,7 +251,7 @@ void Sandbox::reap() {
     const std::string why = init_->last_words();
     end(ExitReason::Killed, {}, why.empty() ? "the sandbox's init was killed" : why);
   }
-  if (!children_.any(witnesses())) {
+  if (!census_.has_anything()) {
     finish();
   } else if (teardown_.killing()) {
     teardown_.kill_now();
@@ -239,8 +260,16 @@ void Sandbox::reap() {
 
 void Sandbox::finish() {
   teardown_.finish();
-  limits_.stop();
   for (const auto& command : commands_) command->catch_up();
+  state_ = State::Settling;
+  if (Pty* terminal = main_ ? main_->streams().pty() : nullptr) {
+    terminal->finish([this] { settle(); });
+  } else {
+    settle();
+  }
+}
+
+Outcome Sandbox::describe() const {
   Outcome outcome = main_ ? main_->describe() : describe_end(SIGKILL, cause_);
   if (main_ && main_->pid() == 0 && outcome.reason == ExitReason::Killed && !error_.empty()) {
     outcome = {};  // init failed before the command was forked
@@ -252,24 +281,37 @@ void Sandbox::finish() {
   outcome.peak_memory_bytes = std::max(
       {outcome.peak_memory_bytes, children_.peak_memory_bytes(), limits_.peak_memory_bytes()});
   outcome.denials = denials_->since();
-  try {
-    if (workspace_) workspace_->settle(outcome);
-  } catch (const std::exception& error) {
-    outcome.error = error.what();
-    outcome.status = kStatusFailure;
-  }
-  outcome_ = outcome;
+  return outcome;
+}
 
+void Sandbox::settle() {
+  if (!workspace_) return publish(describe());
+  const auto settle_workspace = [&workspace = *workspace_, outcome = describe()]() mutable {
+    try {
+      workspace.settle(outcome);
+    } catch (const std::exception& error) {
+      outcome.error = error.what();
+      outcome.status = kStatusFailure;
+    }
+    return std::move(outcome);
+  };
+  worker_.compute(settle_workspace, [this](const Outcome& outcome) { publish(outcome); });
+}
+
+void Sandbox::publish(const Outcome& outcome) {
   for (const auto& command : commands_) {
     Outcome own = command == main_ ? outcome : command->describe();
     if (own.error.empty()) own.error = error_;
     command->publish(std::move(own));
   }
   if (detached() && (main_ ? main_->pid() != 0 : released_)) {
+    restore_registration();
     protocol::write_ended(registration_->folder(), name(),
                           {outcome, std::string(output_.since(0))});
   }
   registration_->release();
+  outcome_ = outcome;
+  state_ = State::Ended;
   log("sandbox ", name(), " has ended with status ", outcome.status);
   changed();
 }

@@ -7,6 +7,7 @@
 
 #include "broker/broker.hpp"
 #include "plan/plan.hpp"
+#include "supervisor/lifecycle/census.hpp"
 #include "supervisor/lifecycle/children.hpp"
 #include "supervisor/lifecycle/command.hpp"
 #include "supervisor/lifecycle/jobs.hpp"
@@ -26,6 +27,14 @@ struct SandboxSettings {
 
 class Sandbox {
  public:
+  // It only moves forwards.
+  enum class State : std::uint8_t {
+    Running,
+    Ending,    // its processes are being ended
+    Settling,  // they are gone; its last output and its workspace are being seen to
+    Ended,
+  };
+
   // Throws if the policy cannot be enforced. Init is still confining itself on return.
   Sandbox(Loop& loop, SandboxSettings settings);
   Sandbox(const Sandbox&) = delete;
@@ -34,16 +43,19 @@ class Sandbox {
 
   // Throws if init failed.
   void await_ready();
-  std::shared_ptr<Command> spawn(protocol::SpawnRequest request, std::vector<Fd> fds, pid_t caller);
+  std::shared_ptr<Command> spawn(PreparedCommand prepared, std::vector<Fd> fds, pid_t caller);
   // The first cause stands. `error` says what went wrong, if anything did.
   void end(ExitReason cause, std::optional<std::chrono::milliseconds> grace = {},
            const std::string& error = "");
-  // Stop, continue or signal one command's tree, or with null everything.
+  // Stop, continue or signal one command's tree, or with null everything. The worker does that.
   void pause(Command* command);
   void resume(Command* command);
   void signal_all(Command* command, int signal);
   // `callback` runs soon after any change that a client may be waiting for.
   void on_change(Callback callback) { on_change_ = std::move(callback); }
+
+  // `callback` runs when the control socket has been deleted, and another must be made.
+  void on_socket_lost(Callback callback) { on_socket_lost_ = std::move(callback); }
 
   [[nodiscard]] const std::string& name() const { return registration_->name(); }
   [[nodiscard]] const Policy& policy() const { return settings_.policy; }
@@ -58,16 +70,14 @@ class Sandbox {
   [[nodiscard]] const broker::DenialLog& denials() const { return *denials_; }
   [[nodiscard]] Command* main() const { return main_.get(); }
   [[nodiscard]] const std::shared_ptr<Command>& shared_main() const { return main_; }
-  // The workload's processes: not init, and not the keepers.
-  [[nodiscard]] ProcessList members() const;
-  [[nodiscard]] bool has_paused(Command* command) const {
-    return paused() || paused_.contains(command);
-  }
-  [[nodiscard]] bool paused() const {
-    return paused_.contains(nullptr) || paused_.contains(main());
-  }
-  [[nodiscard]] bool ending() const { return ending_; }
-  [[nodiscard]] bool ended() const { return outcome_.has_value(); }
+  // Of the workload's processes. Any thread may call what this returns.
+  [[nodiscard]] Lister lister() const;
+  // Whether it is paused, alone or with the whole sandbox.
+  [[nodiscard]] bool has_paused(const Command* command) const;
+  [[nodiscard]] bool paused() const { return has_paused(main()); }
+  [[nodiscard]] bool ending() const { return state_ >= State::Ending; }
+  [[nodiscard]] bool is_over() const { return state_ >= State::Settling; }
+  [[nodiscard]] bool ended() const { return state_ == State::Ended; }
   [[nodiscard]] const std::optional<Outcome>& outcome() const { return outcome_; }
   [[nodiscard]] const ProcessList& survivors() const { return survivors_; }
   // How a sandbox with no main command counts, for --on-exit.
@@ -78,24 +88,39 @@ class Sandbox {
   // For its parts.
   Loop& loop() { return loop_; }
   InitProcess& init() { return *init_; }
+  // For what clients ask, and for clearing up.
+  Worker& worker() { return worker_; }
+  Census& census() { return census_; }
   Jobs& jobs() { return jobs_; }
   Discards& discards() { return discards_; }
   [[nodiscard]] std::optional<Clock::time_point> next_deadline() const;
   void log_output(std::string_view data);
+  // The log takes no more until each hold has been released.
+  void hold_output();
+  void release_output();
+  void restore_registration();
   void changed();
   void main_ended(bool alone);
   void reap();
 
  private:
-  [[nodiscard]] std::set<pid_t> witnesses() const;
+  struct Pause {
+    const Command* command;               // null for the whole sandbox
+    std::shared_ptr<ProcessList> frozen;  // the worker's alone
+  };
+
   void start();
-  void kill_everything();
+  Lister teardown_targets();
   void finish();
+  [[nodiscard]] Outcome describe() const;
+  void settle();
+  void publish(const Outcome& outcome);
 
   Loop& loop_;
   SandboxSettings settings_;
   Jobs jobs_;
   Children children_;
+  Census census_{children_};
   std::shared_ptr<broker::DenialLog> denials_ = std::make_shared<broker::DenialLog>();
   // The constructor makes these in turn. Only a sandbox with --workdir has a workspace.
   std::optional<Registration> registration_;
@@ -108,22 +133,24 @@ class Sandbox {
   LimitWatch limits_;
   Discards discards_;
   OutputLog output_;
+  size_t output_holds_ = 0;
   std::list<std::shared_ptr<Command>> commands_;
   std::shared_ptr<Command> main_;
-  std::map<Command*, ProcessList> paused_;  // what each pause stopped
+  std::vector<Pause> pauses_;
   std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();
 
   Callback on_change_;
+  Callback on_socket_lost_;
   bool change_posted_ = false;
   Teardown teardown_;
-  bool ending_ = false;
-  bool init_killed_ = false;
+  State state_ = State::Running;
   bool succeeded_ = false;
   bool released_ = false;
   std::optional<ExitReason> cause_;
   std::string error_;
   ProcessList survivors_;
   std::optional<Outcome> outcome_;
+  Worker worker_;  // last, since its jobs use the rest
 };
 
 }  // namespace sandlock::supervisor

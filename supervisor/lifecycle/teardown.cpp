@@ -12,8 +12,9 @@ constexpr auto kPatience = 5s;
 
 }  // namespace
 
-Teardown::Teardown(Loop& loop, Lister list, Callback kill, Callback give_up)
-    : list_(std::move(list)), kill_(std::move(kill)), give_up_(std::move(give_up)), timer_(loop) {}
+Teardown::Teardown(Loop& loop, std::function<Lister()> targets,
+                   std::function<void(ProcessList)> give_up)
+    : targets_(std::move(targets)), give_up_(std::move(give_up)), timer_(loop), worker_(loop) {}
 
 void Teardown::begin(Clock::duration grace) {
   if (grace <= 0s) kill_now();
@@ -21,8 +22,9 @@ void Teardown::begin(Clock::duration grace) {
   if (phase_ == Phase::Idle || Clock::now() + grace < timer_.expiry()) {
     timer_.start(grace, [this] { kill_now(); });
   }
-  if (std::exchange(phase_, Phase::Grace) == Phase::Idle)
-    signal_tree(list_, SIGTERM, /*wake=*/true);
+  if (std::exchange(phase_, Phase::Grace) == Phase::Idle) {
+    worker_.run([list = targets_()] { signal_tree(list, SIGTERM, /*wake=*/true); });
+  }
 }
 
 void Teardown::kill_now() {
@@ -31,8 +33,16 @@ void Teardown::kill_now() {
   if (++rounds_ == 1) killing_since_ = Clock::now();
   const auto spent = Clock::now() - killing_since_;
   timer_.start(std::clamp<Clock::duration>(spent / 8, 5ms, 1s), [this] { kill_now(); });
-  kill_();
-  if (spent > kPatience) give_up_();
+  const Lister list = targets_();
+  if (!list || worker_.unfinished() > 0) return;
+  const auto kill_listed = [list] {
+    ProcessList found = list();
+    kill_round(found);
+    return found;
+  };
+  worker_.compute(kill_listed, [this, spent](ProcessList found) {
+    if (spent > kPatience && phase_ == Phase::Killing) give_up_(std::move(found));
+  });
 }
 
 bool Teardown::overdue() const {

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "base/tree.hpp"
-#include "supervisor/loop/loop.hpp"
+#include "supervisor/loop/worker.hpp"
 
 namespace sandlock::supervisor {
 
 // Its owner learns by other means that the tree is empty, and then calls finish().
 class Teardown {
  public:
-  // `kill` is one round of SIGKILL. `give_up` is called if the rounds have long had no effect.
-  Teardown(Loop& loop, Lister list, Callback kill, Callback give_up);
+  // `targets` is called for the SIGTERM and for each round of SIGKILL. What it returns runs off the
+  // loop, and may be empty. `give_up` gets what is left once the rounds have long had no effect.
+  Teardown(Loop& loop, std::function<Lister()> targets, std::function<void(ProcessList)> give_up);
 
   // A later call can only shorten the grace.
   void begin(Clock::duration grace);
@@ -25,13 +26,13 @@ class Teardown {
  private:
   enum class Phase : std::uint8_t { Idle, Grace, Killing, Done };
 
-  Lister list_;
-  Callback kill_;
-  Callback give_up_;
+  std::function<Lister()> targets_;
+  std::function<void(ProcessList)> give_up_;
   Timer timer_;
   Phase phase_ = Phase::Idle;
   Clock::time_point killing_since_;
   std::uint64_t rounds_ = 0;
+  Worker worker_;  // its own, so that no client's scan can delay a timeout
 };
 
 }  // namespace sandlock::supervisor

@@ -20,7 +20,7 @@ class Loop {
 
   // Waits for one event and handles it.
   void step();
-  // Runs `callback` in a later step.
+  // Runs `callback` in a later step. Any thread may call this.
   void post(Callback callback);
 
  private:

@@ -27,7 +27,11 @@ std::string_view OutputLog::since(std::uint64_t offset) const {
 
 Collector::Collector(Loop& loop, Fd pipe, Sink sink)
     : pipe_(loop, std::move(pipe)), sink_(std::move(sink)) {
-  pipe_.on_readable([this] { read_once(); });
+  hold(false);
+}
+
+void Collector::hold(bool held) {
+  if (pipe_) pipe_.on_readable(held ? Callback() : [this] { read_once(); });
 }
 
 size_t Collector::read_once() {

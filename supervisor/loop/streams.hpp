@@ -33,6 +33,8 @@ class Collector {
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
 
+  // While it is held it reads nothing, so the writer soon has to wait.
+  void hold(bool held);
   // Takes what is in the pipe now, however long someone goes on writing, and gives the pipe up.
   // It is empty if every writer is gone.
   Fd finish();

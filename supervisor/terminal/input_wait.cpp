@@ -87,9 +87,8 @@ Fds awaited(const std::string& task) {
 
 }  // namespace
 
-std::optional<bool> waits_for_input(const ProcessList& members, pid_t group, int slave) {
-  struct stat terminal{};
-  if (fstat(slave, &terminal) != 0) return std::nullopt;
+std::optional<bool> waits_for_input(const ProcessList& members, pid_t group,
+                                    const struct stat& terminal) {
   std::optional<bool> answer = false;
   for (const ProcessInfo& member : members) {
     if (member.group != group || !member.alive() || member.stopped()) continue;

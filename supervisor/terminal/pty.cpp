@@ -38,7 +38,7 @@ Pty::Pty(Loop& loop, protocol::WindowSize size, bool attachable, Collector::Sink
   modes.c_iflag |= IUTF8;
   tcsetattr(slave(), TCSANOW, &modes);
   master_ = Watch(loop, std::move(master));
-  if (attachable) screen_.emplace(size);
+  if (attachable) screen_.emplace(loop, size, [this] { regulate(); });
   resize(size);
   regulate();
 }
@@ -50,7 +50,9 @@ pid_t Pty::foreground_group() const {
 Fd Pty::add_viewer(bool owner) {
   auto [ours, theirs] = make_socket_pair(SOCK_STREAM);
   set_send_buffer(ours.get(), kSocketBuffer);
-  Viewer& viewer = viewers_.emplace_back(Viewer{Watch(loop_, std::move(ours)), owner, "", !owner});
+  Viewer& viewer =
+      viewers_.emplace_back(Viewer{++viewers_added_, Watch(loop_, std::move(ours)), owner,
+                                   owner ? Viewer::Sync::Live : Viewer::Sync::Stale});
   // A viewer sends nothing, so this means that it has gone.
   viewer.socket.on_readable([this, &viewer] {
     viewers_.remove_if([&](const Viewer& each) { return &each == &viewer; });
@@ -72,28 +74,24 @@ bool Pty::read_once() {
   const ssize_t size = read(master(), buffer.data(), buffer.size());
   if (size <= 0) return false;
   const std::string_view output(buffer.data(), size);
+  if (screen_) screen_->feed(output);
   for (Viewer& viewer : viewers_) {
-    if (viewer.stale) continue;
+    if (viewer.sync == Viewer::Sync::Stale) continue;
     const bool waiting = !viewer.backlog.empty();
     viewer.backlog += output;
-    if (finishing_) continue;
+    if (!is_open() || viewer.sync == Viewer::Sync::Repainting) continue;
     if (!waiting) flush(viewer);
     // Only another viewer's progress lets a backlog grow this far.
-    if (waiting && !viewer.owner && viewer.backlog.size() > kStaleAt) viewer.stale = true;
+    if (waiting && !viewer.owner && viewer.backlog.size() > kStaleAt)
+      viewer.sync = Viewer::Sync::Stale;
   }
-  if (screen_) screen_->feed(output);
   if (tap_) tap_(output);
   return true;
 }
 
 void Pty::flush(Viewer& viewer) {
-  for (;;) {
-    if (viewer.backlog.empty() && viewer.stale && screen_) {
-      // CAN ends whatever sequence it was in the middle of.
-      viewer.backlog = '\x18' + screen_->repaint();
-      viewer.stale = false;
-    }
-    if (viewer.backlog.empty()) break;
+  if (viewer.sync == Viewer::Sync::Repainting) return;
+  while (!viewer.backlog.empty()) {
     const ssize_t sent = send_with_fds(viewer.socket.fd(), viewer.backlog, {});
     if (sent < 0 && errno == EAGAIN) break;
     viewer.backlog.erase(0, sent < 0 ? std::string::npos : sent);
@@ -103,26 +101,51 @@ void Pty::flush(Viewer& viewer) {
     flush(viewer);
     regulate();
   });
+  if (viewer.backlog.empty() && viewer.sync == Viewer::Sync::Stale && screen_) repaint(viewer);
 }
 
-// Output flows as fast as the fastest viewer takes it, but no faster than the owner does.
+void Pty::repaint(Viewer& viewer) {
+  viewer.sync = Viewer::Sync::Repainting;
+  screen_->repaint([this, id = viewer.id](const std::string& picture) {
+    const auto found = std::ranges::find(viewers_, id, &Viewer::id);
+    if (found == viewers_.end()) return;
+    // CAN ends whatever sequence it was in the middle of.
+    found->backlog.insert(0, '\x18' + picture);
+    found->sync = Viewer::Sync::Live;
+    flush(*found);
+  });
+}
+
+void Pty::hold(bool held) {
+  held_ = held;
+  regulate();
+}
+
+// Output flows as fast as the fastest viewer takes it, but no faster than the owner does, or than
+// the screen can be emulated.
 void Pty::regulate() {
-  const auto current = [](const Viewer& viewer) { return !viewer.stale; };
-  const auto has_room = [](const Viewer& viewer) {
-    return !viewer.stale && viewer.backlog.size() < kPauseAt;
+  if (!is_open()) return close_if_delivered();
+  const auto is_current = [](const Viewer& viewer) { return viewer.sync != Viewer::Sync::Stale; };
+  const auto has_room = [&](const Viewer& viewer) {
+    return is_current(viewer) && viewer.backlog.size() < kPauseAt;
   };
-  const auto holds_back = [&](const Viewer& viewer) { return viewer.owner && !has_room(viewer); };
-  const bool wanted =
-      std::ranges::none_of(viewers_, holds_back) &&
-      (std::ranges::none_of(viewers_, current) || std::ranges::any_of(viewers_, has_room));
-  if (wanted) {
+  const auto holds_back = [&](const Viewer& viewer) {
+    return (viewer.owner || viewer.sync == Viewer::Sync::Repainting) && !has_room(viewer);
+  };
+  const bool all_stalled =
+      std::ranges::any_of(viewers_, is_current) && std::ranges::none_of(viewers_, has_room);
+  if (!all_stalled) {
     stall_.cancel();
-  } else if (!stall_.pending() && std::ranges::none_of(viewers_, &Viewer::owner)) {
+  } else if (!stall_.pending() && std::ranges::none_of(viewers_, holds_back)) {
     stall_.start(kStallLimit, [this] {
-      for (Viewer& viewer : viewers_) viewer.stale = true;
+      for (Viewer& viewer : viewers_) {
+        if (viewer.sync == Viewer::Sync::Live) viewer.sync = Viewer::Sync::Stale;
+      }
       regulate();
     });
   }
+  const bool wanted = !all_stalled && std::ranges::none_of(viewers_, holds_back) && !held_ &&
+                      !(screen_ && screen_->is_behind());
   if (std::exchange(reading_, wanted) == wanted) return;
   master_.on_readable(!wanted ? Callback() : [this] {
     read_once();
@@ -130,19 +153,31 @@ void Pty::regulate() {
   });
 }
 
-void Pty::finish() {
+void Pty::finish(Callback done) {
+  if (!is_open()) return;
+  state_ = State::Finishing;
+  on_finished_ = std::move(done);
   // A read waits for the kernel's pending work before it says that there is nothing. The count
   // bounds a process that was left running and still writes.
-  finishing_ = true;
   for (int reads = 0; reads < kFinalReads && read_once();) ++reads;
+  stall_.cancel();
+  master_.release();
+  slave_.reset();
   for (Viewer& viewer : viewers_) {
     set_send_buffer(viewer.socket.fd(), 1 << 22);
     flush(viewer);
   }
+  close_if_delivered();
+}
+
+void Pty::close_if_delivered() {
+  if (state_ != State::Finishing ||
+      std::ranges::count(viewers_, Viewer::Sync::Repainting, &Viewer::sync) > 0) {
+    return;
+  }
+  state_ = State::Finished;
   viewers_.clear();
-  stall_.cancel();
-  master_.release();
-  slave_.reset();
+  if (on_finished_) std::exchange(on_finished_, nullptr)();
 }
 
 }  // namespace sandlock::supervisor

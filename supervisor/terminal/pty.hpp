@@ -26,20 +26,35 @@ class Pty {
   // command back when it is slow. Anyone else starts from the current screen.
   Fd add_viewer(bool owner);
   void resize(protocol::WindowSize size);
-  // Hands every viewer the rest of the output, and closes the PTY.
-  void finish();
+  // While it is held no output is read, so the command soon has to wait.
+  void hold(bool held);
+  // Hands every viewer the rest of the output, and closes the PTY. `done` is called at once, unless
+  // a viewer is waiting to be repainted.
+  void finish(Callback done = nullptr);
+  [[nodiscard]] bool is_open() const { return state_ == State::Open; }
 
  private:
+  enum class State : std::uint8_t { Open, Finishing, Finished };
+
   struct Viewer {
+    enum class Sync : std::uint8_t {
+      Live,
+      Stale,       // it has missed output, and is repainted when it reads again
+      Repainting,  // its backlog goes out once the picture has been put in front
+    };
+
+    std::uint64_t id = 0;
     Watch socket;
     bool owner = false;
+    Sync sync = Sync::Live;
     std::string backlog;
-    bool stale = false;  // it has missed output, and is repainted when it reads again
   };
 
   bool read_once();
   void flush(Viewer& viewer);
+  void repaint(Viewer& viewer);
   void regulate();
+  void close_if_delivered();
 
   Loop& loop_;
   Watch master_;
@@ -49,7 +64,10 @@ class Pty {
   std::list<Viewer> viewers_;
   Timer stall_;
   bool reading_ = false;
-  bool finishing_ = false;
+  bool held_ = false;
+  State state_ = State::Open;
+  std::uint64_t viewers_added_ = 0;
+  Callback on_finished_;
 };
 
 }  // namespace sandlock::supervisor

@@ -10,7 +10,7 @@
 namespace sandlock::supervisor {
 
 // The emulator is a C parser fed by the workload, so it runs in a short-lived process that can do
-// nothing but answer. If it fails, the screen is blank.
+// nothing but answer. If it fails, the screen is blank. This waits for up to a second.
 std::string render_screen(std::string_view output, protocol::WindowSize size,
                           const TerminalModes& modes);
 

@@ -1,6 +1,6 @@
 // Control frames, and the messages inside them.
-#include "protocol/frame.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/codec.hpp"
+#include "protocol/values.hpp"
 #include "sandlock/error.hpp"
 #include "support/fuzz.hpp"
 
@@ -27,7 +27,13 @@ void read_frames(std::string_view first, std::string_view second) {
       reader.feed(part);
       while (auto frame = reader.next()) {
         must(frame->body["type"] == frame->type());
-        round_trip(frame->body, read_spawn, write_spawn);
+        const auto body_of = [](const std::string& bytes) { return parse_json(bytes.substr(4)); };
+        round_trip(
+            frame->body, [](const Json& body) { return decode_request({body}); },
+            [&](const Request& request) { return body_of(encode_request(request, {})); });
+        round_trip(
+            frame->body, [](const Json& body) { return decode_reply({body}); },
+            [&](const Reply& reply) { return body_of(encode_reply(reply, {}).bytes); });
         round_trip(frame->body["outcome"], read_outcome, write_outcome);
         round_trip(frame->body["policy"], read_policy,
                    [](const sandlock::Policy& policy) { return write_policy(policy); });

@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 
 #include "protocol/connection.hpp"
-#include "protocol/messages.hpp"
+#include "protocol/values.hpp"
 #include "sandlock/error.hpp"
 #include "support/catch.hpp"
 
@@ -18,6 +18,16 @@ bool is_refused(const std::string& bytes) {
 
 std::string framed(const std::string& text) {
   return std::string(3, '\0') + static_cast<char>(text.size()) + text;
+}
+
+Frame frame_of(const std::string& bytes) {
+  FrameReader reader;
+  reader.feed(bytes);
+  return reader.next().value();
+}
+
+void tell(const Fd& socket, const Encoded& frame) {
+  REQUIRE(write_all(socket.get(), frame.bytes));
 }
 
 }  // namespace
@@ -51,16 +61,48 @@ TEST_CASE("a body needs the version, a type, its descriptors and a sane depth") 
 TEST_CASE("a connection carries descriptors, errors and the hang-up") {
   auto [one, other] = make_socket_pair(SOCK_STREAM);
   Connection client(std::move(one));
-  {
-    Connection server(std::move(other));
-    server.send({{"type", "plain"}});
-    server.send({{"type", "file"}}, std::array{make_memfd("test").get()});
-    server.send(error_body(PolicyError("why")));
-  }
+  tell(other, encode_reply(reply::Ok{}, {}));
+  send_with_fds(other.get(), encode_frame({{"type", "newer"}}, 1),
+                std::array{make_memfd("test").get()});
+  tell(other, encode_reply(reply::Error::from(PolicyError("why")), {}));
+  other.reset();
   CHECK(client.receive().fds.empty());
   CHECK(client.receive().fds.size() == 1);
-  CHECK(thrown<PolicyError>([&] { throw_if_error(client.receive()); }) == "why");
+  CHECK(thrown<PolicyError>([&] { client.receive().throw_if_error(); }) == "why");
   CHECK_THROWS_AS(client.receive(), SandboxError);
+}
+
+TEST_CASE("replies are matched by their ids, or else in order, and events to nothing") {
+  auto [one, other] = make_socket_pair(SOCK_STREAM);
+  Connection client(std::move(one));
+  for (int count = 0; count < 3; ++count) client.send(request::Status{});
+  tell(other, encode_reply(reply::Ok{}, 2));
+  tell(other, encode_event(reply::State{"paused"}));
+  tell(other, encode_reply(reply::Exited{}, {}));  // as the first release sends it
+  for (int count = 0; count < 3; ++count) tell(other, encode_reply(reply::Ok{}, {}));
+  for (const RequestId expected : std::initializer_list<RequestId>{2, {}, {}, 1, 3, {}}) {
+    CHECK(client.receive().answers == expected);
+  }
+}
+
+TEST_CASE("every message survives the wire") {
+  const auto grace = std::chrono::milliseconds(5);
+  for (const Request& sent : std::initializer_list<Request>{
+           request::Create{{.net_local = true}, "name", true}, request::Attach{WindowSize{3, 4}},
+           request::Resize{{5, 6}}, request::Signal{9, SignalTarget::All},
+           request::Terminate{grace}, request::Logs{true}, request::Kill{grace, true},
+           request::Subscribe{}}) {
+    const std::string bytes = encode_request(sent, 7);
+    CHECK(encode_request(decode_request(frame_of(bytes)), id_of(frame_of(bytes))) == bytes);
+  }
+  for (const Reply& sent : std::initializer_list<Reply>{
+           reply::Error{true, "why"}, reply::Created{"name", 1, {"\xff"}}, reply::Started{1, 2},
+           reply::Foreground{1, false},
+           reply::Status{{"name", "paused", 1, 2, {"a"}, "now", true, 3}}, reply::Log{"\xff", 4},
+           reply::Exited{{}, {1}, {2}}, reply::Ended{{}, {5}}, reply::State{"ending"}}) {
+    const std::string bytes = encode_reply(sent, 7).bytes;
+    CHECK(encode_reply(decode_reply(frame_of(bytes)), 7).bytes == bytes);
+  }
 }
 
 TEST_CASE("a policy survives the wire, and an unknown option does not") {
@@ -81,7 +123,8 @@ TEST_CASE("a spawn request and an outcome survive the wire") {
                              .streams = {Stream::Feed, Stream::Capture, Stream::Log},
                              .timeout = std::chrono::milliseconds(5),
                              .bound = false};
-  const SpawnRequest read = read_spawn(write_spawn(request));
+  const SpawnRequest read =
+      std::get<SpawnRequest>(decode_request(frame_of(encode_request(request, {}))));
   CHECK((read.argv == request.argv && read.streams == request.streams));
   CHECK((read.timeout == request.timeout && !read.bound));
 

@@ -1,4 +1,4 @@
-#include "protocol/messages.hpp"
+#include "protocol/values.hpp"
 
 #include <unistd.h>
 
@@ -6,10 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "policy/checks.hpp"
 #include "policy/options.hpp"
 #include "policy/units.hpp"
-#include "protocol/frame.hpp"
+#include "protocol/fields.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::protocol {
@@ -17,17 +16,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// In the order of their enumerations.
+// In the order of its enumeration.
 constexpr std::array<std::string_view, 7> kReasons{"exited", "signaled",  "killed",      "timeout",
                                                    "memory", "processes", "setup_failed"};
-constexpr std::array<std::string_view, 5> kStreams{"null", "fd", "feed", "capture", "log"};
-
-template <class Enum>
-Enum read_enum(const Json& json, std::span<const std::string_view> names) {
-  const auto found = std::ranges::find(names, json.get_ref<const std::string&>());
-  if (found == names.end()) throw SandboxError("a frame holds an unknown keyword");
-  return static_cast<Enum>(found - names.begin());
-}
 
 Json write_value(const Option& option, const std::string& text) {
   if (option.kind == ValueKind::Switch) return true;
@@ -91,7 +82,11 @@ Json write_policy(const Policy& policy, bool complete) {
     if (option.is_list()) slot = Json::array();
     if (option.kind == ValueKind::Switch) slot = false;
     for (const std::string& text : texts) {
-      (option.is_list() ? slot.emplace_back() : slot) = write_value(option, text);
+      if (option.is_list()) {
+        slot.push_back(write_value(option, text));
+      } else {
+        slot = write_value(option, text);
+      }
     }
   }
   return json;
@@ -130,7 +125,7 @@ Json write_outcome(const Outcome& outcome) {
   for (const Change& change : outcome.changes) {
     changes.push_back({{"kind", cat(change.kind)}, {"path", write_bytes(change.path)}});
   }
-  return {{"reason", kReasons.at(static_cast<size_t>(outcome.reason))},
+  return {{"reason", write_enum(outcome.reason, kReasons)},
           {"exit_code", outcome.exit_code},
           {"signal", outcome.signal},
           {"status", outcome.status},
@@ -160,89 +155,6 @@ Outcome read_outcome(const Json& json) {
     outcome.changes.push_back({read_bytes(item.at("kind"))[0], read_bytes(item.at("path"))});
   }
   return outcome;
-}
-
-void put_outcome(Frame& frame, const Outcome& outcome) {
-  constexpr size_t kMostInline = 16;
-  Json& json = frame.body["outcome"] = write_outcome(outcome);
-  if (outcome.changes.size() <= kMostInline) return;
-  try {
-    frame.fds.push_back(make_memfd("sandlock-changes", json["changes"].dump()));
-  } catch (const Error&) {
-    return;  // inline after all
-  }
-  json["changes"] = nullptr;
-}
-
-Outcome get_outcome(const Frame& frame) {
-  Json json = frame.body.at("outcome");
-  if (json.at("changes").is_null() && !frame.fds.empty()) {
-    const int file = frame.fds.back().get();
-    lseek(file, 0, SEEK_SET);
-    json["changes"] = parse_json(read_all(file).value_or(""));
-  }
-  return read_outcome(json);
-}
-
-WindowSize read_window_size(const Json& json) {
-  const auto side = [&](const char* name) {
-    constexpr int kLargest = WindowSize::kLargest;
-    const Json& value = json.at(name);
-    if (!value.is_number_integer() || value < 1 || value > kLargest) {
-      throw PolicyError(cat("a terminal's ", name, " must be from 1 to ", kLargest));
-    }
-    return value.get<std::uint16_t>();
-  };
-  return {side("rows"), side("cols")};
-}
-
-Json write_spawn(const SpawnRequest& request) {
-  Json json{{"type", "spawn"},
-            {"argv", write_byte_list(request.argv)},
-            {"env", write_byte_list(request.env)},
-            {"capture_limit", request.capture_limit},
-            {"main", request.main},
-            {"foreground", request.foreground},
-            {"parked", request.parked},
-            {"bound", request.bound},
-            {"grant_program", request.grant_program}};
-  for (const Stream stream : request.streams) {
-    json["streams"].push_back(kStreams.at(static_cast<size_t>(stream)));
-  }
-  if (request.cwd) json["cwd"] = write_bytes(*request.cwd);
-  if (request.tty) json["tty"] = {{"rows", request.tty->rows}, {"cols", request.tty->cols}};
-  if (request.timeout) json["timeout_ms"] = request.timeout->count();
-  return json;
-}
-
-SpawnRequest read_spawn(const Json& json) {
-  SpawnRequest request{.argv = read_byte_list(json.at("argv"))};
-  check_argv(request.argv);
-  if (json.contains("env")) request.env = read_byte_list(json["env"]);
-  std::ranges::for_each(request.env, check_variable);
-  if (json.contains("cwd")) {
-    request.cwd = read_bytes(json["cwd"]);
-    if (request.cwd->find('\0') != std::string::npos) throw PolicyError("cwd holds a NUL byte");
-  }
-  if (json.contains("tty")) request.tty = read_window_size(json["tty"]);
-  if (json.contains("timeout_ms"))
-    request.timeout = parse_timeout(json["timeout_ms"].dump() + "ms");
-  if (json.contains("capture_limit")) {
-    request.capture_limit = parse_size(json["capture_limit"].dump());
-  }
-  for (size_t at = 0; json.contains("streams") && at < request.streams.size(); ++at) {
-    const auto stream = read_enum<Stream>(json["streams"].at(at), kStreams);
-    if (at == 0 ? stream == Stream::Capture || stream == Stream::Log : stream == Stream::Feed) {
-      throw PolicyError("only stdin can be fed, and only output captured or logged");
-    }
-    request.streams.at(at) = stream;
-  }
-  request.main = json.value("main", request.main);
-  request.foreground = json.value("foreground", request.foreground);
-  request.parked = json.value("parked", request.parked);
-  request.bound = json.value("bound", request.bound);
-  request.grant_program = json.value("grant_program", request.grant_program);
-  return request;
 }
 
 std::string display(Json json, int indent) {

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "protocol/codec.hpp"
+#include "protocol/ended.hpp"
+#include "protocol/survey.hpp"
+#include "protocol/values.hpp"
+#include "workspace/workspace.hpp"
+
+namespace sandlock::cli {
+namespace {
+
+constexpr size_t kWidestCommand = 80;
+
+class Listing {
+ public:
+  // `more` holds the fields that only this kind of entry has.
+  void add(const protocol::Summary& entry, const protocol::Json& more = protocol::Json::object()) {
+    json_.emplace_back(protocol::write_summary(entry)).update(more);
+    const auto cell = [](const auto& value) { return value ? cat(*value) : "-"; };
+    const char* tty = entry.tty.value_or(false) ? "yes" : "no";
+    std::string command = join(entry.command, " ");
+    if (command.size() > kWidestCommand) command = command.substr(0, kWidestCommand) + "...";
+    rows_.push_back({entry.name, cell(entry.pid), entry.state, cell(entry.processes),
+                     entry.tty ? tty : "-", cell(entry.started_at), command});
+  }
+
+  [[nodiscard]] std::string json() const { return protocol::display(json_, 2) + '\n'; }
+  [[nodiscard]] std::string table() const { return format_table(rows_); }
+
+ private:
+  protocol::Json json_ = protocol::Json::array();
+  std::vector<std::vector<std::string>> rows_{
+      {"NAME", "PID", "STATE", "PROCS", "TTY", "STARTED", "COMMAND"}};
+};
+
+void list_stored(Listing& listing) {
+  workspace::Workspace::sweep();
+  for (const workspace::Summary& kept : workspace::Workspace::list()) {
+    listing.add({.name = kept.name,
+                 .state = kept.interrupted ? "interrupted" : "kept",
+                 .started_at = utc_text(kept.started_at),
+                 .tty = false,
+                 .processes = 0},
+                {{"workdir", protocol::write_bytes(kept.folder)}});
+  }
+  for (const protocol::EndedFile& ended : protocol::list_ended()) {
+    listing.add({.name = ended.name, .state = "ended", .processes = 0},
+                {{"ended_at", utc_text(ended.written.tv_sec)}});
+  }
+}
+
+}  // namespace
+
+int list_command(const Arguments& arguments) {
+  Parser parser("list", "List the live sandboxes.");
+  bool json = false;
+  bool all = false;
+  parser.flag("--json", "Print an array of objects", json);
+  parser.flag("-a,--all", "List the kept workspaces and the ended sandboxes too", all);
+  parser.parse(arguments);
+
+  std::ranges::for_each(protocol::runtime_folders(), workspace::sweep_crashed);
+  Listing listing;
+  for (const protocol::Summary& live : protocol::survey_sandboxes()) listing.add(live);
+  if (all) list_stored(listing);
+  print(json ? listing.json() : listing.table());
+  return 0;
+}
+
+}  // namespace sandlock::cli

@@ -1,0 +1,142 @@
+// `prune`: everything that sandlock stores, and which of it can go.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "policy/profile/cache.hpp"
+#include "protocol/ended.hpp"
+#include "protocol/name_lock.hpp"
+#include "workspace/workspace.hpp"
+
+namespace sandlock::cli {
+namespace {
+
+struct StoredItem {
+  std::string_view kind;
+  std::string name;
+  std::string path;        // that holds its data
+  bool is_needed = false;  // it goes only when it is named
+  std::function<void()> remove;
+};
+
+using Items = std::vector<StoredItem>;
+
+void find_ended(Items& items) {
+  for (const protocol::EndedFile& file : protocol::list_ended()) {
+    items.push_back({"ended", file.name, file.path, false,
+                     [name = file.name] { protocol::forget_ended(name); }});
+  }
+}
+
+void find_crashed(Items& items) {
+  for (protocol::RuntimeFolder& found : protocol::runtime_folders()) {
+    const auto folder = std::make_shared<protocol::RuntimeFolder>(std::move(found));
+    for (const std::string& name : protocol::crashed_names(*folder)) {
+      const Fd lock = open_at(folder->fd.get(), cat(name, protocol::kLockSuffix), O_RDONLY);
+      items.push_back({"crashed", name, protocol::recorded_tmpdir(lock.get()), false,
+                       [folder, name] { protocol::clear_crashed(*folder, name); }});
+    }
+  }
+}
+
+void find_workspaces(Items& items) {
+  using workspace::Workspace;
+  for (const workspace::Summary& scratch : Workspace::abandoned()) {
+    items.push_back({"scratch", scratch.name, scratch.layer, false, Workspace::sweep});
+  }
+  for (const workspace::Summary& kept : Workspace::list()) {
+    items.push_back({"workspace", kept.name, kept.layer, true,
+                     [name = kept.name] { Workspace::discard(name, /*force=*/false); }});
+  }
+}
+
+void find_caches(Items& items) {
+  for (const auto& [path, project] : profile::project_caches()) {
+    const bool is_orphan = access(project.c_str(), F_OK) != 0 && errno == ENOENT;
+    items.push_back({"cache", project, path, !is_orphan, [folder = path] {
+                       if (!remove_tree(folder)) fail(cat("remove all of ", quote(folder)));
+                     }});
+  }
+}
+
+// A new store adds its function here.
+constexpr std::array kStores{find_ended, find_crashed, find_workspaces, find_caches};
+
+// What cannot be entered, or lies very deep, is not counted.
+std::uint64_t disk_usage(int parent, const char* name, int depth = 0) {
+  constexpr int kDeepest = 64;
+  struct stat info{};
+  if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) != 0) return 0;
+  std::uint64_t bytes = info.st_blocks * S_BLKSIZE;
+  if (!S_ISDIR(info.st_mode) || depth == kDeepest) return bytes;
+  const Fd folder = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  for_each_entry(folder.get(), [&](const char* child, unsigned char) {
+    bytes += disk_usage(folder.get(), child, depth + 1);
+  });
+  return bytes;
+}
+
+std::string size_of(const StoredItem& item) {
+  const std::uint64_t bytes = disk_usage(AT_FDCWD, item.path.c_str());
+  constexpr std::uint64_t kKibi = 1024;
+  if (bytes < 10 * kKibi * kKibi) return cat((bytes + kKibi - 1) / kKibi, 'K');
+  return cat(bytes / kKibi / kKibi, 'M');
+}
+
+// All of them, before anything is removed.
+void require_known(const Items& items, const Arguments& names) {
+  std::vector<std::string> known;
+  known.reserve(items.size());
+  for (const StoredItem& item : items) known.push_back(item.name);
+  for (const std::string& name : names) {
+    if (std::ranges::count(known, name) > 0) continue;
+    throw PolicyError(cat("nothing that is stored is named ", quote(name),
+                          " (see `sandlock prune --dry-run`)", suggestion(name, known)));
+  }
+}
+
+}  // namespace
+
+int prune_command(const Arguments& arguments) {
+  Parser parser("prune", "List what sandlock has stored, and remove what it no longer needs.");
+  Arguments names;
+  bool dry_run = false;
+  parser.positionals("NAME", "Remove these and nothing else, even kept work", names,
+                     /*required=*/false);
+  parser.flag("-n,--dry-run", "Remove nothing", dry_run);
+  parser.parse(arguments);
+
+  Items items;
+  for (const auto& find : kStores) find(items);
+  require_known(items, names);
+
+  int status = 0;
+  std::vector<std::vector<std::string>> rows{{"KIND", "NAME", "SIZE", "RESULT"}};
+  for (const StoredItem& item : items) {
+    const bool is_named = std::ranges::count(names, item.name) > 0;
+    if (!names.empty() && !is_named) continue;
+    const std::string size = size_of(item);
+    const char* result = "kept";
+    try {
+      if (is_named || !item.is_needed) {
+        if (!dry_run) item.remove();
+        result = dry_run ? "would be removed" : "removed";
+      }
+    } catch (const Error& error) {
+      complain(error.what());
+      status = kStatusFailure;
+    }
+    rows.push_back({std::string(item.kind), item.name, size, result});
+  }
+  print(format_table(rows));
+  return status;
+}
+
+}  // namespace sandlock::cli

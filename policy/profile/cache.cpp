@@ -1,0 +1,97 @@
+// The project's own path is the key: unlike a short hash, no other folder can be made to match.
+#include "policy/profile/cache.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdint>
+
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "policy/profile/store.hpp"
+
+namespace sandlock::profile {
+namespace {
+
+constexpr std::string_view kCacheSuffix = ".d";
+// A longer key goes on in a sub-folder, to stay below NAME_MAX.
+constexpr size_t kLongestKeyPart = 200;
+
+std::optional<std::string> cache_root() {
+  auto base = environment("XDG_CACHE_HOME");
+  if (!base || !base->starts_with('/')) {
+    const auto home = home_folder();
+    if (!home) return std::nullopt;
+    base = join_path(*home, ".cache");
+  }
+  return *base + "/sandlock";
+}
+
+std::string key_of(std::string_view project) {
+  std::string key;
+  size_t part_start = 0;
+  for (const unsigned char letter : project) {
+    if (letter == '/') {
+      key += '+';
+    } else if ((letter < 0x80 && std::isalnum(letter) != 0) || letter == '_' || letter == '-') {
+      key += static_cast<char>(letter);
+    } else {
+      key += cat('%', unsigned{letter}, '%');
+    }
+    if (key.size() - part_start > kLongestKeyPart) {
+      key += '/';
+      part_start = key.size();
+    }
+  }
+  return key;
+}
+
+// Nothing unless key_of gives this very key.
+std::optional<std::string> project_of(const std::string& key) {
+  std::string flat = key;
+  std::erase(flat, '/');
+  std::ranges::replace(flat, '+', '/');
+  std::string project;
+  bool is_number = false;
+  for (const std::string_view piece : split(flat, '%')) {
+    project += is_number ? cat(static_cast<char>(to_number<std::uint8_t>(piece).value_or(0)))
+                         : std::string(piece);
+    is_number = !is_number;
+  }
+  if (!project.starts_with('/') || key_of(project) != key) return std::nullopt;
+  return project;
+}
+
+void collect_caches(const std::string& root, const std::string& above,
+                    std::vector<ProjectCache>& found) {
+  std::vector<std::string> names;
+  const Fd folder = open_path(cat(root, '/', above), O_RDONLY | O_DIRECTORY);
+  for_each_entry(folder.get(), [&](const char* name, unsigned char) { names.emplace_back(name); });
+  std::ranges::sort(names);
+  for (const std::string& name : names) {
+    const std::string path = cat(root, '/', above, name);
+    if (read_link(path)) continue;
+    if (name.ends_with(kCacheSuffix)) {
+      const std::string key = above + name.substr(0, name.size() - kCacheSuffix.size());
+      if (auto project = project_of(key)) found.push_back({path, std::move(*project)});
+    } else if (name.size() > kLongestKeyPart) {
+      collect_caches(root, cat(above, name, '/'), found);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> project_cache() {
+  const auto root = cache_root();
+  const auto here = real_path(".");
+  if (!root || !here) return std::nullopt;
+  return cat(*root, '/', key_of(*here), kCacheSuffix);
+}
+
+std::vector<ProjectCache> project_caches() {
+  std::vector<ProjectCache> found;
+  if (const auto root = cache_root()) collect_caches(*root, "", found);
+  return found;
+}
+
+}  // namespace sandlock::profile

@@ -1,0 +1,75 @@
+// The kernel's table of Unix sockets keeps the path that each was bound to, even once that is gone.
+#include "protocol/recall.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "base/path.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "protocol/places.hpp"
+
+namespace sandlock::protocol {
+namespace {
+
+// Those of the first release never answer.
+constexpr auto kRecallPatience = std::chrono::milliseconds(500);
+
+// As /proc/PID/fd shows them.
+std::set<std::string> lost_listeners() {
+  constexpr std::string_view kListening = "00010000";  // __SO_ACCEPTCON
+  const std::vector<std::string> folders = runtime_folder_paths(/*even_if_gone=*/true);
+  std::map<std::string, std::vector<std::string>> by_path;
+  const std::string table = read_file("/proc/net/unix").value_or("");
+  for (const std::string_view line : split(table, '\n')) {
+    const size_t slash = line.find('/');
+    if (slash == std::string_view::npos || !line.ends_with(kSocketSuffix)) continue;
+    const auto fields = words(line.substr(0, slash));  // Num RefCount Protocol Flags Type St Inode
+    const std::string path(line.substr(slash));
+    if (fields.size() == 7 && fields[3] == kListening &&
+        std::ranges::count(folders, parent_path(path)) > 0) {
+      by_path[path].push_back(cat("socket:[", fields[6], ']'));
+    }
+  }
+  std::set<std::string> lost;
+  for (const auto& [path, sockets] : by_path) {
+    // Of two with one path, one is lost.
+    if (sockets.size() > 1 || access(path.c_str(), F_OK) != 0) {
+      lost.insert(sockets.begin(), sockets.end());
+    }
+  }
+  return lost;
+}
+
+bool holds_any_of(pid_t pid, const std::set<std::string>& sockets) {
+  const std::string folder = cat("/proc/", pid, "/fd/");
+  return std::ranges::any_of(numbered_entries(folder), [&](int fd) {
+    return sockets.contains(read_link(cat(folder, fd)).value_or(""));
+  });
+}
+
+}  // namespace
+
+bool recall_lost_supervisors() {
+  const std::set<std::string> lost = lost_listeners();
+  if (lost.empty()) return false;
+  bool told = false;
+  for (const pid_t pid : numbered_entries("/proc")) {
+    const auto process = read_process(pid);
+    if (process && holds_any_of(pid, lost) && signal_process(*process, kRecallSignal)) told = true;
+  }
+  const auto is_one_of_them = [&](const std::string& socket) { return lost.contains(socket); };
+  const auto deadline = std::chrono::steady_clock::now() + kRecallPatience;
+  while (told && std::chrono::steady_clock::now() < deadline &&
+         std::ranges::any_of(lost_listeners(), is_one_of_them)) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return told;
+}
+
+}  // namespace sandlock::protocol

@@ -1,0 +1,102 @@
+// What a supervisor sends, as a reply or as an event; see sandlock-protocol(7).
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "protocol/frame.hpp"
+#include "sandlock/outcome.hpp"
+
+namespace sandlock::protocol {
+
+// One entry of `sandlock list`. What is not known is unset.
+struct Summary {
+  std::string name;
+  std::string state;
+  std::optional<pid_t> pid;
+  std::optional<pid_t> supervisor_pid;
+  std::vector<std::string> command;
+  std::optional<std::string> started_at;
+  std::optional<bool> tty;
+  std::optional<size_t> processes;
+};
+
+namespace reply {
+
+struct Ok {
+  static constexpr std::string_view kType = "ok";
+};
+struct Error {
+  static constexpr std::string_view kType = "error";
+  bool of_policy = false;
+  std::string message;
+
+  static Error from(const std::exception& error);
+  // As PolicyError or SandboxError.
+  [[noreturn]] void raise() const;
+};
+struct Created {
+  static constexpr std::string_view kType = "created";
+  std::string name;
+  pid_t supervisor_pid = 0;
+  std::vector<std::string> warnings;
+};
+struct Started {
+  static constexpr std::string_view kType = "started";
+  pid_t pid = 0;  // 0 if it could not be executed
+  pid_t inner_pid = 0;
+};
+struct Foreground {
+  static constexpr std::string_view kType = "foreground";
+  std::optional<pid_t> pgid;
+  std::optional<bool> input_waiting;
+};
+struct Status {
+  static constexpr std::string_view kType = "status";
+  Summary sandbox;
+};
+struct Inspect {
+  static constexpr std::string_view kType = "inspect";
+  // A document for people and scripts, which clients pass on whole: a newer supervisor's has more.
+  std::shared_ptr<const Json> sandbox;
+};
+struct Log {
+  static constexpr std::string_view kType = "log";
+  std::string data;
+  std::uint64_t skipped = 0;  // bytes that were lost before these
+};
+struct Exited {
+  static constexpr std::string_view kType = "exited";
+  Outcome outcome;
+  std::vector<int> captured;  // streams; a file for each is attached
+  std::vector<int> truncated;
+};
+struct Ended {
+  static constexpr std::string_view kType = "ended";
+  Outcome outcome;
+  std::vector<pid_t> survivors;
+};
+struct State {
+  static constexpr std::string_view kType = "state";
+  std::string state;
+};
+// From a newer supervisor.
+struct Unknown {
+  static constexpr std::string_view kType = "unknown";
+};
+
+}  // namespace reply
+
+using Reply = std::variant<reply::Ok, reply::Error, reply::Created, reply::Started,
+                           reply::Foreground, reply::Status, reply::Inspect, reply::Log,
+                           reply::Exited, reply::Ended, reply::State, reply::Unknown>;
+
+}  // namespace sandlock::protocol

@@ -1,0 +1,97 @@
+#include "supervisor/lifecycle/command_streams.hpp"
+
+#include <sys/stat.h>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "supervisor/lifecycle/sandbox.hpp"
+
+namespace sandlock::supervisor {
+namespace {
+
+using protocol::Stream;
+
+// The view's own, whose mount may be what keeps its mode from being changed.
+Fd open_null(int root) {
+  Fd null = open_inside(root, "/dev/null", O_RDWR | O_NONBLOCK | O_NOCTTY);
+  if (!is_null_device(null.get())) null = open_path("/dev/null", O_RDWR);
+  check(null.get(), "open /dev/null");
+  return null;
+}
+
+// A descriptor of the client's, made fit for a sandbox whose view has this root.
+Fd admit(Fd stream, int root) {
+  if (root < 0) return stream;
+  if (is_null_device(stream.get())) return open_null(root);
+  if (struct stat info{}; fstat(stream.get(), &info) == 0 && S_ISDIR(info.st_mode)) {
+    throw PolicyError("a folder cannot be a stream here: it would lead around the sandbox's view");
+  }
+  return stream;
+}
+
+}  // namespace
+
+Collector::Sink CommandStreams::to_log() const {
+  return [&sandbox = sandbox_](std::string_view data) { sandbox.log_output(data); };
+}
+
+std::array<Fd, 3> CommandStreams::open_pty(const protocol::SpawnRequest& request) {
+  pty_is_logged_ = request.main && sandbox_.detached();
+  pty_ = std::make_unique<Pty>(sandbox_.loop(), *request.tty, request.main,
+                               pty_is_logged_ ? to_log() : nullptr);
+  owner_fds_.push_back(pty_->add_viewer(/*owner=*/true));
+  owner_fds_.push_back(duplicate(pty_->master()));
+  return {duplicate(pty_->slave()), duplicate(pty_->slave()), duplicate(pty_->slave())};
+}
+
+std::array<Fd, 3> CommandStreams::open(const protocol::SpawnRequest& request, std::vector<Fd> fds) {
+  if (request.tty) return open_pty(request);
+  Loop& loop = sandbox_.loop();
+  const int root = sandbox_.init().root();
+  auto passed = fds.begin();
+  const auto next_passed = [&] {
+    if (passed == fds.end()) throw SandboxError("a stream's descriptor was not sent");
+    return std::move(*passed++);
+  };
+  std::array<Fd, 3> streams;
+  for (size_t at = 0; at < streams.size(); ++at) {
+    const Stream kind = request.streams.at(at);
+    Fd& stream = streams.at(at);
+    if (kind == Stream::Null) {
+      stream = open_null(root);
+    } else if (kind == Stream::Descriptor) {
+      stream = admit(next_passed(), root);
+    } else if (kind == Stream::Log && request.streams.at(at - 1) == Stream::Log) {
+      stream = duplicate(streams.at(at - 1).get());  // one pipe keeps the two in order
+    } else if (Pipe pipe = make_pipe(); kind == Stream::Feed) {
+      feeder_.emplace(loop, next_passed(), std::move(pipe.write));
+      stream = std::move(pipe.read);
+    } else if (kind == Stream::Log) {
+      logging_.emplace_back(loop, std::move(pipe.read), to_log());
+      stream = std::move(pipe.write);
+    } else {
+      capturing_.emplace_back(loop, std::move(pipe.read),
+                              [this, at, limit = request.capture_limit](std::string_view data) {
+                                captures_.at(at).append(data, limit);
+                              });
+      stream = std::move(pipe.write);
+    }
+  }
+  return streams;
+}
+
+void CommandStreams::hold_log(bool held) {
+  for (Collector& collector : logging_) collector.hold(held);
+  if (pty_is_logged_) pty_->hold(held);
+}
+
+void CommandStreams::finish() {
+  for (std::list<Collector>* collectors : {&capturing_, &logging_}) {
+    for (Collector& collector : *collectors) sandbox_.discards().add(collector.finish());
+    collectors->clear();
+  }
+  feeder_.reset();
+  if (pty_) pty_->finish();
+}
+
+}  // namespace sandlock::supervisor

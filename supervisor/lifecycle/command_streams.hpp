@@ -1,0 +1,51 @@
+// The supervisor's ends of one command's streams.
+#pragma once
+
+#include <array>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "protocol/spawn_request.hpp"
+#include "supervisor/loop/streams.hpp"
+#include "supervisor/terminal/pty.hpp"
+
+namespace sandlock::supervisor {
+
+class Sandbox;
+
+class CommandStreams {
+ public:
+  explicit CommandStreams(Sandbox& sandbox) : sandbox_(sandbox) {}
+  CommandStreams(const CommandStreams&) = delete;
+  CommandStreams& operator=(const CommandStreams&) = delete;
+
+  // Returns the command's ends. `fds` are the request's descriptors.
+  std::array<Fd, 3> open(const protocol::SpawnRequest& request, std::vector<Fd> fds);
+  // Stops or resumes reading what goes to the sandbox's log.
+  void hold_log(bool held);
+  // Takes the output that is waiting, and lets go of everything.
+  void finish();
+
+  // Null unless it has one that is open.
+  [[nodiscard]] Pty* pty() const { return pty_ && pty_->is_open() ? pty_.get() : nullptr; }
+  [[nodiscard]] const Capture& capture(int stream) const { return captures_.at(stream); }
+  // For the connection that asked for a PTY: its output, and its master.
+  std::vector<Fd> take_owner_fds() { return std::move(owner_fds_); }
+
+ private:
+  std::array<Fd, 3> open_pty(const protocol::SpawnRequest& request);
+  [[nodiscard]] Collector::Sink to_log() const;
+
+  Sandbox& sandbox_;
+  std::unique_ptr<Pty> pty_;
+  bool pty_is_logged_ = false;
+  std::vector<Fd> owner_fds_;
+  std::array<Capture, 3> captures_;
+  std::list<Collector> capturing_;
+  std::list<Collector> logging_;
+  std::optional<Feeder> feeder_;
+};
+
+}  // namespace sandlock::supervisor
