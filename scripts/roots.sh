@@ -70,6 +70,7 @@ guest_root() {
   cp "$root/usr/share/libc-bin/nsswitch.conf" "$root/etc/"
   ln -s mawk "$root/usr/bin/awk"
   ln -s vim.basic "$root/usr/bin/vim"
+  ln -s gcc "$root/usr/bin/cc"
   mkdir -p "$root/checkout"
   cp "$root"/boot/vmlinuz-* "$place/vmlinuz"
   make_initrd "$root" "$place/initrd"

@@ -8,7 +8,9 @@ mount -t securityfs security /sys/kernel/security
 mount -t devtmpfs dev /dev
 mkdir -p /dev/pts /dev/shm /dev/mqueue
 mount -t devpts -o ptmxmode=666 pts /dev/pts
-mount -t tmpfs shm /dev/shm
+# The tests store workspaces there, and before Linux 6.6 tmpfs has no extended attributes.
+mkdir -m 1777 /checkout/shm
+mount --bind /checkout/shm /dev/shm
 mount -t tmpfs -o mode=755 run /run
 ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin

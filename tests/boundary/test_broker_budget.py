@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support import PYTHON, SANDLOCK, SANITIZED, read_line
+from support.host import unsupervised
 
 
 def test_blocked_sends_do_not_grow_the_supervisor(sandlock):
@@ -69,7 +70,7 @@ def test_a_nested_run_does_not_inherit_the_outer_brokers_sockets(sandlock, serve
     server = serve(outside / "agent")
     connect = [PYTHON, "-Sc", f"import socket; socket.socket(1).connect({str(server.target)!r})"]
     outer = ["--unix-allow", server.target, "--"]
-    assert sandlock.run(*outer, SANDLOCK, "run", "--no-supervisor", "--", *connect).returncode == 1
+    assert sandlock.run(*outer, SANDLOCK, "run", *unsupervised(), "--", *connect).returncode == 1
     assert not server.reached
     sandlock.run(*outer, *connect).ok()
 

@@ -145,8 +145,8 @@ def test_everything_inside_can_change(everywhere, file, work, abi):
 
     flags = ["-w", file.parent, "-r", work]
     assert_all(confined(everywhere, usable(changes(file, work / "link")), *flags), "ok")
-    # Callers of the newest calls fall back to older ones on ENOSYS.
-    expected = bare(optional_changes(file))
+    # Callers of the newest calls fall back to older ones on ENOSYS, as the broker itself may.
+    expected = {k: v.replace("ENOSYS", "ok") for k, v in bare(optional_changes(file)).items()}
     results = confined(everywhere, usable(optional_changes(file)), *flags)
     assert all(result in (expected[name], "ENOSYS") for name, result in results.items()), results
 
@@ -187,7 +187,8 @@ def test_the_broker_lends_no_privilege(everywhere, work):
         "through a locked folder": call("fchmodat", AT_FDCWD, "locked/file", 0o600),
     }
     results = confined(everywhere, probes, "-w", ".")
-    subprocess.run(["chattr", "-i", "mine"], capture_output=True)
+    if results["immutable"] == "ok":
+        subprocess.run(["chattr", "-i", "mine"], check=True)
     assert_all(results, REFUSED | {"ENOTTY"})
 
 

@@ -7,15 +7,16 @@ import pytest
 
 from support import SANDLOCK, guest
 from support.calls import AT_FDCWD, DENIED, REFUSED, assert_all, call, confined, connect, opened
+from support.host import landlock_abi, unsupervised
 
 pytestmark = pytest.mark.untraceable
 
 
 def test_it_execs_in_place(sandlock):
-    process = sandlock.popen("run", "--no-supervisor", "-e", "echo $$; exit 3")
+    process = sandlock.popen("run", *unsupervised(), "-e", "echo $$; exit 3")
     assert int(process.communicate(timeout=30)[0]) == process.pid
     assert process.returncode == 3
-    assert sandlock("run", "--no-supervisor", "--", "missing").returncode == 127
+    assert sandlock("run", *unsupervised(), "--", "missing").returncode == 127
 
 
 def test_it_applies_the_kernels_part(anywhere, serve, outside, work):
@@ -23,15 +24,16 @@ def test_it_applies_the_kernels_part(anywhere, serve, outside, work):
         probes = {
             "read": opened(outside / "secret"),
             "tcp": connect(serve().target),
-            "kill": call("kill", other.pid, 0),
             "ptrace": call("ptrace", 2, 0, 0, 0),
         }
-        assert_all(confined(anywhere, probes, "--no-supervisor"), REFUSED)
+        if landlock_abi() >= 6:
+            probes["kill"] = call("kill", other.pid, 0)
+        assert_all(confined(anywhere, probes, *unsupervised()), REFUSED)
     granted = {
         "create": opened(work / "new", os.O_CREAT | os.O_WRONLY),
         "chmod": call("fchmodat", AT_FDCWD, work / "new", 0o600),
     }
-    assert_all(confined(anywhere, granted, "--no-supervisor", "-w", work), "ok")
+    assert_all(confined(anywhere, granted, *unsupervised(), "-w", work), "ok")
 
 
 def test_on_an_old_kernel_it_refuses_or_still_holds(sandlock, abi, serve):
@@ -44,8 +46,8 @@ def test_on_an_old_kernel_it_refuses_or_still_holds(sandlock, abi, serve):
 
 
 def test_it_says_what_it_gives_up(sandlock):
-    assert "outside files" in sandlock("run", "--no-supervisor", "--", "true").ok().stderr
-    assert sandlock("run", "--no-supervisor", "--quiet", "--", "true").ok().stderr == ""
+    assert "outside files" in sandlock("run", *unsupervised(), "--", "true").ok().stderr
+    assert sandlock("run", *unsupervised(), "--quiet", "--", "true").ok().stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -76,10 +78,10 @@ def test_a_nested_unsupervised_run_only_narrows(sandlock, work, outside):
     (work / "mine").touch()
     probes = {"outside": opened(outside / "secret"), "mine": opened(work / "mine")}
     outer = sandlock.under(SANDLOCK, "run", "-r", work, "-r", guest("calls"), "--")
-    assert_all(confined(outer, probes, "--no-supervisor", "-r", outside), DENIED)
-    assert confined(outer, probes, "--no-supervisor", "-r", work)["mine"] == "ok"
+    assert_all(confined(outer, probes, *unsupervised(), "-r", outside), DENIED)
+    assert confined(outer, probes, *unsupervised(), "-r", work)["mine"] == "ok"
 
 
 def test_a_supervised_run_inside_an_unsupervised_one_gives_the_true_reason(sandlock):
-    result = sandlock("run", "-q", "--no-supervisor", "--", SANDLOCK, "run", "--", "true")
+    result = sandlock("run", "-q", *unsupervised(), "--", SANDLOCK, "run", "--", "true")
     assert "listener" not in result.refused("inside an unsupervised", "--no-supervisor").stderr

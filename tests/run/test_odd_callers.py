@@ -3,6 +3,7 @@
 import pytest
 
 from support import has_user_namespaces, require
+from support.host import unsupervised
 
 
 def after(sandlock, line):
@@ -19,7 +20,7 @@ def test_a_umask_that_shuts_the_owner_out_is_the_commands_alone(sandlock, work, 
     assert (work / "file").read_text() == "x\n"
 
 
-@pytest.mark.parametrize("way", [["run", "--no-supervisor"], ["learn", "-o", "/dev/null"]])
+@pytest.mark.parametrize("way", [["run", *unsupervised()], ["learn", "-o", "/dev/null"]])
 def test_that_umask_reaches_a_command_with_no_supervisor(sandlock, way):
     assert after(sandlock, "umask 177")(*way, "-e", "umask").ok().stdout == "0177\n"
 

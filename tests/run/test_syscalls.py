@@ -18,6 +18,7 @@ from support.calls import (
     opened,
     verdicts,
 )
+from support.host import unsupervised
 
 NEWUSER = 0x10000000
 # Each is harmless if it gets through: its arguments are wrong, or it touches only the caller.
@@ -147,12 +148,12 @@ def test_a_call_that_init_needs_or_that_is_unknown_can_be_denied(sandlock, name)
     probes = {"clone3": call(435, 0, 0), "socket": call("socket", 1, 1, 0)}
     expected = {"clone3": "ENOSYS", "socket": "EPERM" if name == "sockets" else "ok"}
     assert confined(sandlock, probes, *flags) == expected
-    assert confined(sandlock, probes, *flags, "--no-supervisor")["clone3"] == "ENOSYS"
+    assert confined(sandlock, probes, *flags, *unsupervised())["clone3"] == "ENOSYS"
     box = sandlock.start(*flags)
     assert verdicts(probes, sandlock("exec", box, "--", *command(probes)).ok().stdout) == expected
 
 
 @pytest.mark.parametrize("name", ["process", "execve"])
-@pytest.mark.parametrize("mode", ["-q", "--no-supervisor"])
+@pytest.mark.parametrize("mode", [[], unsupervised()], ids=["supervised", "unsupervised"])
 def test_denying_exec_is_refused_with_the_reason(sandlock, name, mode):
-    sandlock("run", mode, "--extra-deny-syscall", name, "--", "true").refused(name, "execve")
+    sandlock("run", *mode, "--extra-deny-syscall", name, "--", "true").refused(name, "execve")

@@ -49,6 +49,11 @@ def landlock_abi() -> int:
     return max(0, int(ctypes.CDLL(None).syscall(create_ruleset, None, ctypes.c_size_t(0), version)))
 
 
+def unsupervised() -> list[str]:
+    """--no-supervisor, and what it needs on this kernel."""
+    return ["--no-supervisor", *["--allow-degraded", "signal-scope"] * (landlock_abi() < 6)]
+
+
 @functools.cache
 def has_user_namespaces() -> bool:
     probe = ["unshare", "--user", "--map-root-user", "--mount", "--net", "true"]

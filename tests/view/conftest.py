@@ -1,3 +1,4 @@
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -17,6 +18,11 @@ def elsewhere(work):
     """A folder on another file system than `work`."""
     folder = Path(tempfile.mkdtemp(prefix="slt-", dir="/dev/shm"))
     require(folder.stat().st_dev != work.stat().st_dev, "/dev/shm on a file system of its own")
+    try:
+        os.setxattr(folder, "user.probe", b"")
+    except OSError:
+        folder.rmdir()
+        require(False, "extended attributes in /dev/shm, which tmpfs has from Linux 6.6")
     yield folder
     subprocess.run(["chmod", "-R", "u+rwx", folder], check=True)
     subprocess.run(["rm", "-rf", folder], check=True)
