@@ -26,8 +26,13 @@ protocol::reply::Log LogFollower::next() {
     data = data.substr(0, end == std::string_view::npos ? kLogPiece : end + 1);
   }
   offset_ += skipped + data.size();
-  if (skipped == 0) return {std::string(data)};
-  return {cat("[sandlock: ", skipped, " bytes were skipped here]\n", data), skipped};
+  std::string piece(data);
+  if (skipped > 0) {
+    piece =
+        cat(is_mid_line_ ? "\n" : "", "[sandlock: ", skipped, " bytes were skipped here]\n", data);
+  }
+  if (!piece.empty()) is_mid_line_ = !piece.ends_with('\n');
+  return {std::move(piece), skipped};
 }
 
 void LogFollower::regulate() {

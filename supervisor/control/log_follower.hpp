@@ -31,6 +31,7 @@ class LogFollower {
 
   Sandbox& sandbox_;
   std::uint64_t offset_;
+  bool is_mid_line_ = false;
   Pace pace_ = Pace::Free;
   Timer patience_;
 };

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import os
+import signal
 import urllib.error
 import urllib.request
 from datetime import timedelta
@@ -11,7 +12,7 @@ from datetime import timedelta
 import e2b
 import pytest
 
-from support import PATIENCE, SANITIZED, wait_for
+from support import PATIENCE, SANITIZED, wait_for, wait_gone
 
 from .helpers import peak_memory
 
@@ -261,3 +262,13 @@ def test_a_quiet_command_outlasts_keepalives(server, monkeypatch):
     monkeypatch.setattr("e2b.sandbox_sync.commands.command.KEEPALIVE_PING_INTERVAL_SEC", 1)
     sandbox = e2b.Sandbox.create()
     assert sandbox.commands.run("sleep 2.2; echo woke", request_timeout=2).stdout == "woke\n"
+
+
+def test_kill_does_not_hang_on_a_stopped_supervisor(sandbox, sandlock):
+    [entry] = sandlock.listed().values()
+    command = sandbox.commands.run("sleep 300", background=True)
+    os.kill(entry["supervisor_pid"], signal.SIGSTOP)
+    with pytest.raises(e2b.SandboxException, match="stopped"):
+        command.kill()
+    assert sandbox.kill()
+    wait_gone(entry["supervisor_pid"])

@@ -159,3 +159,23 @@ def test_a_supervisor_out_of_descriptors_recovers(sandlock):
             stack.enter_context(Control(name))
         sandlock("list").ok()
     wait_for(lambda: sandlock("exec", name, "--", "true").returncode == 0)
+
+
+def test_a_reply_repeats_its_requests_id_and_may_overtake(sandlock):
+    name = sandlock.start()
+    with Control(name) as control:
+        control.sendall(frame({"type": "wait", "id": 7}) + frame({"type": "status", "id": 8}))
+        assert control.receive()["id"] == 8
+        assert control.request("no such type", id=9)["id"] == 9
+        sandlock("kill", name).ok()
+        assert control.receive()["id"] == 7
+
+
+def test_a_subscriber_is_told_each_change_of_state(sandlock):
+    name = sandlock.start()
+    with Control(name) as control:
+        assert control.request("subscribe", id=1)["state"] == "running"
+        assert control.receive()["id"] == 1
+        for verb, state in [("pause", "paused"), ("resume", "running"), ("kill", "ending")]:
+            sandlock(verb, name).ok()
+            assert control.receive() == {"v": 1, "type": "state", "event": True, "state": state}

@@ -18,6 +18,7 @@ from sandlock import (
 )
 from sdk.helpers import TREE, gone, open_fds, sh, tree_pids
 from support import PYTHON, alive, process_stat, wait_for
+from support.processes import stopped
 
 
 def test_with_serves_every_call_from_one_sandbox():
@@ -165,3 +166,20 @@ def test_a_kill_shortens_a_termination_under_way(sandlock, work):
     sandbox.kill()
     slow.join()
     assert gone(pids)
+
+
+def test_a_timeout_holds_while_the_supervisor_is_stopped(sandlock):
+    name = sandlock.start()
+    sandbox = connect(name)
+    with (
+        stopped(sandlock.listed()[name]["supervisor_pid"]),
+        pytest.raises(SandboxError, match="stopped"),
+    ):
+        sandbox.run(["true"], timeout=1)
+    assert connect(name).run(["true"], timeout=60).success
+
+
+def test_a_great_many_variables_arrive():
+    variables = {f"V{number}": str(number) for number in range(30_000)}
+    printed = Sandbox().run(["env"], env=variables).stdout.decode().splitlines()
+    assert {f"{name}={value}" for name, value in variables.items()} <= set(printed)
