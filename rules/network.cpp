@@ -164,6 +164,7 @@ std::vector<std::string> NetworkRules::narrowed_to(const std::string& host) cons
   for (const auto& [text, outer] : allow_) {
     if (!hosts_within(wanted, outer)) continue;
     std::vector<std::string> ports;
+    ports.reserve(outer.ports.ranges.size());
     for (const auto& [first, last] : outer.ports.ranges) {
       ports.push_back(cat(std::max<int>(first, 1), '-', last));
     }

@@ -134,5 +134,5 @@ sources() {
 # copy_checkout FOLDER
 copy_checkout() {
   mkdir -p "$1"
-  sources | tar -c --ignore-failed-read -T - | tar -x --no-same-owner -C "$1"
+  sources . | tar -c --ignore-failed-read -T - | tar -x --no-same-owner -C "$1"
 }

@@ -138,6 +138,9 @@ row_aarch64() {
     'pytest_as user tests/test_native.py::test_unit_tests tests/run tests/boundary'
 }
 
+# pytest's last summary, or else the last line.
+last_word() { { grep -E '^[0-9]+ (passed|failed)' "$1" || tail -n 1 "$1"; } | tail -n 1; }
+
 task_matrix() {
   if [[ ${1:-} == --row ]]; then
     "row_${2//[-.]/_}"
@@ -156,7 +159,7 @@ task_matrix() {
     ./dev matrix --row "$name" </dev/null &>"$log" || result=FAILED failed=1
     [[ $result == ok ]] || tail -n 40 "$log" >&2
     printf -v table '%s%-12s %-7s %5d s  %s\n' "$table" "$name" "$result" $((SECONDS - start)) \
-      "$({ tail -n 1 "$log" && grep -E '^[0-9]+ (passed|failed)' "$log" || true; } | tail -n 1 | cut -c -70)"
+      "$(last_word "$log" | cut -c -70)"
   done
   printf '%s' "$table"
   return "$failed"

@@ -8,6 +8,10 @@ foreach(layer ${SANDLOCK_LAYERS})
   target_link_libraries(under_test INTERFACE sandlock_${layer})
 endforeach()
 
+if(SANDLOCK_SANITIZE STREQUAL "thread")
+  target_sources(sandlock PRIVATE support/tsan_vfork.cpp)
+endif()
+
 # Test code is built for compile time, not for speed.
 add_compile_options(-O0 "SHELL:-U _FORTIFY_SOURCE") # spelt so that CMake keeps the repeat
 

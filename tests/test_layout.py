@@ -26,7 +26,9 @@ def test_no_folders_include_each_other():
 
 def test_a_layer_can_include_only_those_that_it_names(work):
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    words = shlex.split(next(c["command"] for c in commands if "sandlock_rules.dir" in c["command"]))
+    words = shlex.split(
+        next(c["command"] for c in commands if "sandlock_rules.dir" in c["command"])
+    )
     paths = [word for word in words if word.startswith("-I")]
 
     def can_include(header):

@@ -128,6 +128,7 @@ using rules::Level;
 // What -r and -w give, which is all that a template can ask for by path.
 std::vector<rules::Grant> named_grants(const Policy& policy) {
   std::vector<rules::Grant> grants;
+  grants.reserve(policy.fs_readable.size() + policy.fs_writable.size());
   for (const std::string& path : policy.fs_readable) grants.push_back({path, Level::Read});
   for (const std::string& path : policy.fs_writable) grants.push_back({path, Level::Write});
   return grants;

@@ -126,7 +126,7 @@ void Sandbox::pause(Command* command) {
 }
 
 void Sandbox::resume(Command* command) {
-  const bool everything = command == nullptr || command == main();
+  bool everything = command == nullptr || command == main();
   for (const Pause& pause : pauses_) {
     if (!everything && pause.command != command) continue;
     // It counts as paused until it runs, or its stop would be taken for job control.
@@ -217,7 +217,7 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
 // Init goes last, so that it can still report how each command ended.
 Lister Sandbox::teardown_targets() {
   if (!teardown_.killing()) return lister();
-  const Lister everything = [&census = census_] { return census.everything(); };
+  Lister everything = [&census = census_] { return census.everything(); };
   if (init_->pid() < 0) return everything;
   const bool awaits_report = std::ranges::any_of(
       commands_, [](const auto& command) { return command->running() && command->pid() != 0; });

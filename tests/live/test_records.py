@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 
+import pytest
+
 from support import has_user_namespaces, read_line, require, wait_for, wait_gone
 from support.processes import stopped
 
@@ -19,6 +21,7 @@ def follow(sandlock, work, **options):
     return name, follower, work / "go"
 
 
+@pytest.mark.no_tsan
 def test_a_follower_that_keeps_up_gets_every_line(sandlock, work):
     with open("out", "wb") as out:
         _, follower, go = follow(sandlock, work, stdout=out)
