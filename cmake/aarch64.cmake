@@ -7,6 +7,7 @@ list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES SANDLOCK_TARGET_ROOT)
 set(CMAKE_FIND_ROOT_PATH ${SANDLOCK_TARGET_ROOT})
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+file(GLOB CMAKE_PREFIX_PATH /usr/lib/*-linux-gnu/cmake) # for those that are only headers
 set(CMAKE_CXX_FLAGS_INIT "-Wno-psabi -idirafter ${SANDLOCK_TARGET_ROOT}/usr/include \
   -idirafter ${SANDLOCK_TARGET_ROOT}/usr/include/aarch64-linux-gnu")
 # The filters are compiled by a program of the target's.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # ./dev package: the .deb, the tarball, the wheel and their checksums.
 
-package_needs=(dpkg-dev:dpkg-shlibdeps file:file patchelf:patchelf)
+package_needs=(dpkg-dev:dpkg-shlibdeps file:file)
 
 # make_tarball BUILD FOLDER. The C++ library needs the host's shared libraries, so it is left out.
 make_tarball() {
@@ -33,7 +33,9 @@ make_wheel() {
     --disable-pip-version-check --no-build-isolation --no-index --no-deps \
     --config-settings=build-dir=build --config-settings=cmake.define.SANDLOCK_CCACHE=ON \
     --wheel-dir "$stage" "$stage/source"
-  with_progress "checking the wheel" "$venv/bin/auditwheel" repair --wheel-dir "$1" "$stage"/*.whl
+  # Nothing has to be bundled, so this only checks the wheel and gives it its tag.
+  with_progress "checking the wheel" \
+    "$venv/bin/auditwheel" repair --patcher none --wheel-dir "$1" "$stage"/*.whl
 }
 
 task_package() {
