@@ -2,8 +2,10 @@
 
 #include <linux/openat2.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <optional>
 
 #include "base/path.hpp"
 #include "broker/core/call.hpp"
@@ -14,18 +16,38 @@ namespace {
 // How often a file that the workload keeps renaming is looked for.
 constexpr int kMostLookups = 64;
 
+std::optional<std::uint64_t> mount_of(int file) {
+  struct statx info{};
+  if (statx(file, "", AT_EMPTY_PATH, STATX_MNT_ID, &info) != 0) return std::nullopt;
+  return info.stx_mnt_id;
+}
+
+// A stream from the host may have a name that also exists in the view, on another mount.
+bool is_on_mount_of_its_name(int folder, const std::string& folder_path, int file,
+                             std::string path) {
+  Fd nearest;
+  while (!nearest && (path = parent_path(path)) != folder_path) {
+    nearest = open_resolved(folder, rebase(path, folder_path, "."), O_PATH,
+                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+  }
+  const auto mount = mount_of(file);
+  return mount && mount == mount_of(nearest ? nearest.get() : folder);
+}
+
 // A path may be stale by now, so the proof is to reach the same inode from the folder itself.
 bool lies_beneath(int folder, const std::string& folder_path, int file, const FileId& id,
                   const std::string& path) {
-  if (path == folder_path || !is_within(path, folder_path)) return false;
+  if (!folder_path.starts_with('/') || path == folder_path || !is_within(path, folder_path))
+    return false;
   const Fd found = open_resolved(folder, rebase(path, folder_path, "."), O_PATH | O_NOFOLLOW,
                                  RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
   const bool closed_on_the_way = !found && errno == EACCES;
   if (found && file_id(found.get()) == id) return true;
   // No look-up leads to a deleted file or through a closed folder. There the kernel's names for
   // both must agree, before and after.
-  return (closed_on_the_way || path.ends_with(" (deleted)")) && path_of(folder) == folder_path &&
-         path_of(file) == path;
+  return (closed_on_the_way || path.ends_with(" (deleted)")) &&
+         is_on_mount_of_its_name(folder, folder_path, file, path) &&
+         path_of(folder) == folder_path && path_of(file) == path;
 }
 
 }  // namespace
@@ -33,9 +55,10 @@ bool lies_beneath(int folder, const std::string& folder_path, int file, const Fi
 WritableInodes::WritableInodes(std::span<const rules::Grant> grants, int root) : root_(root) {
   for (const rules::Grant& grant : grants) {
     if (grant.level != rules::Level::Write) continue;
-    if (const Fd target = open_inside(root, grant.path, O_PATH)) {
-      grants_.emplace(file_id(target.get()), grant.path);
-    }
+    Fd target = open_inside(root, grant.path, O_PATH);
+    if (!target) continue;
+    grants_.emplace(file_id(target.get()), grant.path);
+    if (geteuid() == 0) held_.push_back({std::move(target), "", grant.path});
   }
 }
 
@@ -55,6 +78,12 @@ WritableInodes::Search WritableInodes::find_holder(int file, const FileId& id,
       return Search::Found;
     }
     result = Search::Moved;
+  }
+  for (const Folder& held : held_) {
+    const std::string now_at = path_of(held.handle.get());
+    if (!lies_beneath(held.handle.get(), now_at, file, id, path)) continue;
+    last_ = {duplicate(held.handle.get()), now_at, held.granted_as};
+    return Search::Found;
   }
   return result;
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/fd.hpp"
 #include "rules/files.hpp"
@@ -33,6 +34,9 @@ class WritableInodes {
 
   int root_;
   std::map<FileId, std::string> grants_;
+  // Root can grant what lies in another's closed folder, where the broker, which has no
+  // capabilities, could not find it by its path.
+  std::vector<Folder> held_;
   Folder last_;  // of the last file that was found in one, since the next is usually there too
 };
 

@@ -49,7 +49,8 @@ void find_crashed(Items& items) {
 void find_workspaces(Items& items) {
   using workspace::Workspace;
   for (const workspace::Summary& scratch : Workspace::abandoned()) {
-    items.push_back({"scratch", scratch.name, scratch.layer, false, Workspace::sweep});
+    items.push_back({"scratch", scratch.name, scratch.layer, false,
+                     [name = scratch.name] { Workspace::sweep(name); }});
   }
   for (const workspace::Summary& kept : Workspace::list()) {
     items.push_back({"workspace", kept.name, kept.layer, true,

@@ -253,9 +253,9 @@ std::vector<Summary> Workspace::abandoned() {
   return summarise_unlocked(kScratch);
 }
 
-void Workspace::sweep() {
+void Workspace::sweep(const std::optional<std::string>& only) {
   for (const std::string& path : workspace_paths()) {
-    if (exists(join_path(path, kKept))) continue;
+    if ((only && base_name(path) != *only) || exists(join_path(path, kKept))) continue;
     Workspace dead(path, lock_folder(path, LOCK_EX | LOCK_NB));
     if (!dead.lock_ || exists(kKept, dead.lock_.get())) continue;
     dead.record_ = try_record(join_path(path, kScratch)).value_or(Record{});

@@ -31,7 +31,7 @@ class Workspace {
   static std::vector<Summary> list();
   // The scratch ones whose holders have died, which is what `sweep` removes.
   static std::vector<Summary> abandoned();
-  static void sweep();
+  static void sweep(const std::optional<std::string>& only = std::nullopt);
   // The real paths of the folders that may hold the user's workspaces.
   static std::vector<std::string> stores();
 

@@ -82,7 +82,7 @@ Lister Command::lister() const {
 }
 
 void Command::signal_group(int signal) {
-  if (state_ == State::Launching) {
+  if (pid_ == 0) {
     early_signals_.push_back(signal);
   } else if (running()) {
     kill(-pid_, signal);

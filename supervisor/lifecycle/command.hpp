@@ -78,6 +78,7 @@ class Command : public std::enable_shared_from_this<Command> {
   void reaped_here(pid_t pid, int wait_status);
   // Reads the reports that are waiting.
   void catch_up();
+  void drain_teardown() { teardown_.drain(); }
   [[nodiscard]] Outcome describe() const;
   void publish(Outcome outcome);
 

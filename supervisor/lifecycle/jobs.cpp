@@ -65,7 +65,7 @@ void Jobs::on_signal(const signalfd_siginfo& info) {
   if (signal == SIGCHLD) {
     sandbox_.reap();
   } else if (signal == protocol::kRecallSignal) {
-    sandbox_.restore_registration();
+    if (!sandbox_.ended()) sandbox_.restore_registration();
   } else if (signal == SIGCONT) {
     if (loan != nullptr && main->running() && !main->parked()) loan->hand_over();
   } else if (signal == SIGTSTP && loan == nullptr) {
@@ -104,7 +104,7 @@ void Jobs::on_command_stopped(Command& command, int signal) {
 
 bool Jobs::suspend(int signal, Command* on_terminal) {
   // Nothing may run while its broker and its limits sleep.
-  sandbox_.worker().drain();
+  sandbox_.drain_workers();
   const Lister members = sandbox_.lister();
   const ProcessList frozen = freeze(members);
   TerminalLoan* loan = on_terminal != nullptr ? on_terminal->loan() : nullptr;

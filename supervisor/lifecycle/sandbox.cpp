@@ -145,6 +145,12 @@ void Sandbox::signal_all(Command* command, int signal) {
   });
 }
 
+void Sandbox::drain_workers() {
+  worker_.drain();
+  teardown_.drain();
+  for (const auto& command : commands_) command->drain_teardown();
+}
+
 void Sandbox::hold_output() {
   if (++output_holds_ > 1) return;
   for (const auto& command : commands_) command->streams().hold_log(true);
@@ -156,7 +162,7 @@ void Sandbox::release_output() {
 }
 
 void Sandbox::restore_registration() try {
-  if (!ended() && registration_->restore() && on_socket_lost_) on_socket_lost_();
+  if (registration_->restore() && !ended() && on_socket_lost_) on_socket_lost_();
 } catch (const Error& error) {
   log("sandbox ", name(), " cannot be found by name: ", error.what());  // no reason to end it
 }
@@ -196,7 +202,10 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
     log("sandbox ", name(), " is ending", error.empty() ? "" : ": ", error);
     cause_ = cause;
     error_ = error;
-    pauses_.clear();
+    // One may still be waiting its turn, and would freeze the tree after the teardown has woken it.
+    for (const Pause& pause : std::exchange(pauses_, {})) {
+      worker_.run([frozen = pause.frozen] { thaw(*frozen); });
+    }
     // A timeout is the main command's own; the others merely go with it.
     for (const auto& command : commands_) {
       const bool shared = cause != ExitReason::Timeout || command == main_;
@@ -299,6 +308,9 @@ void Sandbox::settle() {
 }
 
 void Sandbox::publish(const Outcome& outcome) {
+  // First, so that the loop ends even if a step below fails.
+  outcome_ = outcome;
+  state_ = State::Ended;
   for (const auto& command : commands_) {
     Outcome own = command == main_ ? outcome : command->describe();
     if (own.error.empty()) own.error = error_;
@@ -310,8 +322,6 @@ void Sandbox::publish(const Outcome& outcome) {
                           {outcome, std::string(output_.since(0))});
   }
   registration_->release();
-  outcome_ = outcome;
-  state_ = State::Ended;
   log("sandbox ", name(), " has ended with status ", outcome.status);
   changed();
 }

@@ -90,6 +90,8 @@ class Sandbox {
   InitProcess& init() { return *init_; }
   // For what clients ask, and for clearing up.
   Worker& worker() { return worker_; }
+  // Waits for every thread that may stop or wake a process.
+  void drain_workers();
   Census& census() { return census_; }
   Jobs& jobs() { return jobs_; }
   Discards& discards() { return discards_; }

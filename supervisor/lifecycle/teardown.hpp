@@ -17,6 +17,7 @@ class Teardown {
   void begin(Clock::duration grace);
   void kill_now();
   void finish();
+  void drain() { worker_.drain(); }
   [[nodiscard]] bool begun() const { return phase_ != Phase::Idle; }
   [[nodiscard]] bool killing() const { return phase_ == Phase::Killing; }
   // Whether a round of SIGKILL has been tried before this one, and whether that is long ago.

@@ -312,3 +312,28 @@ def test_a_program_that_cannot_be_read_is_refused_unless_no_broker_is_needed(san
     os.chmod(program, 0o111)
     assert sandlock.run("-w", ".", "--", program, "600", "file").returncode == 1
     sandlock.run("-w", ".", "--isolate", "--", program, "600", "file").ok()
+
+
+def test_a_grant_below_anothers_closed_folder_can_be_changed(sandlock, work):
+    (work / "closed/project").mkdir(parents=True)
+    if os.geteuid() == 0:  # nobody else could grant it if it were closed
+        os.chown(work / "closed", 54322, 54322)
+        (work / "closed").chmod(0o700)
+    sandlock.sh("touch file && chmod 751 file", "-w", ".", cwd=work / "closed/project").ok()
+    assert (work / "closed/project/file").stat().st_mode & 0o777 == 0o751
+
+
+def test_a_stream_is_not_taken_for_its_namesake_in_the_view(sandlock, work, outside):
+    require(has_user_namespaces(), "user namespaces")
+    (work / "scratch").mkdir()
+    code = f"""
+import os
+os.chmod({str(work / "scratch")!r}, 0o700); os.chmod({str(outside)!r}, 0)
+try: os.fchmod(0, 0o666)
+finally: os.chmod({str(outside)!r}, 0o700)
+"""
+    flags = ["--fs-mount", f"{outside}:{work}/scratch", "-w", work]
+    with open(outside / "secret") as stream:
+        result = sandlock.run(*flags, "--", PYTHON, "-Sc", code, stdin=stream)
+    assert "Operation not permitted" in result.stderr
+    assert (outside / "secret").stat().st_mode & 0o777 == 0o644
