@@ -44,7 +44,7 @@ elseif(NOT SANDLOCK_SANITIZE)
 endif()
 
 # Packed relocations are quicker to apply. Both the linker and the C library must know them.
-check_static_link(SANDLOCK_LINKER_PACKS LINKER:-z,pack-relative-relocs,--fatal-warnings)
+check_static_link(SANDLOCK_LINKER_PACKS LINKER:--fatal-warnings,-z,pack-relative-relocs)
 set(CMAKE_REQUIRED_QUIET ON)
 check_cxx_source_compiles("#include <features.h>
   static_assert(__GLIBC_PREREQ(2, 36)); int main() {}" SANDLOCK_LIBC_UNPACKS)
@@ -61,7 +61,7 @@ function(sandlock_program target)
   if(SKBUILD)
     set(folder ${SKBUILD_SCRIPTS_DIR})
   elseif("HELPER" IN_LIST ARGN)
-    set(folder ${CMAKE_INSTALL_BINDIR}/../libexec/sandlock)
+    cmake_path(SET folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../libexec/sandlock)
   else()
     set(folder ${CMAKE_INSTALL_BINDIR})
   endif()

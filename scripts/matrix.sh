@@ -103,7 +103,7 @@ row_debian_13() {
     ./dev run -- echo hello
     c++ --version | head -n 1
     ./dev test' 2>&1 | tee "$root/output"
-  if grep -q ': warning: ' "$root/output"; then die "the build has warnings"; fi
+  if grep -qE ': warning: |CMake Warning' "$root/output"; then die "the build has warnings"; fi
 }
 
 # on_debians_kernel SUITE COMMAND
