@@ -95,8 +95,9 @@ need() {
       chosen+=("${entry#*|}")
     fi
   done
-  with_progress installing "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get -y --no-install-recommends -o APT::Status-Fd=1 -o Dpkg::Use-Pty=0 install "${chosen[@]}"
+  # apt closes its status descriptor in the packages' scripts, and sudo passes on none but 0 to 2.
+  with_progress installing "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive sh -c '"$@" 3>&1' sh \
+    apt-get -y --no-install-recommends -o APT::Status-Fd=3 -o Dpkg::Use-Pty=0 install "${chosen[@]}"
 }
 
 # From the system's Python, which every user and every sandbox can run.

@@ -96,7 +96,7 @@ row_debian_13() {
   local root=$matrix/debian-13
   need_root
   need git:git
-  bootstrap trixie "$root" --variant=minbase
+  bootstrap trixie "$root" --variant=minbase --dpkgopt=force-unsafe-io
   copy_checkout "$root/srv/sandlock"
   git init -q "$root/srv/sandlock"
   in_root "$root" 'cd /srv/sandlock
