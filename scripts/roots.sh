@@ -54,7 +54,7 @@ guest_root() {
   if [[ $2 == amd64 ]]; then
     packages+=("${native_guest_packages[@]}")
   else
-    packages+=("${library_needs[@]}" catch2)
+    packages+=("${library_needs[@]}" catch2 libstdc++6)
   fi
   [[ $(cat "$place/packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
   need e2fsprogs:mkfs.ext4 kmod:depmod cpio:cpio xz-utils:xz
@@ -70,7 +70,7 @@ guest_root() {
   cp "$root/usr/share/libc-bin/nsswitch.conf" "$root/etc/"
   ln -s mawk "$root/usr/bin/awk"
   ln -s vim.basic "$root/usr/bin/vim"
-  ln -s gcc "$root/usr/bin/cc"
+  [[ ! -e $root/usr/bin/gcc ]] || ln -s gcc "$root/usr/bin/cc"
   mkdir -p "$root/checkout"
   cp "$root"/boot/vmlinuz-* "$place/vmlinuz"
   make_initrd "$root" "$place/initrd"

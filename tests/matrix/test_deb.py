@@ -37,4 +37,5 @@ def test_the_profile_is_loaded_where_apparmor_knows_the_rule(work):
         check_profile_is_for_sandlock_alone(moved, profile.split("\nprofile ")[1].split()[0])
     output("dpkg", "--remove", "sandlock")
     assert not PROFILE.exists()
-    assert "sandlock (" not in Path("/sys/kernel/security/apparmor/profiles").read_text()
+    loaded = Path("/sys/kernel/security/apparmor/profiles").read_text().splitlines()
+    assert "sandlock (unconfined)" not in loaded

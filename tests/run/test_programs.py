@@ -14,6 +14,7 @@ def test_git(anywhere, work):
 
 
 def test_make_with_gcc(anywhere, work):
+    tool("cc")
     (work / "hello.c").write_text(HELLO_C)
     (work / "Makefile").write_text("run: hello\n\t./hello\nhello: hello.o\n")
     assert anywhere.run("-w", ".", "--", tool("make"), "-sj2").ok().stdout == "hello\n"
