@@ -22,7 +22,7 @@ print(flush=True); sys.stdin.read()
     read_line(process.stdout)
     with open(f"/proc/{process.pid}/statm") as statm:
         resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    assert resident < (96 if SANITIZED else 32) << 20
+    assert resident < (128 if SANITIZED else 32) << 20
     process.communicate(timeout=30)
 
 

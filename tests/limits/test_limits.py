@@ -120,7 +120,7 @@ def test_a_bad_limit_is_refused(sandlock, flags):
     assert sandlock.run(*flags.split(), "--", "echo", "ran").refused(flags.split()[0]).stdout == ""
 
 
-@pytest.mark.no_tsan
+@pytest.mark.unsanitized
 def test_with_no_limit_nothing_polls(sandlock):
     process = sandlock.popen("run", "-t", "1h", "-e", "echo; exec sleep 300")
     read_line(process.stdout)

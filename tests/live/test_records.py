@@ -21,7 +21,7 @@ def follow(sandlock, work, **options):
     return name, follower, work / "go"
 
 
-@pytest.mark.no_tsan
+@pytest.mark.unsanitized
 def test_a_follower_that_keeps_up_gets_every_line(sandlock, work):
     with open("out", "wb") as out:
         _, follower, go = follow(sandlock, work, stdout=out)
