@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import socket
 import stat
 import subprocess
@@ -153,7 +154,9 @@ def test_a_client_that_never_reads_harms_nobody(sandlock):
 
 
 def test_a_supervisor_out_of_descriptors_recovers(sandlock):
-    name = sandlock.under("prlimit", "--nofile=64").start()
+    name = sandlock.start()
+    # Only now, since the limit also counts what this user's other tests have in flight on sockets.
+    resource.prlimit(sandlock.listed()[name]["supervisor_pid"], resource.RLIMIT_NOFILE, (64, 64))
     with contextlib.ExitStack() as stack:
         for _ in range(100):
             stack.enter_context(Control(name))
