@@ -162,7 +162,8 @@ Completion SocketWatch::on_reach_unix(const Tracee& tracee, const std::string& n
   }
   std::string target = name;
   if (!name.starts_with('@')) {
-    const auto use = use_of_file(explain::Operation::Read, tracee.resolve(AT_FDCWD, name, true));
+    const auto use =
+        explain::use_of_file(explain::Operation::Read, tracee.resolve(AT_FDCWD, name, true));
     if (!use || files_.created.contains(use->target)) return nullptr;
     target = use->target;
   }
