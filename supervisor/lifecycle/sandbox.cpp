@@ -188,10 +188,11 @@ void Sandbox::changed() {
 }
 
 void Sandbox::main_ended(bool alone) {
-  const bool idle = (alone && commands_.size() == 1) || teardown_.killing();
+  main_left_nothing_ = alone && commands_.size() == 1;
+  const bool idle = main_left_nothing_ || teardown_.killing();
   // An end that is under way keeps the grace that it was given.
   if (idle || !ending()) end(ExitReason::Killed, idle ? std::optional(0ms) : std::nullopt);
-  if (alone && commands_.size() == 1 && !plan::changes_view(policy()))
+  if (main_left_nothing_ && !plan::changes_view(policy()))
     registration_->remove_tmpdir();  // as init exits
 }
 
@@ -223,14 +224,15 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
   teardown_.begin(time);
 }
 
-// Init goes last, so that it can still report how each command ended.
+// Init goes last, so that it can still report how each command ended, and can finish the work if
+// we are killed meanwhile.
 Lister Sandbox::teardown_targets() {
   if (!teardown_.killing()) return lister();
   Lister everything = [&census = census_] { return census.everything(); };
   if (init_->pid() < 0) return everything;
   const bool awaits_report = std::ranges::any_of(
       commands_, [](const auto& command) { return command->running() && command->pid() != 0; });
-  if (!awaits_report) {
+  if (!awaits_report && (main_left_nothing_ || teardown_.overdue() || !census_.has_workload())) {
     init_->kill();
     return teardown_.repeating() ? everything : nullptr;  // usually nothing else is left
   }

@@ -143,6 +143,7 @@ class Sandbox {
 
   Callback on_change_;
   Callback on_socket_lost_;
+  bool main_left_nothing_ = false;  // init said so, which saves a look at /proc
   bool change_posted_ = false;
   Teardown teardown_;
   State state_ = State::Running;
