@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support import has_user_namespaces, read_line, require, wait_for, wait_gone
+from support.host import IN_GUEST
 from support.processes import stopped
 
 LINES = 3_000_000
@@ -23,6 +24,7 @@ def follow(sandlock, work, **options):
 
 @pytest.mark.unsanitized
 def test_a_follower_that_keeps_up_gets_every_line(sandlock, work):
+    require(not IN_GUEST, "a real processor, since no reader keeps up on an emulated one")
     with open("out", "wb") as out:
         _, follower, go = follow(sandlock, work, stdout=out)
     wait_for((work / "out").read_bytes, "the first line")
