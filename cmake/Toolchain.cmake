@@ -21,6 +21,9 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   -ffunction-sections -fdata-sections -fstack-protector-strong -fstack-clash-protection)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_compile_options(-Wno-deprecated-declarations) # libstdc++ 12's own stable_sort trips it
+endif()
 if(SANDLOCK_WERROR)
   add_compile_options(-Werror)
 endif()
