@@ -24,7 +24,7 @@ constexpr auto kRecallPatience = std::chrono::milliseconds(500);
 std::set<std::string> lost_listeners() {
   constexpr std::string_view kListening = "00010000";  // __SO_ACCEPTCON
   const std::vector<std::string> folders = runtime_folder_paths(/*even_if_gone=*/true);
-  std::map<std::string, std::vector<std::string>> by_path;
+  std::map<std::string, std::set<std::string>> by_path;  // a changing table may repeat a line
   const std::string table = read_file("/proc/net/unix").value_or("");
   for (const std::string_view line : split(table, '\n')) {
     const size_t slash = line.find('/');
@@ -33,7 +33,7 @@ std::set<std::string> lost_listeners() {
     const std::string path(line.substr(slash));
     if (fields.size() == 7 && fields[3] == kListening &&
         std::ranges::count(folders, parent_path(path)) > 0) {
-      by_path[path].push_back(cat("socket:[", fields[6], ']'));
+      by_path[path].insert(cat("socket:[", fields[6], ']'));
     }
   }
   std::set<std::string> lost;
@@ -58,18 +58,21 @@ bool holds_any_of(pid_t pid, const std::set<std::string>& sockets) {
 bool recall_lost_supervisors() {
   const std::set<std::string> lost = lost_listeners();
   if (lost.empty()) return false;
-  bool told = false;
+  std::vector<pid_t> told;
   for (const pid_t pid : numbered_entries("/proc")) {
     const auto process = read_process(pid);
-    if (process && holds_any_of(pid, lost) && signal_process(*process, kRecallSignal)) told = true;
+    if (process && holds_any_of(pid, lost) && signal_process(*process, kRecallSignal)) {
+      told.push_back(pid);
+    }
   }
-  const auto is_one_of_them = [&](const std::string& socket) { return lost.contains(socket); };
+  // A new socket has its path before it listens, but the old one is closed only after that.
   const auto deadline = std::chrono::steady_clock::now() + kRecallPatience;
-  while (told && std::chrono::steady_clock::now() < deadline &&
-         std::ranges::any_of(lost_listeners(), is_one_of_them)) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  for (const pid_t pid : told) {
+    while (holds_any_of(pid, lost) && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
   }
-  return told;
+  return !told.empty();
 }
 
 }  // namespace sandlock::protocol
