@@ -15,7 +15,8 @@ include(cmake/Programs.cmake)
 
 # Each may use those before it.
 set(SANDLOCK_LAYERS
-  base policy rules protocol confine workspace view plan explain broker supervisor client cli e2b)
+  base git policy rules protocol confine workspace view project plan explain broker supervisor
+  client cli e2b)
 foreach(folder ${SANDLOCK_LAYERS} python)
   add_subdirectory(${folder})
 endforeach()

@@ -167,4 +167,12 @@ std::optional<std::string> account_home() {
   return environment("HOME");
 }
 
+std::optional<std::string> home_folder() {
+  auto home = environment("HOME");
+  if (!home || !home->starts_with('/')) home = account_home();
+  if (!home || !home->starts_with('/')) return std::nullopt;
+  while (home->size() > 1 && home->ends_with('/')) home->pop_back();
+  return home;
+}
+
 }  // namespace sandlock

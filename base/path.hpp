@@ -47,5 +47,7 @@ std::string own_program();
 std::optional<std::string> environment(const char* name);
 // From /etc/passwd, so that it does not depend on the environment; else $HOME.
 std::optional<std::string> account_home();
+// $HOME if it is absolute, else the account's.
+std::optional<std::string> home_folder();
 
 }  // namespace sandlock

@@ -1,1 +1,1 @@
-sandlock_layer(broker USES base policy rules protocol confine explain LINKS ${CARES_LIBRARY})
+sandlock_layer(broker USES base git policy rules protocol confine explain LINKS ${CARES_LIBRARY})

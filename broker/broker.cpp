@@ -8,12 +8,14 @@
 #include <thread>
 
 #include "base/signals.hpp"
+#include "base/text.hpp"
 #include "base/uapi.hpp"
 #include "broker/explainer.hpp"
 #include "broker/metadata.hpp"
 #include "broker/net/sockets.hpp"
 #include "broker/net/unix_bind.hpp"
 #include "broker/processes.hpp"
+#include "broker/project_calls.hpp"
 #include "confine/path_calls.hpp"
 #include "confine/syscalls.hpp"
 
@@ -33,15 +35,6 @@ bool opens_unchecked(const Context& context, const Call& call) {
                              [&](const auto& way) { return (flags & way.mask) == way.flags; });
 }
 
-Verdict on_path_call(const Context& context, const Call& call) {
-  if (opens_unchecked(context, call)) return Verdict::error(EACCES);
-  try {
-    explain_path_call(context, call);
-  } catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the kernel will say the same
-  }
-  return Verdict::proceed();
-}
-
 }  // namespace
 
 struct Broker::State {
@@ -49,9 +42,19 @@ struct Broker::State {
   std::vector<AllowedSocket> allowed_sockets;
   std::shared_ptr<CallSource> source;
   std::optional<WritableInodes> writable;
+  std::optional<Explainer> explainer;
+  std::optional<ProjectCalls> project;
 
+  [[nodiscard]] Verdict on_path_call(const Call& call) const;
   void run();
 };
+
+Verdict Broker::State::on_path_call(const Call& call) const {
+  if (opens_unchecked(context, call)) return Verdict::error(EACCES);
+  if (const auto verdict = project ? project->answer(call) : std::nullopt) return *verdict;
+  if (explainer) explainer->observe(call);
+  return Verdict::proceed();
+}
 
 void Broker::State::run() {
   mask_all_signals(true);
@@ -62,8 +65,11 @@ void Broker::State::run() {
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 
   Routes routes;
-  if ((context.filter_traits & confine::kTrapPaths) != 0) {
-    routes.add(confine::kPathCalls, std::bind_front(on_path_call, std::cref(context)));
+  const Routes::Handler path_handler = std::bind_front(&State::on_path_call, this);
+  if (project) routes.add(cat(confine::kRenameCalls, " openat"), path_handler);
+  if (explainer) {
+    routes.add(cat(confine::kPathCalls, ' ', confine::kLookupCalls), path_handler);
+    explainer->add_refusals(routes);
   }
   add_metadata_routes(routes, context, *writable);
   add_process_routes(routes, context);
@@ -99,6 +105,11 @@ void Broker::attach(InitHandles init) {
   state_->context.init = std::move(init);
   state_->writable.emplace(state_->source->rules->files().grants(),
                            state_->context.init.root.get());
+  const Context& context = state_->context;
+  if ((context.filter_traits & confine::kProject) != 0) state_->project.emplace(context);
+  if ((context.filter_traits & confine::kTrapPaths) != 0) {
+    state_->explainer.emplace(context, *state_->source->rules);
+  }
 }
 
 void Broker::serve(Fd listener) {

@@ -6,15 +6,20 @@
 #include <algorithm>
 
 #include "base/path.hpp"
+#include "base/text.hpp"
+#include "confine/syscalls.hpp"
+#include "explain/cures.hpp"
 #include "explain/folders.hpp"
 #include "explain/path_use.hpp"
 
 namespace sandlock::broker {
 namespace {
 
+using confine::Cover;
+using explain::Operation;
 using explain::PathUse;
 
-class NotifiedCaller final : public explain::Caller {
+class NotifiedCaller : public explain::Caller {
  public:
   explicit NotifiedCaller(const Call& call) : call_(call) {
     number = call.number();
@@ -42,8 +47,30 @@ class NotifiedCaller final : public explain::Caller {
     return {};
   }
 
+ protected:
+  [[nodiscard]] const Call& call() const { return call_; }
+
  private:
   const Call& call_;
+};
+
+// Finds only what the host has, and a private place keeps from the caller.
+class CoveredCaller final : public NotifiedCaller {
+ public:
+  CoveredCaller(const Context& context, const Call& call)
+      : NotifiedCaller(call), context_(context) {}
+
+  [[nodiscard]] Fd resolve(int folder, const std::string& path, bool follow) const override {
+    if (!path.empty() && !NotifiedCaller::resolve(folder, path, follow) && errno == ENOENT) {
+      const auto real = real_path(call().absolute(folder, path));
+      if (real && context_.is_covered(*real)) return open_path(*real, O_PATH);
+    }
+    errno = EINVAL;
+    return {};
+  }
+
+ private:
+  const Context& context_;
 };
 
 // Our thread has the caller's ids and, like it, no capabilities.
@@ -57,46 +84,112 @@ bool has_own_rule(const Context& context, const PathUse& use) {
   using namespace confine::landlock;
   const std::uint64_t reading =
       use.operation == explain::Operation::Execute ? ACCESS_FS_EXECUTE : ACCESS_FS_READ_FILE;
+  if (!use.writes() && context.init.command_rules->covers_path(use.holder)) return true;
   struct stat status{};
   return fstat(use.handle.get(), &status) == 0 &&
          context.init.command_rules->covers(status.st_dev, status.st_ino,
                                             use.writes() ? ACCESS_FS_WRITE_FILE : reading);
 }
 
-// Why the sandbox will refuse this use. Nothing if it will not, or the host would as well.
-std::optional<rules::Decision> find_refusal(const Context& context, const Call& call,
-                                            const PathUse& use) {
-  const rules::FileRules& files = call.rules().files();
-  const rules::Decision decision = explain::decide_path(call.rules(), use.holder, use.operation);
-  if (files.denies(use.holder)) {
-    // A folder that Landlock would list may be behind a mask.
-    if (decision.allowed() && ordinary_error(use) == 0) return std::nullopt;
-    return rules::Decision::deny();
+}  // namespace
+
+Explainer::Explainer(const Context& context, const rules::Rules& rules) : context_(context) {
+  for (const rules::Grant& grant : rules.files().grants()) {
+    const Fd file = open_inside(context.init.root.get(), grant.path, O_PATH);
+    struct stat info{};
+    if (fstat(file.get(), &info) == 0 && S_ISREG(info.st_mode)) {
+      granted_files_[grant.path] = file_id(file.get());
+    }
   }
-  // Inside a writable grant, only a read-only mount such as --fs-protect's says no.
+}
+
+// Open if none has a say.
+Cover Explainer::find_guard(const Call& call, const PathUse& use) const {
+  const confine::View& view = context_.view;
+  if (call.rules().files().denies(use.holder)) {
+    // A folder that Landlock would list may be behind a mask.
+    const bool passes = explain::decide_path(call.rules(), use.holder, use.operation).allowed() &&
+                        ordinary_error(use) == 0;
+    return passes ? Cover::Open : Cover::Denied;
+  }
+  const Cover cover = confine::cover_of(view.covers, use.target);
+  if (cover == Cover::Frozen && !use.writes()) return Cover::Open;
+  const bool unlinks = use.operation == Operation::Remove || use.operation == Operation::Rename;
+  if (cover == Cover::Open && unlinks && std::ranges::count(view.pinned, use.target) > 0) {
+    return Cover::Frozen;
+  }
+  return cover;
+}
+
+// Why the sandbox will refuse this use. Nothing if it will not, or the host would as well.
+std::optional<rules::Decision> Explainer::find_refusal(const Call& call, const PathUse& use) const {
+  rules::Decision decision = explain::decide_path(call.rules(), use.holder, use.operation);
+  // A grant stays with the file that was there at the start.
+  if (const auto granted = granted_files_.find(use.holder);
+      granted != granted_files_.end() && granted->second != file_id(use.handle.get())) {
+    decision = explain::decide_path(call.rules(), parent_path(use.holder), use.operation);
+  }
   const bool own_mounts = call.source().own_mounts;
   if (decision.allowed() && !(use.writes() && own_mounts)) return std::nullopt;
-  if (explain::is_dispensable(use.target) || has_own_rule(context, use)) return std::nullopt;
+  if (explain::is_dispensable(use.target) || has_own_rule(context_, use)) return std::nullopt;
 
   const int error = ordinary_error(use);
   // Under --isolate, what is not granted for writing is mounted read-only too.
   const bool read_only_mount = error == EROFS && own_mounts;
-  if (!decision.allowed())
+  if (!decision.allowed()) {
     return error == 0 || read_only_mount ? std::optional(decision) : std::nullopt;
+  }
   if (!read_only_mount) return std::nullopt;
-  // A read grant below a private /tmp is such a mount as well, and there a flag does help.
-  if (!files.nearest_is_read_only(use.holder)) return rules::Decision::deny();
+  // A read grant below a private place is such a mount as well, and there a flag does help.
+  if (!call.rules().files().nearest_is_read_only(use.holder)) return rules::Decision::deny();
   return call.rules().decide(rules::PathAccess{use.holder, use.operation, /*granted_as=*/""});
 }
 
-}  // namespace
+void Explainer::observe_covered(const Call& call) const {
+  const CoveredCaller caller(context_, call);
+  std::vector<PathUse> uses = explain::decode_path_call(caller);
+  // A tool that finds none of its own state makes some.
+  if (auto use = explain::decode_lookup(caller); use && !explain::is_tool_state(use->target)) {
+    uses.push_back(std::move(*use));
+  }
+  for (const PathUse& use : uses) {
+    if (use.writes() || explain::is_shared(use.target) || ordinary_error(use) != 0) continue;
+    call.record(explain::operation_name(use.operation), use.target,
+                rules::Decision::deny(rules::Remedy{"fs_readable", use.target}));
+  }
+}
 
-void explain_path_call(const Context& context, const Call& call) {
+void Explainer::observe(const Call& call) const try {
   for (const PathUse& use : explain::decode_path_call(NotifiedCaller(call))) {
-    if (const auto refusal = find_refusal(context, call, use)) {
-      call.record(explain::operation_name(use.operation), use.target, *refusal);
+    Denial denial{std::string(explain::operation_name(use.operation)), use.target};
+    if (const Cover guard = find_guard(call, use); guard != Cover::Open) {
+      denial.guard = flag_of(guard);
+      call.record(std::move(denial));
+    } else if (const auto refusal = find_refusal(call, use)) {
+      denial.allow = explain::cure_for_path(use, *refusal, context_.can_isolate);
+      call.record(std::move(denial));
     }
   }
+  if ((context_.filter_traits & confine::kTrapLookups) != 0) observe_covered(call);
+} catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the kernel will say the same
+}
+
+void Explainer::add_refusals(Routes& routes) const {
+  const auto refuse = [&](std::string_view name, std::string_view group) {
+    routes.add(name, [this, name, group](const Call& call) {
+      call.record({.operation = "syscall",
+                   .target = std::string(name),
+                   .allow = explain::cure_for_syscall(group, context_.can_isolate)});
+      return Verdict::error(EPERM);
+    });
+  };
+  for (const confine::SyscallGroup& group : confine::syscall_groups()) {
+    if (group.allowed) continue;
+    for (const std::string_view name : words(group.calls)) refuse(name, group.name);
+  }
+  // These arrive only if they ask for a namespace.
+  refuse("clone", "");
+  refuse("unshare", "");
 }
 
 }  // namespace sandlock::broker

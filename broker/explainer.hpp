@@ -1,11 +1,34 @@
-// For --explain: works out which path calls Landlock is about to refuse.
+// --explain: working out which calls the kernel will refuse, and recording them.
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
+
 #include "broker/core/context.hpp"
+#include "broker/core/routes.hpp"
+#include "explain/path_use.hpp"
 
 namespace sandlock::broker {
 
-// For the calls in confine/path_calls.hpp, which then go on to the kernel. It may throw CallError.
-void explain_path_call(const Context& context, const Call& call);
+class Explainer {
+ public:
+  // Before the first command.
+  Explainer(const Context& context, const rules::Rules& rules);
+
+  // For a call that takes paths. It decides nothing.
+  void observe(const Call& call) const;
+  // For the calls that the filter would refuse.
+  void add_refusals(Routes& routes) const;
+
+ private:
+  [[nodiscard]] confine::Cover find_guard(const Call& call, const explain::PathUse& use) const;
+  [[nodiscard]] std::optional<rules::Decision> find_refusal(const Call& call,
+                                                            const explain::PathUse& use) const;
+  void observe_covered(const Call& call) const;
+
+  const Context& context_;
+  std::map<std::string, FileId> granted_files_;
+};
 
 }  // namespace sandlock::broker

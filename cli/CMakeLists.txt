@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-sandlock_layer(cli USES base policy rules protocol confine workspace view plan explain supervisor
+sandlock_layer(cli USES base policy rules protocol confine workspace view project plan explain supervisor
   EXCEPT "/main\\.cpp$")
 target_link_libraries(sandlock_cli PRIVATE CLI11::CLI11)
 sandlock_compile_apart(parser.cpp)

@@ -25,14 +25,6 @@ Refusal plain_run_refusal(const confine::Host& host) {
   }
 }
 
-// Why this host refuses the options that need namespaces, with the cure.
-Refusal namespace_refusal() {
-  return view::try_view({.option = "--isolate, like the other view options,",
-                         .identity = view::identity_for_mounting(),
-                         .mounts = {{confine::Mount::Kind::Proc, "/proc"}},
-                         .hostname = "probe"});
-}
-
 }  // namespace
 
 int check_command(const Arguments& arguments) {
@@ -70,7 +62,7 @@ int check_command(const Arguments& arguments) {
     rows.push_back({name, refusal ? "no: " + *refusal : "yes"});
   };
   feature("datagrams", host.has_datagrams() ? Refusal() : confine::kNoDatagramsReason);
-  feature("namespaces", namespace_refusal());
+  feature("namespaces", view::try_isolation("--isolate, like the other view options,"));
   const Refusal refusal = plain_run_refusal(host);
   feature("run", refusal);
   print(json ? protocol::display(report, 2) + '\n' : format_table(rows));

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/report.hpp"
 #include "policy/profile/profile.hpp"
 #include "policy/units.hpp"
 #include "protocol/connection.hpp"
@@ -125,7 +126,7 @@ int wait_command(const Arguments& arguments) {
   const auto reply = ask_if_live(connection, name, protocol::request::Wait{});
   const Outcome outcome =
       reply ? reply->expect<protocol::reply::Ended>().outcome : ended_record(name).outcome;
-  if (!outcome.error.empty()) complain(outcome.error);
+  report_end(outcome);
   return outcome.status;
 }
 

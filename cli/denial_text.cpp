@@ -35,19 +35,45 @@ bool is_write(const Flag& flag) {
   return flag.size() == 2 && flag[0] == "-w";
 }
 
+std::vector<Flag> split_flags(const std::vector<std::string>& arguments) {
+  std::vector<Flag> flags;
+  for (const std::string& word : arguments) {
+    if (flags.empty() || word.starts_with('-')) flags.emplace_back();
+    flags.back().push_back(word);
+  }
+  return flags;
+}
+
+bool names_loopback(const Flag& flag) {
+  return flag.size() == 2 && flag[0] == "--net-allow" &&
+         (flag[1].starts_with("127.") || flag[1].starts_with("[::1]") ||
+          flag[1].starts_with("udp://127.") || flag[1].starts_with("udp://[::1]"));
+}
+
+// A port of this machine's, from the range that the kernel picks in.
+bool names_random_port(const Flag& flag) {
+  constexpr int kFirstEphemeral = 32768;
+  if (!names_loopback(flag) && flag[0] != "--net-allow-bind") return false;
+  return to_number<int>(flag.back().substr(flag.back().rfind(':') + 1)) >= kFirstEphemeral;
+}
+
 // The fewest flags that permit them all.
 std::vector<Flag> flags_for(std::span<const Denial> denials) {
   explain::Paths reads;
   explain::Paths writes;
   std::vector<Flag> others;
   for (const Denial& denial : denials) {
-    const Flag& flag = denial.allow;
-    if (is_read(flag) || is_write(flag)) {
-      (is_read(flag) ? reads : writes).insert(flag[1]);
-    } else if (!flag.empty() && std::ranges::find(others, flag) == others.end()) {
-      others.push_back(flag);
+    for (const Flag& flag : split_flags(denial.allow)) {
+      if (is_read(flag) || is_write(flag)) {
+        (is_read(flag) ? reads : writes).insert(flag[1]);
+      } else if (std::ranges::find(others, flag) == others.end()) {
+        others.push_back(flag);
+      }
     }
   }
+  // Several of them mean that they are picked anew each time.
+  if (std::ranges::count_if(others, names_random_port) > 1)
+    std::erase_if(others, names_random_port);
   explain::drop_nested(writes);
   std::erase_if(reads, [&](const std::string& path) { return explain::is_held(writes, path); });
   explain::gather_reads(reads);
@@ -65,6 +91,8 @@ std::string_view risk_of(const Flag& flag) {
   if (flag.size() == 2 && flag[0] == "--net-allow-bind") {
     return "a port to other machines; a server on 127.0.0.1 needs only --net-local";
   }
+  if (names_loopback(flag))
+    return "a program that runs outside the sandbox, and all that it will do";
   return {};
 }
 
@@ -79,10 +107,12 @@ std::string describe(const Denial& denial) {
 
 std::string row(const Denial& denial) {
   if (denial.operation == "more") return cat("  ", denial.count, " more ", escape(denial.target));
+  std::string remark = denial.allow.empty() ? "; no flag permits this" : "";
+  if (!denial.guard.empty()) remark = cat("; guarded as by ", escape(denial.guard));
+  if (denial.guard == "--fs-hide") remark += ", so it is empty";
   return cat("  ", describe(denial), " (",
              escape(denial.program.substr(denial.program.rfind('/') + 1)),
-             denial.count > 1 ? cat(", ", denial.count, " times") : "",
-             denial.allow.empty() ? "; no flag permits this)" : ")");
+             denial.count > 1 ? cat(", ", denial.count, " times") : "", remark, ')');
 }
 
 // A program that stops at its first denial would take a round for each file of its toolchain.
@@ -101,17 +131,26 @@ std::string offer_presets(std::span<const Denial> denials, std::span<const std::
       text += cat("sandlock: try -p ", name, " first, which grants what that toolchain needs\n");
     }
   }
+  const bool uses_git = std::ranges::any_of(denials, [](const Denial& denial) {
+    return denial.guard.empty() && denial.target.find("/.git/") != std::string::npos;
+  });
+  if (uses_git &&
+      std::ranges::count(profiles,
+                         profile::find_preset("project").value_or(profile::Stored{}).label) == 0) {
+    text += "sandlock: try -p project first, which grants git's data and guards its hooks\n";
+  }
   return text;
 }
 
 std::string offer_narrower_grant(std::span<const Denial> denials) {
   const auto wide = std::ranges::find_if(denials, [](const Denial& denial) {
-    return denial.operation == "create" && is_write(denial.allow) &&
-           explain::is_shared(denial.allow[1]);
+    return denial.operation == "create" && denial.guard.empty() &&
+           explain::is_shared(parent_path(denial.target));
   });
   if (wide == denials.end()) return "";
-  return cat("sandlock: to open less, create it yourself and add ", quoted({"-w", wide->target}),
-             '\n');
+  return cat("sandlock: ",
+             wide->allow.empty() ? "no flag should open your whole home folder;" : "to open less,",
+             " create it yourself and add ", quoted({"-w", wide->target}), '\n');
 }
 
 std::string name_overriding_rules(std::span<const Denial> denials, const Policy& policy) {
@@ -121,12 +160,14 @@ std::string name_overriding_rules(std::span<const Denial> denials, const Policy&
   };
   const auto is_final = [&](bool of_path) {
     return std::ranges::any_of(denials, [&](const Denial& denial) {
-      return denial.allow.empty() && denial.operation != "more" &&
-             denial.target.starts_with('/') == of_path;
+      if (of_path) return !denial.guard.empty();
+      return denial.allow.empty() &&
+             std::ranges::count(words("bind connect listen send"), denial.operation) > 0;
     });
   };
   if (is_final(true)) {
     add("--fs-deny", policy.fs_denied);
+    add("--fs-hide", policy.fs_hidden);
     add("--fs-protect", policy.fs_protected);
   }
   if (is_final(false)) {
@@ -136,15 +177,67 @@ std::string name_overriding_rules(std::span<const Denial> denials, const Policy&
   return rules.empty() ? "" : cat("sandlock: these win over any grant: ", join(rules, " "), '\n');
 }
 
+std::string offer_exception(std::span<const Denial> denials) {
+  const auto guarded =
+      std::ranges::find_if(denials, [](const Denial& one) { return !one.guard.empty(); });
+  if (guarded == denials.end()) return "";
+  const bool of_folder = guarded->operation == "create";
+  return cat(
+      "sandlock: a guard keeps a secret in, or keeps the host from running what the command ",
+      "writes; to give that up, add ",
+      quoted(
+          {"--fs-except", escape_glob(of_folder ? parent_path(guarded->target) : guarded->target)}),
+      '\n');
+}
+
+std::string note_replaced_files(std::span<const Denial> denials, const Policy& policy) {
+  std::string text;
+  for (const auto* grants : {&policy.fs_readable, &policy.fs_writable}) {
+    for (const std::string& grant : *grants) {
+      const auto was_lost = [real = real_path(grant)](const Denial& denial) {
+        return denial.target == real && denial.guard.empty() &&
+               (denial.allow.empty() || denial.allow.back() == parent_path(denial.target)) &&
+               (denial.operation == "read" || denial.operation == "write");
+      };
+      if (std::ranges::none_of(denials, was_lost)) continue;
+      text += cat("sandlock: ", quote(grant), " was replaced during the run, and its grant stayed ",
+                  "with the old file; grant its folder\n");
+    }
+  }
+  return text;
+}
+
+std::string note_inner_sandbox(std::span<const Denial> denials) {
+  const auto builder = std::ranges::find_if(denials, [](const Denial& denial) {
+    return denial.operation == "syscall" &&
+           std::ranges::count(words("chroot clone mount pivot_root setns unshare"), denial.target) >
+               0;
+  });
+  if (builder == denials.end()) return "";
+  return cat("sandlock: ", quote(builder->program.substr(builder->program.rfind('/') + 1)),
+             " tried to build a sandbox of its own, which cannot work inside this one; switch its ",
+             "own off, as Chromium's --no-sandbox does\n");
+}
+
 }  // namespace
+
+std::string name_refused_git_keys(std::span<const Denial> denials) {
+  std::vector<std::string> keys;
+  for (const Denial& denial : denials) {
+    if (denial.operation == "git-config" && keys.size() < kMostRows)
+      keys.push_back(quote(denial.target));
+  }
+  if (keys.empty()) return "";
+  return cat("sandlock: refused to change ", join(keys, ", "), " in git's config, since git obeys ",
+             "it outside the sandbox; set it outside, or use `git -c`\n");
+}
 
 std::string summarize_denials(const Outcome& outcome, const Policy& policy,
                               std::span<const std::string> profiles) {
   const std::span<const Denial> denials = outcome.denials;
+  const std::string_view all_is_well = "sandlock: the command succeeded, so nothing is needed";
   if (denials.empty()) {
-    return cat("sandlock: nothing was denied",
-               outcome.status == 0 ? "" : ", unless it was a system call that the filter refuses",
-               '\n');
+    return cat(outcome.status == 0 ? cat(all_is_well, "; ") : "sandlock: ", "nothing was denied\n");
   }
   std::string text = paint(STDERR_FILENO, Tone::Strong, "sandlock: denied:") + '\n';
   for (const Denial& denial : denials.first(std::min(denials.size(), kMostRows))) {
@@ -155,6 +248,7 @@ std::string summarize_denials(const Outcome& outcome, const Policy& policy,
                 denials.back().operation == "more" ? " or more" : "",
                 " others, which --status-fd lists\n");
   }
+  if (outcome.status == 0) return cat(text, all_is_well, '\n');
   std::vector<std::string> line;
   for (const Flag& flag : flags_for(denials)) {
     line.push_back(quoted(flag));
@@ -164,8 +258,9 @@ std::string summarize_denials(const Outcome& outcome, const Policy& policy,
                 " opens ", risk, '\n');
     line.back() = paint(STDERR_FILENO, Tone::Warning, line.back());
   }
-  text += name_overriding_rules(denials, policy) + offer_narrower_grant(denials) +
-          offer_presets(denials, profiles);
+  text += name_overriding_rules(denials, policy) + offer_exception(denials) +
+          note_replaced_files(denials, policy) + note_inner_sandbox(denials) +
+          offer_narrower_grant(denials) + offer_presets(denials, profiles);
   if (line.empty()) return text;
   return cat(text, paint(STDERR_FILENO, Tone::Strong, "sandlock: to permit this, add:"), "\n  ",
              join(line, " "), '\n');

@@ -12,6 +12,8 @@ namespace sandlock::cli {
 // A few lines, the last of which holds the flags to paste. `profiles` label those in use.
 std::string summarize_denials(const Outcome& outcome, const Policy& policy,
                               std::span<const std::string> profiles);
+// One line; empty if there are none.
+std::string name_refused_git_keys(std::span<const Denial> denials);
 // The start of a line about the first denial. `denials` is not empty.
 std::string hint_at_denials(std::span<const Denial> denials);
 

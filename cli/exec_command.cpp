@@ -73,7 +73,7 @@ int attach_command(const Arguments& arguments) {
   }
   protocol::Connection connection(std::move(*socket));
   const auto outcome = attach_to_terminal(connection, std::move(key));
-  if (outcome && !outcome->error.empty()) complain(outcome->error);
+  if (outcome) report_end(*outcome);
   return outcome ? outcome->status : 0;
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/report.hpp"
 #include "policy/units.hpp"
 #include "protocol/connection.hpp"
 #include "protocol/ended.hpp"
@@ -43,7 +44,7 @@ class Victim {
     pollfd exit{supervisor_exit_.get(), POLLIN, 0};
     if (supervisor_exit_) poll(&exit, 1, std::chrono::milliseconds(kKillPatience).count());
     protocol::forget_ended(name_);
-    if (ended && !ended->outcome.error.empty()) complain(ended->outcome.error);
+    if (ended) report_end(ended->outcome);
   }
 
  private:

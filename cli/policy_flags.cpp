@@ -51,6 +51,7 @@ Policy PolicyFlags::resolve(Arguments& argv) const {
   if (sources_.empty()) return policy_;
   profile::Profile loaded = profile::load(sources_, policy_);
   for (const Option* option : switched_off_) option->set(loaded.policy, "false");
+  if (!loaded.policy.private_home) loaded.policy.home_caches = policy_.home_caches;
   if (argv.empty()) argv = std::move(loaded.command);
   note_profiles(loaded);
   return std::move(loaded.policy);

@@ -11,6 +11,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "policy/profile/cache.hpp"
+#include "project/private_home.hpp"
 #include "protocol/ended.hpp"
 #include "protocol/name_lock.hpp"
 #include "workspace/workspace.hpp"
@@ -58,17 +59,27 @@ void find_workspaces(Items& items) {
   }
 }
 
+bool is_orphan(const std::string& project) {
+  return access(project.c_str(), F_OK) != 0 && errno == ENOENT;
+}
+
 void find_caches(Items& items) {
-  for (const auto& [path, project] : profile::project_caches()) {
-    const bool is_orphan = access(project.c_str(), F_OK) != 0 && errno == ENOENT;
-    items.push_back({"cache", project, path, !is_orphan, [folder = path] {
+  for (const auto& [path, project] : profile::project_folders(profile::Store::Caches)) {
+    items.push_back({"cache", project, path, !is_orphan(project), [folder = path] {
                        if (!remove_tree(folder)) fail(cat("remove all of ", quote(folder)));
                      }});
   }
 }
 
+void find_homes(Items& items) {
+  for (const auto& [path, owner] : profile::project_folders(profile::Store::Homes)) {
+    items.push_back({"home", owner, path, !is_orphan(owner),
+                     [store = path] { project::PrivateHome::remove(store); }});
+  }
+}
+
 // A new store adds its function here.
-constexpr std::array kStores{find_ended, find_crashed, find_workspaces, find_caches};
+constexpr std::array kStores{find_ended, find_crashed, find_workspaces, find_caches, find_homes};
 
 // What cannot be entered, or lies very deep, is not counted.
 std::uint64_t disk_usage(int parent, const char* name, int depth = 0) {

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -50,22 +53,30 @@ void Report::warn(const std::string& warning) const {
   if (!quiet_) complain(warning);
 }
 
-// Programs exit with 1, 2 or 126 when they are refused. An interactive shell's status says nothing.
+// An interactive shell's status says nothing.
 bool Report::may_be_a_file_denial(const Outcome& outcome) const {
-  return (outcome.exit_code == 1 || outcome.exit_code == 2 ||
-          outcome.exit_code == kStatusCannotExecute) &&
-         parser_.offers("--explain") && !parser_.was_typed("-i") && !parser_.was_typed("--tty");
+  // What programs exit with when they are refused: 101 is Rust's, 128 git's and 243 npm's.
+  constexpr std::array kRefused{1, 2, 101, kStatusCannotExecute, 128, 243};
+  return std::ranges::count(kRefused, outcome.exit_code) > 0 && parser_.offers("--explain") &&
+         !parser_.was_typed("-i") && !parser_.was_typed("--tty");
 }
 
 void Report::after_run(const Policy& policy, const Outcome& outcome) const {
-  if (!outcome.error.empty()) report_error(outcome.error);
+  report_end(outcome);
   warn_of_redirected_git(policy);
   if (quiet_) return;
+  write_all(STDERR_FILENO, name_refused_git_keys(outcome.denials));
+  if (outcome.reason == ExitReason::Timeout && someone_is_watching()) {
+    complain("the command ran past its --timeout, and was ended");
+    if (!policy.explain) return;
+  }
   const bool never_ran = outcome.reason == ExitReason::SetupFailed;
+  const bool met_limit =
+      outcome.reason == ExitReason::Memory || outcome.reason == ExitReason::Processes;
   if (policy.explain) {
     if (never_ran && outcome.denials.empty()) return;
     write_all(STDERR_FILENO, summarize_denials(outcome, policy, notes().labels));
-  } else if (outcome.status != 0 && !never_ran && someone_is_watching()) {
+  } else if (outcome.status != 0 && !never_ran && !met_limit && someone_is_watching()) {
     if (!outcome.denials.empty()) {
       write_all(STDERR_FILENO, cat(hint_at_denials(outcome.denials), "; ",
                                    parser_.offers("--explain") ? "--explain" : "`sandlock inspect`",
@@ -82,6 +93,11 @@ void report_error(std::string_view message) {
     text += cat("sandlock: ", notes().namespace_advice, '\n');
   }
   write_all(STDERR_FILENO, text);
+}
+
+void report_end(const Outcome& outcome) {
+  if (!outcome.error.empty()) report_error(outcome.error);
+  for (const std::string& warning : outcome.warnings) complain(warning);
 }
 
 void note_profiles(const profile::Profile& loaded) {

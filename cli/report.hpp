@@ -27,6 +27,8 @@ class Report {
 
 // Prints an error, on whichever path it arrives.
 void report_error(std::string_view message);
+// Its error and its warnings.
+void report_end(const Outcome& outcome);
 // Lets errors and summaries take the loaded profiles into account.
 void note_profiles(const profile::Profile& loaded);
 

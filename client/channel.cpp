@@ -273,7 +273,7 @@ std::exception_ptr Channel::failure() {
 Result Channel::take_result() {
   const std::scoped_lock lock(mutex_);
   Result result = result_ ? std::move(*result_) : Result();
-  result.warnings = std::move(warnings_);
+  result.warnings.insert(result.warnings.begin(), warnings_.begin(), warnings_.end());
   return result;
 }
 

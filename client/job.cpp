@@ -40,6 +40,7 @@ Result join_stages(std::vector<Result> stages) {
   if (stages.size() == 1) return std::move(stages.front());
   Result whole{static_cast<const Outcome&>(stages.back()), std::move(stages.back().out)};
   whole.out_truncated = stages.back().out_truncated;
+  whole.warnings.clear();
   for (const Result& stage : stages) {
     whole.stages.push_back(static_cast<const Outcome&>(stage));
     whole.err += stage.err;

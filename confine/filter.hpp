@@ -27,7 +27,9 @@ enum Trait : unsigned {
   kNoInternet = 1U << 9U,
   kNoUnixSockets = 1U << 10U,
   kPinCores = 1U << 11U,
-  kTrapPaths = 1U << 12U,  // for --explain
+  kTrapPaths = 1U << 12U,    // for --explain, and with them the calls that are refused
+  kTrapLookups = 1U << 13U,  // stat and its kin too, since a private place makes files seem missing
+  kProject = 1U << 14U,      // tracing and System V IPC work, and see broker/project_calls.hpp
 };
 
 struct FilterShape {
@@ -44,6 +46,10 @@ struct OpenFlags {
   unsigned flags;
 };
 std::vector<OpenFlags> refused_open_flags(unsigned traits);
+// How a runtime with no C library opens a folder to list it. opendir(3) adds O_NONBLOCK, so it
+// stays untrapped.
+inline constexpr OpenFlags kBareListing{
+    O_DIRECTORY | O_ACCMODE | O_NONBLOCK | O_NOFOLLOW | O_PATH | O_TRUNC, O_DIRECTORY};
 
 // What a filter with no broker says to a request for a listener. The kernel says EBUSY.
 inline constexpr int kUnsupervisedErrno = ELOOP;

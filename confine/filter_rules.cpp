@@ -86,6 +86,8 @@ class FilterBuilder {
   [[nodiscard]] unsigned traits() const { return traits_; }
   [[nodiscard]] bool with(Trait trait) const { return (traits_ & trait) != 0; }
   [[nodiscard]] Action judged() const { return with(kBrokered) ? SCMP_ACT_NOTIFY : kNotPermitted; }
+  // --explain has the broker say no, so that it can tell what was refused.
+  [[nodiscard]] Action refused() const { return with(kTrapPaths) ? judged() : kNotPermitted; }
 
   void allow(std::string_view names) {
     for (const std::string_view name : words(names)) {
@@ -166,10 +168,10 @@ class FilterBuilder {
 void confine_processes(FilterBuilder& builder) {
   for (const unsigned flag : {CLONE_NEWNS, CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
                               CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET}) {
-    builder.add("clone", kNotPermitted, {has(0, flag)});
+    builder.add("clone", builder.refused(), {has(0, flag)});
   }
-  builder.add("unshare", kNotPermitted, {above(0, CLONE_SYSVSEM | CLONE_FILES | CLONE_FS)});
-  builder.add("unshare", kNotPermitted, {has(0, CLONE_NEWNS)});
+  builder.add("unshare", builder.refused(), {above(0, CLONE_SYSVSEM | CLONE_FILES | CLONE_FS)});
+  builder.add("unshare", builder.refused(), {has(0, CLONE_NEWNS)});
   // A process that outlived its broker could otherwise answer its own calls.
   builder.add("seccomp", SCMP_ACT_ERRNO(builder.with(kBrokered) ? EBUSY : kUnsupervisedErrno),
               {has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
@@ -220,6 +222,10 @@ void confine_files(FilterBuilder& builder) {
     builder.add("openat", kNoAccess, {masked(2, mask, flags)});
   }
   if (builder.with(kGuardTruncate)) builder.add("truncate", builder.judged());
+  if (builder.with(kProject)) {
+    builder.add(kRenameCalls, builder.judged());
+    builder.add("openat", builder.judged(), {masked(2, kBareListing.mask, kBareListing.flags)});
+  }
 }
 
 // Unix sockets, TCP, UDP, and the netlink family that lists interfaces.
@@ -309,16 +315,19 @@ std::vector<OpenFlags> refused_open_flags(unsigned traits) {
 Filter compile_filter(const FilterShape& shape) {
   FilterBuilder builder(shape.traits);
   for (const SyscallGroup& group : syscall_groups()) {
-    if (group.allowed || std::ranges::count(shape.allowed, group.name) > 0) {
+    const bool for_projects = group.name == "ptrace" || group.name == "sysv_ipc";
+    if (group.allowed || (for_projects && builder.with(kProject)) ||
+        std::ranges::count(shape.allowed, group.name) > 0) {
       builder.allow(group.calls);
     } else {
-      builder.add(group.calls, kNotPermitted);
+      builder.add(group.calls, builder.refused());
     }
   }
   confine_processes(builder);
   confine_files(builder);
   confine_sockets(builder);
   if (builder.with(kTrapPaths)) builder.add(kPathCalls, builder.judged());
+  if (builder.with(kTrapLookups)) builder.add(kLookupCalls, builder.judged());
   // Its flags are in memory.
   if (builder.with(kGuardIoctlOpen) || builder.with(kGuardTruncate))
     builder.add("openat2", kUnknown);

@@ -68,14 +68,16 @@ struct Gate {
 };
 
 [[noreturn]] void run_janitor(const InitPlan& plan, int lifeline, std::future<Fd> listener,
-                              Gate& gate) {
+                              ViewHandles view, Gate& gate) {
   Fd root = open_path("/", O_PATH);
-  if (send_with_fds(lifeline, {&kInitOk, 1}, std::array{listener.get().get(), root.get()}) < 0 &&
-      errno != EPIPE) {
+  Fd broker_end = listener.get();
+  std::vector fds{broker_end.get()};
+  if (view.mounts) fds.insert(fds.end(), {root.get(), view.mounts.get(), view.empty_folder.get()});
+  if (send_with_fds(lifeline, {&kInitOk, 1}, fds) < 0 && errno != EPIPE) {
     give_up(lifeline,
             SandboxError("cannot pass on the seccomp listener: " + describe_errno(errno)));
   }
-  root.reset();
+  for (Fd* sent : {&broker_end, &root, &view.mounts, &view.empty_folder}) sent->reset();
   await_input(lifeline);
   gate.pass([&] { gate.closed = true; });
   end_everything(plan.grace);
@@ -158,7 +160,7 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
   try {
     leave_the_caller(plan, sockets);
     // Mounts come first: Landlock forbids them, and its rules must be on what they show.
-    enter_view(plan.view);
+    ViewHandles view = enter_view(plan.view);
     add_grants(plan.ruleset, plan.grants);
     // Not before the view, whose id maps only a dumpable process can write.
     check(prctl(PR_SET_DUMPABLE, 0), "hide init's memory");
@@ -166,7 +168,7 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
     drop_privileges();
     enforce_shared_layer(plan.enforcement);
     std::thread(run_janitor, std::cref(plan), sockets.lifeline, listener.get_future(),
-                std::ref(gate))
+                std::move(view), std::ref(gate))
         .detach();
     Fd broker_end = install_brokered_filter(plan.filter);
     std::thread(run_launcher, std::cref(plan), std::cref(sockets), std::ref(gate)).detach();

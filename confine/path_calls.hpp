@@ -1,4 +1,4 @@
-// The system calls that --explain watches.
+// The system calls on paths that the broker may watch.
 #pragma once
 
 #include <string_view>
@@ -8,5 +8,8 @@ namespace sandlock::confine {
 inline constexpr std::string_view kPathCalls =
     "open openat openat2 creat execve execveat mkdir mkdirat rmdir mknod mknodat link linkat "
     "symlink symlinkat unlink unlinkat rename renameat renameat2 truncate";
+inline constexpr std::string_view kRenameCalls = "rename renameat renameat2";
+inline constexpr std::string_view kLookupCalls =
+    "stat lstat newfstatat statx access faccessat faccessat2";
 
 }  // namespace sandlock::confine

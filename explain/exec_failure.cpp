@@ -36,7 +36,8 @@ std::string why_missing(const std::string& path, int error) {
 // Follows the program's #! lines and loader to the first that the kernel could not use.
 std::string interpreter_fault(Fd file, const ExecPlace& place) {
   const rules::FileRules& files = place.rules.files();
-  const rules::Rules resolved({}, {confine::follow_links(files.grants()), files.denied()});
+  const rules::Rules resolved(
+      {}, {confine::follow_links(files.grants()), files.denied(), {}, files.excepted()});
   for (int depth = 0; depth < kMostInterpreters; ++depth) {
     const auto next = interpreter_of(file.get());
     if (!next) break;

@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "explain/sensitive.hpp"
 #include "policy/profile/marked_paths.hpp"
-#include "policy/profile/store.hpp"
 
 namespace sandlock::explain {
 namespace {
@@ -19,7 +18,7 @@ constexpr std::string_view kSharedInHome =
 }  // namespace
 
 std::string real_home() {
-  return real_path(profile::home_folder().value_or("")).value_or("");
+  return real_path(home_folder().value_or("")).value_or("");
 }
 
 bool is_shared(const std::string& folder) {
@@ -28,6 +27,11 @@ bool is_shared(const std::string& folder) {
          std::ranges::any_of(words(kSharedInHome), [&](std::string_view place) {
            return folder == join_path(home, place);
          });
+}
+
+bool is_tool_state(const std::string& path) {
+  const std::string home = real_home();
+  return !home.empty() && path.starts_with(join_path(home, "."));
 }
 
 bool is_held(const Paths& folders, std::string path) {

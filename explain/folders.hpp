@@ -12,6 +12,8 @@ using Paths = std::set<std::string>;  // real ones
 std::string real_home();
 // A folder that holds the files of many unrelated programs, such as ~/.cache.
 bool is_shared(const std::string& folder);
+// Whether it lies in a dot-folder or is a dot-file of the home folder.
+bool is_tool_state(const std::string& path);
 
 // Whether `path` is one of `folders` or lies below one.
 bool is_held(const Paths& folders, std::string path);

@@ -5,10 +5,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 
 #include "base/path.hpp"
+#include "base/text.hpp"
+#include "confine/path_calls.hpp"
+#include "confine/syscalls.hpp"
 #include "explain/interpreter.hpp"
 
 namespace sandlock::explain {
@@ -277,6 +281,21 @@ rules::Decision decide_path(const rules::Rules& rules, const std::string& path,
 
 std::vector<PathUse> decode_path_call(const Caller& caller) {
   return Decoder(caller).decode();
+}
+
+std::optional<PathUse> decode_lookup(const Caller& caller) {
+  const auto is_it = [&](std::string_view name) {
+    return confine::syscall_number(name) == caller.number;
+  };
+  static const auto plain = words("stat lstat access");
+  static const auto all = words(confine::kLookupCalls);
+  if (std::ranges::none_of(all, is_it)) return std::nullopt;
+  const bool has_folder = std::ranges::none_of(plain, is_it);
+  const auto path = caller.read_path(caller.arguments.at(has_folder ? 1 : 0));
+  if (!path) return std::nullopt;
+  return use_of_file(
+      Read,
+      caller.resolve(has_folder ? static_cast<int>(caller.arguments[0]) : AT_FDCWD, *path, true));
 }
 
 }  // namespace sandlock::explain

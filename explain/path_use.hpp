@@ -54,6 +54,9 @@ rules::Decision decide_path(const rules::Rules& rules, const std::string& path,
 // Empty if the call needs no right, or will fail whatever the grants: its file is missing, say.
 std::vector<PathUse> decode_path_call(const Caller& caller);
 
+// For stat and its kin: the file, as if it were read.
+std::optional<PathUse> decode_lookup(const Caller& caller);
+
 // For the calls that decode_path_call leaves to others.
 std::optional<PathUse> use_of_file(Operation operation, Fd handle);
 std::optional<PathUse> use_of_new_name(const Caller& caller, int folder, const std::string& path);

@@ -8,8 +8,8 @@
 #include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "explain/folders.hpp"
 #include "policy/profile/marked_paths.hpp"
-#include "policy/profile/store.hpp"
 
 namespace sandlock::explain {
 namespace {
@@ -21,7 +21,8 @@ constexpr std::string_view kSecretPlaces =
     ".cargo/credentials .cargo/credentials.toml .m2/settings.xml .m2/settings-security.xml "
     ".gradle/gradle.properties .gem/credentials .config/gh .config/gcloud .config/git/credentials "
     ".config/google-chrome .config/chromium .config/rclone .config/containers/auth.json "
-    ".local/share/keyrings .local/share/uv/credentials .cache/huggingface/token "
+    ".local/share/keyrings .local/share/uv/credentials .cache/huggingface/token .codex/auth.json "
+    ".claude/.credentials.json .gemini/oauth_creds.json "
     "/etc/shadow /etc/gshadow /etc/ssh /etc/ssl/private /run/secrets";
 constexpr std::string_view kSecretNames =
     ".env .env.* id_rsa id_ecdsa id_ed25519 *.key *.p12 *.pfx credentials credentials.json .ssh "
@@ -37,7 +38,7 @@ constexpr std::string_view kDevicePlaces = "/dev/pts /dev/input /dev/mem /dev/km
 
 // Whether `path` lies in one of the places, or holds one that exists.
 bool touches(const std::string& path, std::string_view places) {
-  for (const auto& home : {profile::home_folder(), account_home()}) {
+  for (const auto& home : {home_folder(), account_home()}) {
     if (!home) continue;
     const std::string real_home = real_path(*home).value_or(*home);
     for (const std::string_view word : words(places)) {
@@ -69,10 +70,20 @@ bool holds_secret_name(const std::string& path) {
   return found;
 }
 
+bool is_on_search_path(const std::string& path) {
+  const std::string search = environment("PATH").value_or("");
+  return std::ranges::any_of(split(search, ':'), [&](std::string_view folder) {
+    return folder.starts_with('/') && real_path(std::string(folder)) == path;
+  });
+}
+
 }  // namespace
 
 std::string_view sensitivity(const std::string& path, bool writable) {
   if (profile::covers_home(path)) return "your whole home folder";
+  if (writable && is_tool_state(path) && touches(path, kSecretPlaces)) {
+    return "keys or credentials, and code that later runs outside the sandbox";
+  }
   if (has_secret_name(path) || has_secret_name(parent_path(path)) || touches(path, kSecretPlaces)) {
     return "keys or credentials";
   }
@@ -81,7 +92,9 @@ std::string_view sensitivity(const std::string& path, bool writable) {
   if (holds_secret_name(path)) return "a .env or key file in it";
   const bool in_git = path.ends_with("/.git") || path.ends_with("/.git/config") ||
                       path.find("/.git/hooks") != std::string::npos;
-  if (writable && (in_git || touches(path, kExecutedPlaces))) {
+  // A tool's cache or settings hold programs, or name them.
+  if (writable && (in_git || is_tool_state(path) || is_on_search_path(path) ||
+                   touches(path, kExecutedPlaces))) {
     return "code that later runs outside the sandbox";
   }
   return {};

@@ -1,1 +1,1 @@
-sandlock_layer(plan USES base policy rules protocol confine workspace view)
+sandlock_layer(plan USES base git policy rules protocol confine workspace view project)

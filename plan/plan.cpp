@@ -1,140 +1,20 @@
 #include "plan/plan.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <iterator>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
-#include "confine/grants.hpp"
+#include "plan/view_plan.hpp"
 #include "policy/units.hpp"
 #include "sandlock/error.hpp"
-#include "view/guards.hpp"
 #include "view/probe.hpp"
-#include "workspace/workspace.hpp"
 
 namespace sandlock::plan {
 namespace {
 
-using rules::Level;
-using view::Draft;
-
-// What a sandbox sees and may touch.
-struct Files {
-  rules::ResolvedPaths paths;
-  confine::View view;
-  std::string cwd;
-  std::string tmpdir;  // $TMPDIR as seen inside; empty if there is none
-  std::vector<std::string> warnings;
-};
-
-// The first option that needs a namespace whatever is granted; null if there is none.
-const char* namespace_option(const Policy& policy) {
-  if (policy.isolate) return "--isolate";
-  if (policy.workdir) return "--workdir";
-  if (policy.chroot) return "--chroot";
-  if (!policy.fs_mount.empty()) return "--fs-mount";
-  return policy.uid || policy.gid ? "--user" : nullptr;
-}
-
-// An overlay shows one file system, and a commit must not write into another.
-void refuse_mounts_below(const std::string& folder) {
-  std::string escaped;
-  for (const char letter : folder) {
-    const bool special = std::string_view(" \t\n\\").find(letter) != std::string_view::npos;
-    escaped += special ? octal_escape(letter) : cat(letter);
-  }
-  const std::string table = read_file("/proc/self/mountinfo").value_or("");
-  for (const std::string_view line : split(table, '\n')) {
-    const auto fields = split(line, ' ');
-    if (fields.size() > 4 && fields[4] != escaped && is_within(fields[4], escaped)) {
-      throw PolicyError(cat("--workdir ", quote(folder), " holds the mount point ",
-                            quote(fields[4]), "; choose a folder with none below it"));
-    }
-  }
-}
-
-void choose_tmpdir(Draft& draft, const std::string& private_folder) {
-  if (!draft.tmpdir.empty()) return;
-  std::vector<std::string> aliases;
-  if (!private_folder.empty()) aliases = draft.map.aliases(private_folder);
-  if (!aliases.empty()) {
-    draft.tmpdir = aliases.front();
-    draft.grants.push_back({draft.tmpdir, Level::Write, true});
-  } else {
-    draft.tmpdir = "/tmp";  // a mount has covered the private folder
-  }
-}
-
-void choose_identity(const Policy& policy, confine::View& planned) {
-  if (policy.uid || policy.gid) {
-    planned.identity = {static_cast<uid_t>(policy.uid.value_or(geteuid())),
-                        static_cast<gid_t>(policy.gid.value_or(getegid())), geteuid(), getegid()};
-  } else if (namespace_flags(planned) != 0) {
-    planned.identity = view::identity_for_mounting();
-  }
-}
-
-void plan_workspace(const Setting& setting, Draft& draft, view::Guards& guards) {
-  workspace::Record record{.folder = draft.map.host(draft.workdir->path),
-                           .guards = guards.patterns()};
-  refuse_mounts_below(record.folder);
-  record.aliases = draft.map.aliases(record.folder);
-  if (!setting.tmpdir.empty() && is_within(setting.tmpdir, record.folder)) {
-    record.guards.push_back(setting.tmpdir);
-  }
-  const std::vector<std::string> stores = workspace::Workspace::stores();
-  for (const std::string& store : stores) {
-    std::ranges::move(draft.map.aliases(store), std::back_inserter(record.guards));
-  }
-  // Guards may use the host's name too, unless that means another folder inside.
-  if (!draft.map.resolve(record.folder).exists()) record.aliases.push_back(record.folder);
-
-  const workspace::Record made = setting.make_workspace(std::move(record));
-  draft.view.overlay = {made.folder, made.upper(), made.work()};
-  for (const std::string& store : stores) guards.shield(store);
-  guards.shield(made.layer);
-}
-
-Files plan_changed_view(const Policy& policy, const Setting& setting) {
-  Draft draft(policy);
-  choose_tmpdir(draft, setting.tmpdir);
-  view::Guards guards(policy, draft);
-  if (draft.workdir) plan_workspace(setting, draft, guards);
-  const char* option = namespace_option(policy);
-  guards.apply(/*mounting=*/option != nullptr);
-  view::plan_mounts(policy, draft);
-  if (policy.isolate) draft.view.hostname = setting.name;
-  choose_identity(policy, draft.view);
-  if (option == nullptr) option = draft.view.hidden.empty() ? "--fs-protect" : "--fs-deny";
-  draft.view.option = option;
-
-  Files files{.paths = {std::move(draft.grants), guards.denied()},
-              .view = std::move(draft.view),
-              .warnings = std::move(draft.warnings)};
-  if (policy.cwd || namespace_flags(files.view) != 0) files.cwd = draft.cwd;
-  if (!policy.no_defaults || policy.isolate) files.tmpdir = draft.tmpdir;
-  return files;
-}
-
-Files plan_hosts_view(const Policy& policy, const std::string& tmpdir) {
-  Files files{.paths = {confine::requested_grants(policy)}, .tmpdir = tmpdir};
-  std::vector<rules::Grant>& grants = files.paths.grants;
-  if (!policy.no_defaults) {
-    // Landlock follows their links itself, so only --explain need pay for that.
-    std::ranges::move(policy.explain ? confine::follow_links(confine::default_grants())
-                                     : confine::default_grants(),
-                      std::back_inserter(grants));
-  }
-  if (!tmpdir.empty()) grants.push_back({tmpdir, Level::Write});
-  if (policy.cwd) files.cwd = absolute_path(*policy.cwd);
-  return files;
-}
-
 // Whether read-only mounts alone keep chmod and its kin from everything outside the grants.
-bool mounts_guard_metadata(const Policy& policy, const confine::View& planned) {
-  return policy.isolate && std::ranges::none_of(planned.mounts, [](const confine::Mount& mount) {
+bool mounts_guard_metadata(const confine::View& planned) {
+  return planned.read_only && std::ranges::none_of(planned.mounts, [](const confine::Mount& mount) {
            return mount.kind == confine::Mount::Kind::Proc && !mount.read_only;
          });
 }
@@ -153,9 +33,25 @@ void do_without_datagrams(Plan& plan) {
 
 }  // namespace
 
+bool Privacy::covers(const std::string& path) const {
+  const auto holds_it = [&](const std::string& folder) { return is_within(path, folder); };
+  return std::ranges::any_of(places, holds_it) && std::ranges::none_of(grants, holds_it);
+}
+
+bool Privacy::holds_grant(const std::string& folder) const {
+  return std::ranges::any_of(grants,
+                             [&](const std::string& one) { return is_within(one, folder); });
+}
+
+bool Privacy::conceals(const std::string& path) const {
+  return std::ranges::any_of(concealed, [&](const std::string& one) {
+    return is_within(path, one) || is_within(one, path);
+  });
+}
+
 bool changes_view(const Policy& policy) {
   return namespace_option(policy) != nullptr || !policy.fs_denied.empty() ||
-         !policy.fs_protected.empty();
+         !policy.fs_hidden.empty() || !policy.fs_protected.empty();
 }
 
 // A private view has a tmpfs for it.
@@ -182,11 +78,20 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
       .filter = enforcement.filter(compiled->needs()),
       .restraints = {confine::ProcessLimits::from(policy), confine::make_denial_filter(policy)},
       .view = std::move(files.view),
-      .environment = sandbox_environment(policy, files.tmpdir, files.cwd),
+      .privacy = std::move(files.privacy),
+      .environment = sandbox_environment(policy, files.tmpdir, files.cwd, files.unset),
       .cwd = files.cwd,
-      .warnings = std::move(files.warnings)};
-  if (mounts_guard_metadata(policy, plan.view) && !setting.host_streams) {
+      .warnings = std::move(files.warnings),
+      .grants_programs = !policy.no_defaults};
+  const bool names_terminal = plan.privacy.places.contains("/dev/pts");
+  if (mounts_guard_metadata(plan.view) && !setting.host_streams &&
+      (names_terminal || !setting.host_terminal)) {
     plan.filter.traits &= ~confine::kTrapMetadata;
+  }
+  if (plan.privacy.project) plan.filter.traits |= confine::kProject;
+  if (policy.explain) {
+    if (plan.privacy.shows_programs) plan.filter.traits |= confine::kTrapLookups;
+    plan.can_isolate = !view::try_isolation("--isolate");
   }
   if (const std::string hint = missing_unit_hint(policy.max_memory.value_or(UINT64_MAX));
       !hint.empty()) {

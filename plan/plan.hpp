@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "confine/launch.hpp"
 #include "confine/protections.hpp"
 #include "confine/view/view.hpp"
@@ -14,7 +15,29 @@
 #include "sandlock/policy.hpp"
 #include "workspace/plan.hpp"
 
+namespace sandlock::project {
+class PrivateHome;
+class Project;
+}  // namespace sandlock::project
+
 namespace sandlock::plan {
+
+// What a view keeps from the sandbox, and gives it of its own.
+struct Privacy {
+  std::set<std::string> places;     // where the host's files are absent unless they are granted
+  std::vector<std::string> grants;  // those that show through
+  bool own_terminals = false;
+  bool own_root = false;
+  bool shows_programs = false;         // a command's own program is brought into those
+  std::vector<std::string> concealed;  // the host's paths that are denied or hidden
+  std::shared_ptr<project::PrivateHome> home;
+  std::shared_ptr<project::Project> project;
+
+  [[nodiscard]] bool covers(const std::string& path) const;
+  [[nodiscard]] bool holds_grant(const std::string& folder) const;
+  // Whether it is concealed, or holds something that is.
+  [[nodiscard]] bool conceals(const std::string& path) const;
+};
 
 struct Plan {
   std::shared_ptr<const rules::Rules> rules;  // with the grants
@@ -22,9 +45,12 @@ struct Plan {
   confine::FilterShape filter;
   confine::Restraints restraints;
   confine::View view;
+  Privacy privacy;
   Environment environment;
   std::string cwd;  // absolute, as seen inside; empty to inherit ours without naming it
   std::vector<std::string> warnings;
+  bool grants_programs = false;  // a command may read its own program
+  bool can_isolate = false;      // found out only for --explain
 };
 
 // What the caller has settled for this one sandbox.
@@ -33,7 +59,8 @@ struct Setting {
   std::string tmpdir;  // its private folder on the host, if `needs_host_tmpdir`
   // Its streams will be files on the host's mounts, which only the broker keeps from chmod.
   bool host_streams = false;
-  // Makes the layer for --workdir and fills in the record, since the planner itself makes nothing.
+  bool host_terminal = false;  // likewise, unless the sandbox has a /dev/pts to name it in
+  // Makes the layer for --workdir and fills in the record.
   std::function<workspace::Record(workspace::Record)> make_workspace;
 };
 

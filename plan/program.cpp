@@ -46,12 +46,15 @@ void set_variables(Environment& environment, std::span<const std::string> assign
 }
 
 Environment sandbox_environment(const Policy& policy, const std::string& tmpdir,
-                                const std::string& cwd) {
+                                const std::string& cwd, std::span<const std::string> unset) {
   Environment environment;
   if (policy.clean_env) {
     set_variables(environment, Environment{"PATH", "HOME", "USER", "TERM", "LANG"});
   } else {
     environment = own_environment();
+    std::erase_if(environment, [&](const std::string& assignment) {
+      return std::ranges::find(unset, name_of(assignment)) != unset.end();
+    });
     if (!cwd.empty()) set_variables(environment, Environment{"PWD=" + cwd});
   }
   if (!tmpdir.empty()) set_variables(environment, Environment{"TMPDIR=" + tmpdir});
@@ -78,6 +81,8 @@ Program Program::find(const std::string& name, const Environment& environment,
     if (file && fstat(file.get(), &info) == 0 && S_ISREG(info.st_mode) &&
         (info.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0) {
       program.file = read_link(fd_link(file.get()));
+      program.found_as = join_path(
+          cwd.empty() && !path.starts_with('/') ? real_path(".").value_or("/") : cwd, path);
       break;
     }
   }

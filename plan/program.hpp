@@ -13,9 +13,9 @@ namespace sandlock::plan {
 
 using Environment = std::vector<std::string>;  // "K=V"
 
-// Ours, as the policy changes it. `tmpdir` and `cwd` may be empty.
+// Ours, as the policy changes it. `tmpdir` and `cwd` may be empty. `unset` are names to drop.
 Environment sandbox_environment(const Policy& policy, const std::string& tmpdir,
-                                const std::string& cwd);
+                                const std::string& cwd, std::span<const std::string> unset = {});
 // Lays "K=V" over `environment`. A bare "K" takes our own value, if we have one.
 void set_variables(Environment& environment, std::span<const std::string> assignments);
 
@@ -23,6 +23,7 @@ struct Program {
   std::string name;                 // as given
   std::vector<std::string> paths;   // to try in order
   std::optional<std::string> file;  // the first that is an executable file, free of links
+  std::string found_as;             // that one, made absolute
 
   // `cwd` is empty for our own folder. `root` is as for open_inside.
   static Program find(const std::string& name, const Environment& environment,

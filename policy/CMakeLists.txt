@@ -1,4 +1,4 @@
-sandlock_layer(policy USES base)
+sandlock_layer(policy USES base git)
 
 # Only its headers: the package's own target may select the shared library.
 find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)

@@ -22,9 +22,13 @@ constexpr auto kOptions = std::to_array<Option>({
     {"fs_writable", "-w,--fs-write", "filesystem.write", &P::fs_writable, Path, "PATH", "Files",
      "Let it read, execute and change a file or folder"},
     {"fs_denied", "--fs-deny", "filesystem.deny", &P::fs_denied, Pattern, "GLOB", "Files",
-     "Hide a path inside a grant"},
+     "Close a path inside a grant"},
+    {"fs_hidden", "--fs-hide", "filesystem.hide", &P::fs_hidden, Pattern, "GLOB", "Files",
+     "Show a path inside a grant as empty"},
     {"fs_protected", "--fs-protect", "filesystem.protect", &P::fs_protected, Pattern, "GLOB",
      "Files", "Keep a path inside a grant unchangeable"},
+    {"fs_excepted", "--fs-except", "filesystem.except", &P::fs_excepted, Pattern, "GLOB", "Files",
+     "Exempt a path from hide, deny and protect"},
     {"no_defaults", "--no-defaults", "filesystem.no_defaults", &P::no_defaults, Switch, "", "Files",
      "Drop the default grants and the private TMPDIR"},
 
@@ -38,6 +42,12 @@ constexpr auto kOptions = std::to_array<Option>({
      "Workspace and view", "Where the copy-on-write layer lives"},
     {"isolate", "--isolate", "filesystem.isolate", &P::isolate, Switch, "", "Workspace and view",
      "A private /tmp, /dev/shm, /dev/pts, process list, IPC and hostname"},
+    {"as_project", "--as-project", "filesystem.as_project", &P::as_project, Switch, "",
+     "Workspace and view", "Guard this folder's secrets and hooks; a private /tmp, PTYs and IPC"},
+    {"private_home", "--private-home", "filesystem.private_home", &P::private_home, Switch, "",
+     "Workspace and view", "A lasting home folder of this folder's own"},
+    {"home_caches", "--home-cache", "filesystem.home_cache", &P::home_caches, Path, "DIR",
+     "Workspace and view", "Show a folder in the private home, copy-on-write"},
     {"chroot", "--chroot", "filesystem.chroot", &P::chroot, Path, "DIR", "Workspace and view",
      "Use a folder as the root"},
     {"fs_mount", "--fs-mount", "filesystem.mount", &P::fs_mount, Mount, "VIRTUAL:HOST[:ro]",
@@ -211,6 +221,9 @@ void validate_policy(const Policy& policy) {
   if (!policy.workdir && (policy.on_exit == BranchAction::Keep ||
                           policy.on_error == BranchAction::Keep || policy.fs_storage)) {
     throw PolicyError("'keep' and --fs-storage act on a workspace; add --workdir DIR");
+  }
+  if (!policy.home_caches.empty() && !policy.private_home) {
+    throw PolicyError("--home-cache keeps its writes in the private home; add --private-home");
   }
 }
 

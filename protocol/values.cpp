@@ -116,6 +116,7 @@ Json write_denials(std::span<const Denial> denials) {
                     {"program", write_bytes(denial.program)},
                     {"count", denial.count},
                     {"allow", write_byte_list(denial.allow)}});
+    if (!denial.guard.empty()) json.back()["guard"] = denial.guard;
   }
   return json;
 }
@@ -125,16 +126,18 @@ Json write_outcome(const Outcome& outcome) {
   for (const Change& change : outcome.changes) {
     changes.push_back({{"kind", cat(change.kind)}, {"path", write_bytes(change.path)}});
   }
-  return {{"reason", write_enum(outcome.reason, kReasons)},
-          {"exit_code", outcome.exit_code},
-          {"signal", outcome.signal},
-          {"status", outcome.status},
-          {"error", outcome.error.empty() ? Json() : Json(outcome.error)},
-          {"wall_ms", outcome.wall.count()},
-          {"cpu_ms", outcome.cpu.count()},
-          {"peak_memory_bytes", outcome.peak_memory_bytes},
-          {"denials", write_denials(outcome.denials)},
-          {"changes", std::move(changes)}};
+  Json json{{"reason", write_enum(outcome.reason, kReasons)},
+            {"exit_code", outcome.exit_code},
+            {"signal", outcome.signal},
+            {"status", outcome.status},
+            {"error", outcome.error.empty() ? Json() : Json(outcome.error)},
+            {"wall_ms", outcome.wall.count()},
+            {"cpu_ms", outcome.cpu.count()},
+            {"peak_memory_bytes", outcome.peak_memory_bytes},
+            {"denials", write_denials(outcome.denials)},
+            {"changes", std::move(changes)}};
+  if (!outcome.warnings.empty()) json["warnings"] = write_byte_list(outcome.warnings);
+  return json;
 }
 
 Outcome read_outcome(const Json& json) {
@@ -149,11 +152,12 @@ Outcome read_outcome(const Json& json) {
   for (const Json& item : json.at("denials")) {
     outcome.denials.push_back({item.at("operation"), read_bytes(item.at("target")),
                                read_bytes(item.at("program")), item.at("count"),
-                               read_byte_list(item.at("allow"))});
+                               read_byte_list(item.at("allow")), item.value("guard", "")});
   }
   for (const Json& item : json.at("changes")) {
     outcome.changes.push_back({read_bytes(item.at("kind"))[0], read_bytes(item.at("path"))});
   }
+  outcome.warnings = read_byte_list(json.value("warnings", Json::array()));
   return outcome;
 }
 

@@ -101,8 +101,9 @@ nb::dict outcome_fields(const Outcome& outcome) {
   fields["peak_memory_bytes"] = outcome.peak_memory_bytes;
   fields["denials"] = to_list(outcome.denials, [](const Denial& denial) {
     return nb::make_tuple(to_str(denial.operation), to_str(denial.target), to_str(denial.program),
-                          denial.count, to_list(denial.allow, to_str));
+                          denial.count, to_list(denial.allow, to_str), to_str(denial.guard));
   });
+  fields["warnings"] = to_list(outcome.warnings, to_str);
   fields["changes"] = to_list(outcome.changes, [](const Change& change) {
     return nb::make_tuple(to_str({&change.kind, 1}), to_str(change.path));
   });
@@ -115,7 +116,6 @@ nb::dict result_fields(const Result& result) {
   fields["stderr"] = to_bytes(result.err);
   fields["stdout_truncated"] = result.out_truncated;
   fields["stderr_truncated"] = result.err_truncated;
-  fields["warnings"] = to_list(result.warnings, to_str);
   fields["stages"] = to_list(result.stages, outcome_fields);
   return fields;
 }

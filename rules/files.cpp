@@ -49,7 +49,7 @@ bool is_terminal_device(const std::string& path) {
 }
 
 bool FileRules::denies(const std::string& path) const {
-  return lies_in_any(path, denied_);
+  return lies_in_any(path, denied_) && !lies_in_any(path, excepted_);
 }
 
 // Where no mount hides it, a denied folder stays listable for the same reason.
@@ -81,6 +81,13 @@ Decision FileRules::within(const FileRules& ceiling) const {
     }
     for (const std::string& closed : ceiling.denied_) {
       if (is_within(closed, grant.path) && !denies(closed)) return Decision::deny();
+    }
+  }
+  for (const std::string& open : excepted_) {
+    const auto holds = [&](const std::string& closed) { return is_within(closed, open); };
+    if (!lies_in_any(open, ceiling.excepted_) &&
+        (ceiling.denies(open) || std::ranges::any_of(ceiling.denied_, holds))) {
+      return Decision::deny(Remedy{"fs_excepted", open});
     }
   }
   return Decision::allow();

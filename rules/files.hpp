@@ -26,15 +26,17 @@ struct Grant {
 
 class FileRules {
  public:
-  // `denied` is what --fs-deny matched.
-  FileRules(std::vector<Grant> grants, std::vector<std::string> denied)
-      : grants_(std::move(grants)), denied_(std::move(denied)) {}
+  // `denied` is what --fs-deny matched, and `excepted` what --fs-except did.
+  FileRules(std::vector<Grant> grants, std::vector<std::string> denied,
+            std::vector<std::string> excepted = {})
+      : grants_(std::move(grants)), denied_(std::move(denied)), excepted_(std::move(excepted)) {}
 
   [[nodiscard]] Decision decide(const PathAccess& access) const;
   [[nodiscard]] Decision within(const FileRules& ceiling) const;
 
   [[nodiscard]] const std::vector<Grant>& grants() const { return grants_; }
   [[nodiscard]] const std::vector<std::string>& denied() const { return denied_; }
+  [[nodiscard]] const std::vector<std::string>& excepted() const { return excepted_; }
   // Whether --fs-deny covers it, which no grant overrides.
   [[nodiscard]] bool denies(const std::string& path) const;
   // Whether the innermost grant around the path is one for reading.
@@ -45,6 +47,7 @@ class FileRules {
 
   std::vector<Grant> grants_;
   std::vector<std::string> denied_;
+  std::vector<std::string> excepted_;
 };
 
 // Any grant on these would open other people's terminals; --isolate gives private ones.

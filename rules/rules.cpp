@@ -21,7 +21,7 @@ std::vector<std::string> Remedy::arguments() const {
 }
 
 Rules::Rules(const Policy& policy, ResolvedPaths paths)
-    : files_(std::move(paths.grants), std::move(paths.denied)),
+    : files_(std::move(paths.grants), std::move(paths.denied), std::move(paths.excepted)),
       network_(policy),
       sockets_(std::move(paths.sockets)),
       open_abstract_(std::ranges::count(policy.disable, kAbstractScope) > 0),

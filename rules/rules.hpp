@@ -15,8 +15,9 @@ namespace sandlock::rules {
 // What the paths of a policy came to on this machine. All are free of links.
 struct ResolvedPaths {
   std::vector<Grant> grants;
-  std::vector<std::string> denied;   // --fs-deny
-  std::vector<std::string> sockets;  // --unix-allow
+  std::vector<std::string> denied;    // --fs-deny
+  std::vector<std::string> sockets;   // --unix-allow
+  std::vector<std::string> excepted;  // --fs-except
 };
 
 // The calls that the filter must trap for these rules, beyond those that it always does.

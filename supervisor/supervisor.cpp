@@ -11,6 +11,7 @@
 #include "protocol/codec.hpp"
 #include "protocol/name_lock.hpp"
 #include "supervisor/control/server.hpp"
+#include "supervisor/terminal/naming.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -23,7 +24,7 @@ void let_go_of(std::initializer_list<int> streams) {
 
 bool is_host_file(int stream) {
   const std::string name = read_link(fd_link(stream)).value_or("/");
-  return name.starts_with('/') && !is_null_device(stream);
+  return name.starts_with('/') && !is_null_device(stream) && !can_be_named(stream);
 }
 
 protocol::Frame receive_first_frame(int socket, protocol::FrameReader& reader) {
@@ -69,7 +70,8 @@ Outcome run_sandbox(RunOrder order) {
   Loop loop;
   Sandbox sandbox(loop, {.policy = std::move(order.policy),
                          .name = std::move(order.name),
-                         .host_streams = std::ranges::any_of(std::array{0, 1, 2}, is_host_file)});
+                         .host_streams = std::ranges::any_of(std::array{0, 1, 2}, is_host_file),
+                         .host_terminal = std::ranges::any_of(std::array{0, 1, 2}, can_be_named)});
   Server server(sandbox);
   for (const std::string& warning : sandbox.plan().warnings) order.warn(warning);
 

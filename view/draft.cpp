@@ -8,6 +8,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
+#include "view/private_places.hpp"
 
 namespace sandlock::view {
 namespace {
@@ -52,7 +53,8 @@ Draft::Draft(const Policy& policy) {
     grants.push_back({workdir->path, Level::Write});
   }
   choose_cwd(policy);
-  add_private_places(policy);
+  add_private_places(policy, *this);
+  if (policy.private_home) add_private_home(policy, *this);
   if (policy.no_defaults) return;
   for (Grant& grant : confine::default_grants()) {
     const Place place = map.resolve(grant.path);
@@ -88,8 +90,18 @@ void Draft::add_mounts(const Policy& policy) {
   }
 }
 
+Place Draft::find(std::string_view flag, const std::string& path) {
+  Place place = look_up(flag, path);
+  note_links(place);
+  return place;
+}
+
+void Draft::note_links(const Place& place) {
+  links.insert(place.links.begin(), place.links.end());
+}
+
 // A path is taken as seen inside, or else as the host's name for something that is shown there.
-Place Draft::find(std::string_view flag, const std::string& path) const {
+Place Draft::look_up(std::string_view flag, const std::string& path) const {
   const bool rooted = map.host("/") != "/";
   const std::string absolute = absolute_path(path);
   Place place = map.resolve(absolute);
@@ -123,33 +135,12 @@ void Draft::choose_cwd(const Policy& policy) {
   }
 }
 
-void Draft::add_private_places(const Policy& policy) {
-  const auto add = [&](const std::string& name, Level level) {
-    const std::string path = map.resolve(name).path;
-    const auto is_it = [&](const Grant& grant) { return grant.path == path; };
-    // A mount or a workdir on that very path takes its place.
-    if (map.shown().contains(path) || (workdir && workdir->path == path)) return;
-    if (name == "/tmp" && std::ranges::any_of(grants, is_it)) {
-      warnings.emplace_back(
-          "with --isolate /tmp is private; --fs-mount /tmp:/tmp shares the host's");
-    }
-    private_places.insert(path);
-    if (!policy.isolate && policy.no_defaults) return;
-    grants.push_back({path, level, true});
-    if (level == Level::Write && tmpdir.empty()) tmpdir = path;
-  };
-  if (!policy.isolate && !policy.chroot) return;
-  if (policy.isolate) add("/tmp", Level::Write);
-  add("/dev/shm", Level::Write);
-  add("/dev/pts", Level::Device);
-  if (private_places.contains("/dev/pts") && (policy.isolate || !policy.no_defaults)) {
-    grants.push_back({"/dev/ptmx", Level::Device, true});
-  }
-}
-
 bool Draft::is_granted(std::string_view host) const {
-  return std::ranges::any_of(
-             grants, [&](const Grant& grant) { return is_within(host, map.host(grant.path)); }) ||
+  return std::ranges::any_of(grants,
+                             [&](const Grant& grant) {
+                               return !private_places.contains(grant.path) &&
+                                      is_within(host, map.host(grant.path));
+                             }) ||
          is_moved(host);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "confine/grants.hpp"
 #include "confine/view/view.hpp"
 #include "view/path_map.hpp"
@@ -13,6 +14,14 @@
 namespace sandlock::view {
 
 struct Draft {
+  struct Home {
+    std::string path;       // inside
+    bool mirrored = false;  // the real one is granted whole, so all that it holds shows through
+    std::string folder;     // on the host; empty to keep it in memory
+    // Each --home-cache inside, and the host's folder for its layer, if it has one.
+    std::map<std::string, std::string> caches;
+  };
+
   // Works out --chroot, --fs-mount and --workdir, the grants and the first folder.
   explicit Draft(const Policy& policy);
 
@@ -23,8 +32,14 @@ struct Draft {
   [[nodiscard]] bool is_moved(std::string_view host) const;
   [[nodiscard]] bool is_in_read_only_mount(std::string_view inside) const;
 
+  // A path that an option names. It must exist.
+  Place find(std::string_view flag, const std::string& path);
+  void note_links(const Place& place);
+
   PathMap map;
-  std::set<std::string> private_places;  // each gets an empty file system of the sandbox's own
+  std::set<std::string> private_places;  // each gets a file system of the sandbox's own
+  std::optional<Home> home;              // one of those
+  std::set<std::string> links;  // on the way to what is granted; a private place would cover them
   std::optional<Place> workdir;
   std::vector<rules::Grant> grants;  // as seen inside, and free of links
   std::string cwd;
@@ -34,9 +49,8 @@ struct Draft {
 
  private:
   void add_mounts(const Policy& policy);
-  void add_private_places(const Policy& policy);
   void choose_cwd(const Policy& policy);
-  [[nodiscard]] Place find(std::string_view flag, const std::string& path) const;
+  [[nodiscard]] Place look_up(std::string_view flag, const std::string& path) const;
 
   std::set<std::string> read_only_mounts_;
 };

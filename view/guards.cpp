@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/glob.hpp"
 #include "base/path.hpp"
@@ -14,18 +15,10 @@
 namespace sandlock::view {
 namespace {
 
+using confine::Cover;
+using confine::flag_of;
 using rules::Grant;
 using rules::Level;
-
-constexpr std::string_view kDeny = "--fs-deny";
-constexpr std::string_view kProtect = "--fs-protect";
-
-bool covers(const std::set<std::string>& folders, std::string path) {
-  for (; !folders.contains(path); path = parent_path(path)) {
-    if (path == "/") return false;
-  }
-  return true;
-}
 
 // Its owner can open a closed folder with chmod, and anyone can guess the names in one that may be
 // searched but not listed.
@@ -42,41 +35,46 @@ bool has_other_names(const std::string& host) {
 
 }  // namespace
 
-Guards::Guards(const Policy& policy, Draft& draft) : draft_(draft) {
-  for (const std::string& pattern : policy.fs_denied) add(kDeny, pattern, denied_);
-  for (const std::string& pattern : policy.fs_protected) add(kProtect, pattern, protected_);
-  for (const auto& [inside, host] : draft_.map.shown()) {
-    refuse_if_hidden(quote(inside), host);
-    refuse_if_hidden(quote(inside), draft_.map.host(parent_path(inside)));
-  }
+Guards::Guards(const Policy& policy, Draft& draft) : draft_(draft), exceptions_(policy, draft) {
+  for (const std::string& pattern : policy.fs_denied) add(Cover::Denied, pattern);
+  for (const std::string& pattern : policy.fs_hidden) add(Cover::Hidden, pattern);
+  for (const std::string& pattern : policy.fs_protected) add(Cover::Frozen, pattern);
+  for (const std::string& host : exceptions_.matches()) open_.insert(host);
+  refuse_covered_mounts();
   if (!draft_.workdir) return;
   const std::string folder = draft_.map.host(draft_.workdir->path);
-  refuse_if_hidden("--workdir", folder);
-  if (covers(protected_, folder)) throw PolicyError("--fs-protect covers all of --workdir");
-  // Or the commit could be led to another folder.
-  for (const std::string& step : PathMap().resolve(parent_path(folder)).trail) passed_.insert(step);
+  if (const Cover cover = cover_of(folder); cover != Cover::Open) {
+    throw PolicyError(cat(flag_of(cover), " covers all of --workdir"));
+  }
+  pin(parent_path(folder));  // or the commit could be led to another folder
 }
 
-void Guards::refuse_if_hidden(std::string_view what, const std::string& host) const {
-  if (covers(denied_, host)) throw PolicyError(cat("--fs-deny covers all of ", what));
+void Guards::refuse_covered_mounts() const {
+  for (const auto& [inside, source] : draft_.map.shown()) {
+    for (const std::string& host : {source, draft_.map.host(parent_path(inside))}) {
+      if (const Cover cover = cover_of(host); cover >= Cover::Hidden) {
+        throw PolicyError(cat(flag_of(cover), " covers all of ", quote(inside)));
+      }
+    }
+  }
 }
 
-void Guards::add(std::string_view flag, const std::string& pattern, std::set<std::string>& into) {
+void Guards::add(Cover cover, const std::string& pattern) {
   const auto warn = [&](std::string_view text) {
-    draft_.warnings.push_back(cat(flag, ' ', quote(pattern), ' ', text));
+    draft_.warnings.push_back(cat(flag_of(cover), ' ', quote(pattern), ' ', text));
   };
   // "Here" may mean the caller's folder or the command's, and covering both is safe.
   const bool relative = !pattern.starts_with('/');
   const std::string here = relative ? absolute_path(".") : "/";
   const Matches matches = draft_.map.glob(pattern, draft_.cwd);
-  bool found = take(flag, matches, draft_.map, into);
+  bool found = take(cover, matches, draft_.map);
   if (relative && here != draft_.cwd && draft_.map.host("/") == "/") {
-    found = take(flag, draft_.map.glob(pattern, here), draft_.map, into) || found;
+    found = take(cover, draft_.map.glob(pattern, here), draft_.map) || found;
   }
   // It may also be the host's name for something that is shown elsewhere.
   if (const PathMap host; draft_.map.shown().size() > 1 &&
                           draft_.is_moved(host.resolve(join_path(here, pattern)).path)) {
-    found = take(flag, host.glob(pattern, here), host, into) || found;
+    found = take(cover, host.glob(pattern, here), host) || found;
   }
 
   if (matches.folders_walked > 0) {
@@ -84,127 +82,221 @@ void Guards::add(std::string_view flag, const std::string& pattern, std::set<std
   }
   const std::string base = draft_.map.host(matches.base.path);
   const bool plain = matches.pattern == matches.base.path;
-  if (!found && plain && flag == kDeny && !draft_.is_writable(base)) {
-    absent_.push_back(base);
-  } else if (!found && (flag == kDeny ? draft_.is_granted(base) : draft_.is_writable(base))) {
+  const bool protects = cover == Cover::Frozen;
+  if (!found && plain && cover == Cover::Denied && !draft_.is_writable(base)) {
+    if (!exceptions_.covers(base)) absent_.push_back(base);
+  } else if (!found && (protects ? draft_.is_writable(base) : draft_.is_granted(base))) {
     warn(plain ? "does not exist, and is not covered if it is created"
                : "matches nothing; paths created later are not covered");
-  } else if (!plain && flag == kProtect && draft_.is_writable(base) && !draft_.workdir) {
+  } else if (!plain && protects && draft_.is_writable(base) && !draft_.workdir) {
     warn("does not cover paths created later");
   }
 }
 
-bool Guards::take(std::string_view flag, const Matches& matches, const PathMap& map,
-                  std::set<std::string>& into) {
+bool Guards::take(Cover cover, const Matches& matches, const PathMap& map) {
   patterns_.insert(matches.pattern);
   patterns_.insert(matches.detours.begin(), matches.detours.end());
   bool found = false;
   for (const Place& place : matches.places) {
-    const std::string host = map.host(place.path);
-    if (place.kind == Place::Kind::Closed) {
-      if (!could_be_entered(host)) continue;
-      draft_.warnings.push_back(
-          cat(flag, " cannot look into ", quote(place.path), ", so it covers all of it"));
-    } else if (has_other_names(host)) {
-      draft_.warnings.push_back(
-          cat(flag, ' ', quote(place.path), " has other hard links, which are not covered"));
-    }
+    if (!take_place(cover, place, map)) continue;
     found = true;
-    into.insert(host);
-    if (!pattern_covers(matches.pattern, place.path)) patterns_.insert(place.path);
-    for (const std::string& step : place.trail) passed_.insert(map.host(step));
-    for (const auto& [inside, source] : map.shown()) {
-      if (is_within(inside, place.path)) into.insert(source);
+    if (!pattern_covers(matches.pattern, place.path) && !exceptions_.lifts(place, map)) {
+      patterns_.insert(place.path);
     }
   }
   return found;
+}
+
+// False if it counts as no match.
+bool Guards::take_place(Cover cover, const Place& place, const PathMap& map) {
+  if (exceptions_.lifts(place, map)) return true;
+  const std::string host = map.host(place.path);
+  // A stand-in is meant to be read, and the file beneath it is the one to hide.
+  if (cover == Cover::Hidden && place.kind == Place::Kind::File && is_stand_in(host)) {
+    if (map.shown().contains(place.path)) add_path(cover, map.beneath(place.path));
+    return true;
+  }
+  if (place.kind == Place::Kind::Closed) {
+    if (!could_be_entered(host)) return false;
+    draft_.warnings.push_back(
+        cat(flag_of(cover), " cannot look into ", quote(place.path), ", so it covers all of it"));
+  } else if (has_other_names(host)) {
+    draft_.warnings.push_back(cat(flag_of(cover), ' ', quote(place.path),
+                                  " has other hard links, which are not covered"));
+  }
+  raise(host, cover);
+  for (const std::string& step : place.trail) passed_.insert(map.host(step));
+  for (const auto& [inside, source] : map.shown()) {
+    if (is_within(inside, place.path)) raise(source, cover);
+  }
+  return true;
+}
+
+// Whether --fs-mount shows this file in place of another that exists.
+bool Guards::is_stand_in(const std::string& host) const {
+  return std::ranges::any_of(draft_.map.shown(), [&](const auto& mount) {
+    const auto& [inside, source] = mount;
+    return source == host && inside != host &&
+           access(draft_.map.beneath(inside).c_str(), F_OK) == 0;
+  });
+}
+
+// Of two guards on one path, the stricter stands.
+void Guards::raise(const std::string& host, Cover cover) {
+  covers_[host] = std::max(covers_[host], cover);
+}
+
+Place Guards::add_path(Cover cover, const std::string& path) {
+  const PathMap host;
+  Place place = host.resolve(path);
+  if (place.kind == Place::Kind::Missing || exceptions_.lifts(place, host)) return place;
+  if (take_place(cover, place, host)) withhold(place.path);
+  return place;
+}
+
+void Guards::add_closed_folder(Cover cover, const std::string& host) {
+  const PathMap map;
+  Place place = map.resolve(host);
+  place.kind = Place::Kind::Closed;
+  take_place(cover, place, map);
+}
+
+Place Guards::pin(const std::string& path) {
+  Place place = PathMap().resolve(path);
+  passed_.insert(place.trail.begin(), place.trail.end());
+  return place;
+}
+
+void Guards::withhold(const std::string& host) {
+  for (const std::string& inside : draft_.map.aliases(host)) patterns_.insert(escape_glob(inside));
+}
+
+void Guards::shield(const std::string& host) {
+  if (!draft_.is_writable(host) || !pin(host).exists()) return;
+  std::erase_if(covers_, [&](const auto& entry) { return is_within(entry.first, host); });
+  raise(host, Cover::Denied);
+  std::erase_if(open_, [&](const std::string& path) { return is_within(path, host); });
+}
+
+Cover Guards::cover_of(const std::string& host) const {
+  Cover strictest = Cover::Open;
+  for (std::string path = host;; path = parent_path(path)) {
+    if (const auto found = covers_.find(path); found != covers_.end()) {
+      strictest = std::max(strictest, found->second);
+    }
+    if (path == "/" || open_.contains(path)) return strictest;
+  }
+}
+
+bool Guards::holds_exception(const std::string& host) const {
+  return std::ranges::any_of(open_, [&](const std::string& open) { return is_within(open, host); });
 }
 
 std::vector<std::string> Guards::patterns() const {
   return {patterns_.begin(), patterns_.end()};
 }
 
-void Guards::shield(const std::string& host) {
-  if (!draft_.is_writable(host)) return;
-  const Place place = PathMap().resolve(host);
-  if (!place.exists()) return;
-  denied_.insert(host);
-  passed_.insert(place.trail.begin(), place.trail.end());
+std::vector<std::string> Guards::paths_with(Cover least) const {
+  std::vector<std::string> found;
+  for (const auto& [host, cover] : covers_) {
+    if (cover >= least) found.push_back(host);
+  }
+  return found;
 }
 
+// A grant that has an exception inside it is left to the mounts.
 void Guards::narrow_grants() {
   std::erase_if(draft_.grants, [&](const Grant& grant) {
-    if (!covers(denied_, draft_.map.host(grant.path))) return false;
-    if (!grant.optional)
-      draft_.warnings.push_back(cat(quote(grant.path), " is granted but denied"));
+    const std::string host = draft_.map.host(grant.path);
+    const Cover cover = cover_of(host);
+    if (cover < Cover::Hidden || holds_exception(host)) return false;
+    if (cover == Cover::Hidden && cover_of(parent_path(host)) < Cover::Hidden) return false;
+    if (!grant.optional) {
+      draft_.warnings.push_back(
+          cat(quote(grant.path), " is granted but ", cover == Cover::Denied ? "denied" : "hidden"));
+    }
     return true;
   });
   for (Grant& grant : draft_.grants) {
-    if (grant.level == Level::Write && covers(protected_, draft_.map.host(grant.path))) {
+    const std::string host = draft_.map.host(grant.path);
+    if (grant.level == Level::Write && cover_of(host) != Cover::Open && !holds_exception(host)) {
       grant.level = Level::Read;
     }
   }
 }
 
+// Those that are in reach, and that no guard above them makes idle.
+confine::Covers Guards::needed_covers() const {
+  confine::Covers needed;
+  for (const auto& [host, cover] : covers_) {
+    const Cover above = host == "/" ? cover : cover_of(parent_path(host));
+    const bool holds_grant = std::ranges::any_of(draft_.grants, [&](const Grant& grant) {
+      return holds_exception(host) && is_within(draft_.map.host(grant.path), host);
+    });
+    if (cover > above && above < Cover::Hidden && (draft_.is_granted(host) || holds_grant)) {
+      needed[host] = cover;
+    }
+  }
+  for (const std::string& host : open_) {
+    if (confine::cover_of(needed, host) != Cover::Open) needed[host] = Cover::Open;
+  }
+  return needed;
+}
+
 // Landlock alone closes contents. But it leaves a folder's names listable, and in /proc it would
 // close the sandbox's own processes too, so those get a mask if the host has namespaces.
-void Guards::split_grants() {
-  std::set<std::string> awkward;
-  for (const std::string& host : denied_) {
+void Guards::split_grants(const confine::Covers& needed) {
+  confine::View masks{.identity = identity_for_mounting()};
+  for (const auto& [host, cover] : needed) {
     const bool folder = PathMap().resolve(host).kind == Place::Kind::Folder;
-    if ((folder || is_within(host, "/proc")) && is_outermost(denied_, host)) awkward.insert(host);
+    if (cover == Cover::Denied && (folder || is_within(host, "/proc"))) masks.covers[host] = cover;
   }
-  confine::View masks{.identity = identity_for_mounting(),
-                      .hidden = {awkward.begin(), awkward.end()}};
-  const bool masked = !awkward.empty() && !try_view(masks);
-  if (masked) draft_.view.hidden = std::move(masks.hidden);
+  const bool masked = !masks.covers.empty() && !try_view(masks);
+  if (masked) std::swap(draft_.view.covers, masks.covers);
 
-  for (const std::string& host : masked ? std::set<std::string>() : awkward) {
+  for (const std::string& host : masks.covers | std::views::keys) {
     draft_.warnings.push_back(cat(
-        kDeny, ' ', quote(host), ": with no namespace to use, ",
+        flag_of(Cover::Denied), ' ', quote(host), ": with no namespace to use, ",
         is_within(host, "/proc") ? "/proc/self is closed too" : "the names in it can be listed"));
   }
-  denied_.insert(absent_.begin(), absent_.end());
+  for (const std::string& host : absent_) raise(host, Cover::Denied);
+  const std::vector<std::string> closed = paths_with(Cover::Denied);
   for (Grant& grant : draft_.grants) {
-    for (const std::string& host : denied_) {
+    for (const std::string& host : closed) {
       if (masked && is_within(host, "/proc")) continue;
       if (is_within(host, grant.path)) grant.except.push_back(host);
     }
   }
 }
 
-bool Guards::is_outermost(const std::set<std::string>& all, const std::string& host) const {
-  return host != "/" && !covers(all, parent_path(host)) && draft_.is_granted(host);
-}
-
 void Guards::apply(bool mounting) {
   narrow_grants();
   // A mount shows part of a protected folder even where the folder itself is out of reach.
-  for (const auto& [inside, source] : draft_.map.shown()) {
-    if (covers(protected_, source)) protected_.insert(source);
+  for (const std::string& source : draft_.map.shown() | std::views::values) {
+    if (cover_of(source) == Cover::Frozen) raise(source, Cover::Frozen);
   }
-  std::erase_if(protected_, [&](const std::string& host) { return !draft_.is_granted(host); });
+  std::erase_if(covers_, [&](const auto& entry) {
+    return entry.second == Cover::Frozen && !draft_.is_granted(entry.first);
+  });
   confine::View& view = draft_.view;
-  const auto is_writable = [&](const std::string& host) { return draft_.is_writable(host); };
   for (const std::string& host : passed_) {
-    if (host != "/" && is_writable(parent_path(host))) view.pinned.push_back(host);
+    if (host != "/" && draft_.is_writable(parent_path(host))) view.pinned.push_back(host);
   }
-  mounting = mounting || !view.pinned.empty() || std::ranges::any_of(denied_, is_writable) ||
-             std::ranges::any_of(protected_, is_writable);
-
-  if (!mounting) return split_grants();
+  confine::Covers needed = needed_covers();
+  const auto is_beyond_landlock = [&](const auto& entry) {
+    const auto& [host, cover] = entry;
+    return cover == Cover::Hidden || cover == Cover::Open || draft_.is_writable(host);
+  };
+  if (!mounting && view.pinned.empty() && std::ranges::none_of(needed, is_beyond_landlock)) {
+    return split_grants(needed);
+  }
 
   for (const std::string& host : absent_) {
     if (!draft_.is_granted(host)) continue;
-    draft_.warnings.push_back(
-        cat(kDeny, ' ', quote(host), " does not exist, and is not covered if it is created"));
+    draft_.warnings.push_back(cat(flag_of(Cover::Denied), ' ', quote(host),
+                                  " does not exist, and is not covered if it is created"));
   }
-  for (const std::string& host : protected_) {
-    if (is_outermost(protected_, host)) view.frozen.push_back(host);
-  }
-  for (const std::string& host : denied_) {
-    if (is_outermost(denied_, host)) view.hidden.push_back(host);
-  }
+  view.covers = std::move(needed);
 }
 
 }  // namespace sandlock::view

@@ -1,4 +1,4 @@
-// Arranges the sandbox's tree for --isolate, --chroot and --fs-mount, creating nothing on the host.
+// Arranges the sandbox's tree, creating nothing among the host's own files.
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -14,6 +14,7 @@
 namespace sandlock::view {
 namespace {
 
+using confine::Cover;
 using confine::Mount;
 using rules::Grant;
 using rules::Level;
@@ -40,9 +41,11 @@ class MountArranger {
     for (const std::string& inside : draft_.map.shown() | std::views::keys) bind(inside);
     if (policy_.chroot) add_devices();
     add_private_places();
+    if (draft_.home) add_home(*draft_.home);
     for (const auto& [path, mount] : std::map(wanted_)) find_room(mount);
     show_grants();
-    if (container(join_path(draft_.cwd, "-")).kind == Kind::Memory) put({Kind::Folder, draft_.cwd});
+    show_links();
+    if (is_own(container(join_path(draft_.cwd, "-")))) put({Kind::Folder, draft_.cwd});
     for (const Mount& mount : wanted_ | std::views::values) emit(mount);
   }
 
@@ -57,6 +60,12 @@ class MountArranger {
     }
   }
 
+  // Whether the host's files are absent from it, and entries can be made in it.
+  [[nodiscard]] bool is_own(const Mount& mount) const {
+    return mount.kind == Kind::Memory || mount.kind == Kind::Folder ||
+           (draft_.home && mount.path == draft_.home->path);
+  }
+
   [[nodiscard]] bool has_write_grant(const std::string& path) const {
     return std::ranges::any_of(draft_.grants, [&](const Grant& grant) {
       return grant.level == Level::Write && !draft_.private_places.contains(grant.path) &&
@@ -65,13 +74,17 @@ class MountArranger {
   }
 
   [[nodiscard]] bool must_be_read_only(const std::string& path) const {
-    return draft_.is_in_read_only_mount(path) || (policy_.isolate && !has_write_grant(path));
+    return draft_.is_in_read_only_mount(path) || (draft_.view.read_only && !has_write_grant(path));
   }
 
-  [[nodiscard]] bool is_hidden(const std::string& path) const {
-    return std::ranges::any_of(draft_.view.hidden, [&](const std::string& hidden) {
-      return is_within(draft_.map.host(path), hidden);
-    });
+  [[nodiscard]] Cover cover_of(const std::string& path) const {
+    return confine::cover_of(draft_.view.covers, draft_.map.host(path));
+  }
+
+  [[nodiscard]] bool holds_cover(const std::string& path) const {
+    const std::string host = draft_.map.host(path);
+    return std::ranges::any_of(draft_.view.covers | std::views::keys,
+                               [&](const std::string& one) { return is_within(one, host); });
   }
 
   void bind(const std::string& path) {
@@ -95,15 +108,17 @@ class MountArranger {
   }
 
   void add_private_places() {
-    const std::string options =
-        policy_.max_memory ? cat("mode=1777 size=", *policy_.max_memory) : "mode=1777";
+    const std::string size = policy_.max_memory ? cat(" size=", *policy_.max_memory) : "";
     for (const std::string& path : draft_.private_places) {
-      const bool frozen = std::ranges::any_of(draft_.view.frozen, [&](const std::string& host) {
-        return is_within(draft_.map.host(path), host);
-      });
-      if (is_hidden(path)) continue;
+      const Cover cover = cover_of(path);
+      if (cover >= Cover::Hidden) continue;
+      // Programs check that a home or a session's folder is closed to others.
+      struct stat info{};
+      const bool personal = stat(draft_.map.host(path).c_str(), &info) == 0 &&
+                            (info.st_mode & S_IWOTH) == 0 && path != "/tmp" && path != "/dev/shm";
+      const std::string options = cat(personal ? "mode=700" : "mode=1777", size);
       put(path == "/dev/pts" ? Mount{Kind::Terminals, path}
-                             : Mount{Kind::Memory, path, options, frozen});
+                             : Mount{Kind::Memory, path, options, cover == Cover::Frozen});
     }
     if (!policy_.isolate) return;
     const bool written = std::ranges::any_of(draft_.grants, [](const Grant& grant) {
@@ -111,15 +126,50 @@ class MountArranger {
     });
     wanted_["/proc"] = {Kind::Proc, "/proc", "", !written && !has_write_grant("/proc")};
     // The masks on the host's /proc lie beneath the new one.
-    for (const std::string& path : draft_.view.hidden) {
-      if (is_within(path, "/proc")) put({Kind::Mask, path});
+    for (const auto& [path, cover] : draft_.view.covers) {
+      if (cover >= Cover::Hidden && is_within(path, "/proc")) put({Kind::Mask, path});
     }
+  }
+
+  void add_home(const Draft::Home& home) {
+    if (!wanted_.contains(home.path)) return;  // a guard covers it
+    if (!home.folder.empty()) wanted_[home.path] = {Kind::Bind, home.path, home.folder};
+    for (const auto& [path, layer] : home.caches) {
+      // An overlay would show what a mask covers.
+      if (layer.empty() || cover_of(path) != Cover::Open || holds_cover(path)) continue;
+      put({.kind = Kind::Layered, .path = path, .source = draft_.map.host(path), .layer = layer});
+    }
+    if (home.mirrored && !mirror(home.path, draft_.map.host(home.path), /*read_only=*/true)) {
+      throw PolicyError(cat("--private-home cannot show all of ", quote(home.path),
+                            ", which holds ", "over ", kMostMirrored,
+                            " entries; grant the ones that are needed"));
+    }
+  }
+
+  // Shows each entry of a host's folder. False if it cannot be listed, or holds too many.
+  bool mirror(const std::string& folder, const std::string& host, bool read_only) {
+    std::vector<std::string> names;
+    const Fd listing = open_path(host, O_RDONLY | O_DIRECTORY);
+    const bool listed = listing && for_each_entry(listing.get(), [&](const char* name, auto) {
+                          names.emplace_back(name);
+                        });
+    if (!listed || names.size() > kMostMirrored) return false;
+    for (const std::string& name : names) {
+      const std::string path = join_path(folder, name);
+      if (const auto target = read_link(join_path(host, name))) {
+        put({Kind::Link, path, *target});
+      } else {
+        put({Kind::Bind, path, draft_.map.host(path),
+             must_be_read_only(path) || (read_only && !has_write_grant(path))});
+      }
+    }
+    return true;
   }
 
   // A mount point that is missing is made in a read-only stand-in for its nearest folder.
   void find_room(const Mount& mount) {
     const Mount above = container(mount.path);
-    if (mount.path == "/" || above.kind != Kind::Bind) return;
+    if (mount.path == "/" || above.kind != Kind::Bind || is_own(above)) return;
     const auto on_host = [&](const std::string& path) {
       return rebase(path, above.path, above.source);
     };
@@ -128,50 +178,51 @@ class MountArranger {
     std::string folder = parent_path(mount.path);
     while (folder != above.path && !S_ISDIR(type_of(on_host(folder)))) folder = parent_path(folder);
 
-    std::vector<std::string> names;
-    const Fd listing = open_path(on_host(folder), O_RDONLY | O_DIRECTORY);
-    const bool listed = listing && for_each_entry(listing.get(), [&](const char* name, auto) {
-                          names.emplace_back(name);
-                        });
     const bool writable = has_write_grant(folder) && !draft_.is_in_read_only_mount(folder);
     const std::string missing = cat("the mount point ", quote(mount.path),
                                     " does not exist; create ", quote(on_host(mount.path)));
-    if (!listed || names.size() > kMostMirrored || (writable && folder != "/")) {
+    if ((writable && folder != "/") || !mirror(folder, on_host(folder), /*read_only=*/false)) {
       throw PolicyError(missing);
     }
     if (writable) draft_.warnings.push_back(missing + ", or nothing can be added to / itself");
     wanted_[folder] = {Kind::Memory, folder, "mode=755", true};
-    for (const std::string& name : names) {
-      const std::string path = join_path(folder, name);
-      if (const auto target = read_link(on_host(path))) {
-        put({Kind::Link, path, *target});
-      } else {
-        bind(path);
-      }
-    }
   }
 
-  // Brings back what a private place covers, and opens what --isolate made read-only.
+  // Brings back what a private place covers, and opens what is to be written.
   void show_grants() {
     std::set<std::string> paths;
     for (const Grant& grant : draft_.grants) paths.insert(grant.path);
     for (const std::string& socket : policy_.unix_allow) {
       const Place place = draft_.map.resolve(absolute_path(socket));
       if (S_ISSOCK(type_of(draft_.map.host(place.path)))) paths.insert(place.path);
+      draft_.note_links(place);
     }
     for (const std::string& path : paths) {
-      if (wanted_.contains(path) || is_hidden(path)) continue;
+      const bool is_mask = cover_of(path) >= Cover::Hidden;
+      if (wanted_.contains(path) ||
+          (is_mask && !draft_.view.covers.contains(draft_.map.host(path))))
+        continue;
       const Mount& above = container(path);
       if (above.kind == Kind::Terminals) {
         if (path == "/dev/pts/ptmx") continue;
         throw PolicyError(cat("cannot grant ", quote(path), ", since /dev/pts is private"));
       }
-      if ((above.kind == Kind::Memory && type_of(draft_.map.host(path)) != 0) ||
-          (above.kind == Kind::Bind && above.read_only && !must_be_read_only(path))) {
+      const bool is_closed = above.kind == Kind::Layered
+                                 ? has_write_grant(path)
+                                 : above.kind == Kind::Bind && above.read_only &&
+                                       !must_be_read_only(path) && has_write_grant(path);
+      if (is_own(above) ? type_of(draft_.map.host(path)) != 0 : is_closed) {
         bind(path);
         // Landlock cannot take back what it grants on the private place above.
         wanted_[path].read_only = must_be_read_only(path) || !has_write_grant(path);
       }
+    }
+  }
+
+  void show_links() {
+    for (const std::string& path : draft_.links) {
+      const auto target = is_own(container(path)) ? read_link(draft_.map.host(path)) : std::nullopt;
+      if (target) put({Kind::Link, path, *target});
     }
   }
 
@@ -185,12 +236,13 @@ class MountArranger {
     std::vector<Mount>& steps = draft_.view.mounts;
     if (mount.path == "/") {
       // The host's root needs no mount, not even to be read-only.
-      if (mount.source != "/" || (policy_.isolate && !mount.read_only)) steps.push_back(mount);
+      if (mount.source != "/" || (draft_.view.read_only && !mount.read_only))
+        steps.push_back(mount);
       return;
     }
     const Mount* above = &container(mount.path);
     while (above->kind == Kind::Folder) above = &container(above->path);
-    if (above->kind == Kind::Memory) {
+    if (is_own(*above)) {
       const bool needs_folder = mount.kind != Kind::Link && is_folder(mount);
       make_folders_to(needs_folder ? mount.path : parent_path(mount.path), above->path);
       if (!needs_folder && mount.kind == Kind::Bind) steps.push_back({Kind::File, mount.path});

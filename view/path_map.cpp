@@ -42,11 +42,10 @@ std::string with_parts(std::string path, Parts parts) {
 Place descend(const PathMap& map, const Place& at, const std::string& name, Parts rest,
               Matches& matches) {
   Place next = map.resolve(name, at);
-  const size_t known = matches.detours.size();
-  for (size_t step = at.trail.size(); step < next.trail.size(); ++step) {
-    if (read_link(map.host(next.trail[step]))) matches.detours.push_back(next.trail[step]);
-  }
-  if (matches.detours.size() > known) matches.detours.push_back(with_parts(next.path, rest));
+  if (next.links.size() == at.links.size()) return next;
+  const auto known = std::ssize(at.links);
+  matches.detours.insert(matches.detours.end(), next.links.begin() + known, next.links.end());
+  matches.detours.push_back(with_parts(next.path, rest));
   return next;
 }
 
@@ -77,7 +76,7 @@ void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) 
     if (any_depth ? type == DT_DIR : name_matches(parts.front(), name)) names.emplace_back(name);
   };
   if (listing ? !for_each_entry(listing.get(), consider) : errno != ENOENT) {
-    matches.places.push_back({at.path, Place::Kind::Closed, at.trail});
+    matches.places.push_back({at.path, Place::Kind::Closed, at.trail, at.links});
   }
   // A mount point need not exist on the host.
   for (const std::string& inside : map.shown() | std::views::keys) {
@@ -105,6 +104,11 @@ const std::string& PathMap::mount_of(std::string_view inside) const {
 std::string PathMap::host(std::string_view inside) const {
   const std::string& mount = mount_of(inside);
   return rebase(inside, mount, shown_.at(mount));
+}
+
+std::string PathMap::beneath(const std::string& mount_point) const {
+  const std::string folder = parent_path(mount_point);
+  return rebase(mount_point, folder, host(folder));
 }
 
 std::vector<std::string> PathMap::aliases(std::string_view host_path) const {
@@ -141,6 +145,7 @@ Place PathMap::resolve(std::string_view path, Place from) const {
       if (from.kind == Place::Kind::Closed) break;
     } else if (S_ISLNK(info.st_mode) && ++links <= kMostLinks) {
       from.trail.push_back(next);
+      from.links.push_back(next);
       push(read_link(host(next)).value_or(name));
       continue;
     } else if (S_ISDIR(info.st_mode)) {

@@ -20,6 +20,7 @@ struct Place {
   std::string path = "/";  // inside, and free of links
   Kind kind = Kind::Folder;
   std::vector<std::string> trail;  // each folder and link that the look-up passed
+  std::vector<std::string> links;  // those of them that are links
 
   [[nodiscard]] bool exists() const { return kind == Kind::Folder || kind == Kind::File; }
 };
@@ -42,6 +43,8 @@ class PathMap {
   // The nearest key of `shown` at or above a path.
   [[nodiscard]] const std::string& mount_of(std::string_view inside) const;
   [[nodiscard]] std::string host(std::string_view inside) const;
+  // The host path that a mount point would show without its mount.
+  [[nodiscard]] std::string beneath(const std::string& mount_point) const;
   // Every inside path that shows a host path.
   [[nodiscard]] std::vector<std::string> aliases(std::string_view host_path) const;
 

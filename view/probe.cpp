@@ -2,14 +2,12 @@
 
 #include <linux/capability.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 
 #include "base/error.hpp"
-#include "base/fd.hpp"
 
 namespace sandlock::view {
 
@@ -26,25 +24,23 @@ std::optional<confine::Identity> identity_for_mounting() {
 }
 
 std::optional<std::string> try_view(const confine::View& view) try {
-  Pipe report = make_pipe();
-  const auto child = syscall(SYS_clone, confine::namespace_flags(view) | SIGCHLD, 0, 0, 0, 0);
-  if (child < 0) confine::refuse_namespaces(view, errno);
-  if (child == 0) {
-    try {
-      confine::enter_view(view);
-      write_all(report.write.get(), "\n");
-    } catch (const std::exception& error) {
-      write_all(report.write.get(), error.what());
-    }
-    _exit(0);
-  }
-  report.write.reset();
-  std::string problem = read_all(report.read.get()).value_or("");
-  retry([&] { return waitpid(static_cast<pid_t>(child), nullptr, 0); });
-  if (problem == "\n") return std::nullopt;
-  return problem.empty() ? "the probe was killed" : problem;
+  const auto fork_child = [&] {
+    const auto child = syscall(SYS_clone, confine::namespace_flags(view) | SIGCHLD, 0, 0, 0, 0);
+    if (child < 0) confine::refuse_namespaces(view, errno);
+    return static_cast<pid_t>(child);
+  };
+  return confine::attempt_in_child(fork_child, [&] { confine::enter_view(view); });
 } catch (const Error& error) {
   return error.what();
+}
+
+std::optional<std::string> try_isolation(const std::string& option) {
+  return try_view({.option = option,
+                   .identity = identity_for_mounting(),
+                   .mounts = {{confine::Mount::Kind::Proc, "/proc"}},
+                   .read_only = true,
+                   .own_ipc = true,
+                   .hostname = "probe"});
 }
 
 }  // namespace sandlock::view

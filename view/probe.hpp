@@ -15,4 +15,7 @@ std::optional<confine::Identity> identity_for_mounting();
 // The caller has one thread.
 std::optional<std::string> try_view(const confine::View& view);
 
+// Whether it gives all that --isolate needs.
+std::optional<std::string> try_isolation(const std::string& option);
+
 }  // namespace sandlock::view

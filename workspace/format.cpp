@@ -66,15 +66,20 @@ std::string encode_record(const Record& record) {
               {"layer", write_bytes(record.layer)},
               {"started", record.started},
               {"guards", write_byte_list(record.guards)},
-              {"aliases", write_byte_list(record.aliases)}}
+              {"aliases", write_byte_list(record.aliases)},
+              {"exceptions", write_byte_list(record.exceptions)}}
       .dump();
 }
 
 Record decode_record(std::string_view text) {
   return decode(text, [](const Json& json) {
-    Record record{read_bytes(json.at("folder")),     json.at("folder_inode"),
-                  read_bytes(json.at("layer")),      json.at("started"),
-                  read_byte_list(json.at("guards")), read_byte_list(json.at("aliases"))};
+    Record record{read_bytes(json.at("folder")),
+                  json.at("folder_inode"),
+                  read_bytes(json.at("layer")),
+                  json.at("started"),
+                  read_byte_list(json.at("guards")),
+                  read_byte_list(json.at("aliases")),
+                  read_byte_list(json.value("exceptions", Json::array()))};
     if (!record.folder.starts_with('/') || !record.layer.starts_with('/') ||
         !stays_inside(record.layer.substr(1)) ||
         !base_name(record.layer).starts_with(kLayerPrefix)) {

@@ -19,6 +19,7 @@ struct Record {
   // Absolute patterns that a commit never writes, and each name that `folder` has in them.
   std::vector<std::string> guards;
   std::vector<std::string> aliases;
+  std::vector<std::string> exceptions;  // patterns on the host's paths that it writes after all
 
   [[nodiscard]] std::string upper() const { return layer + "/upper"; }
   [[nodiscard]] std::string work() const { return layer + "/work"; }

@@ -51,6 +51,14 @@ class Scan {
            is_recent(parent->ctime) && parent->ctime == parent->mtime;
   }
 
+  [[nodiscard]] bool is_excepted(const Step& step) const {
+    const std::string host = join_path(record_.folder, step.path);
+    const bool is_folder = step.after && step.after->is_folder();
+    return std::ranges::any_of(record_.exceptions, [&](const std::string& pattern) {
+      return pattern_covers(pattern, host) || (is_folder && pattern_passes(pattern, host));
+    });
+  }
+
   [[nodiscard]] bool is_guarded(const std::string& path, bool is_link) const {
     for (const std::string& alias : record_.aliases) {
       const std::string full = join_path(alias, path);
@@ -119,7 +127,8 @@ class Scan {
   bool visit(const std::string& path, Context context) {
     const std::optional<Step> step = compare(path, context);
     if (!step) return true;
-    if (path != "." && is_guarded(path, step->after && S_ISLNK(step->after->mode))) {
+    if (path != "." && !is_excepted(*step) &&
+        is_guarded(path, step->after && S_ISLNK(step->after->mode))) {
       plan_.withheld.push_back(path);
       if (step->after) note_withheld(path, *step->after);
       return !step->before;

@@ -201,6 +201,11 @@ void Call::record(std::string_view operation, std::string target,
   source().denials->record(operation, std::move(target), program(), decision);
 }
 
+void Call::record(Denial denial) const {
+  denial.program = program();
+  source().denials->record(std::move(denial));
+}
+
 void Call::refuse(std::string_view operation, std::string target, const rules::Decision& decision,
                   int error) const {
   record(operation, std::move(target), decision);

@@ -97,6 +97,7 @@ class Call {
   // Notes a refusal that the kernel will make, or makes one. Nothing else records a call's denial.
   void record(std::string_view operation, std::string target,
               const rules::Decision& decision) const;
+  void record(Denial denial) const;
   [[noreturn]] void refuse(std::string_view operation, std::string target,
                            const rules::Decision& decision, int error) const;
 

@@ -3,9 +3,14 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <set>
+#include <string>
+
+#include "base/path.hpp"
 
 namespace sandlock::broker {
 
@@ -21,10 +26,21 @@ class CommandRules {
     const auto found = files_.find({device, inode});
     return found != files_.end() && (found->second & rights) == rights;
   }
+  // For reading.
+  void add_folder(const std::string& path) {
+    const std::lock_guard lock(mutex_);
+    folders_.insert(path);
+  }
+  [[nodiscard]] bool covers_path(const std::string& path) const {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::any_of(folders_,
+                               [&](const auto& folder) { return is_within(path, folder); });
+  }
 
  private:
   mutable std::mutex mutex_;
   std::map<std::pair<dev_t, ino_t>, std::uint64_t> files_;
+  std::set<std::string> folders_;
 };
 
 }  // namespace sandlock::broker

@@ -3,9 +3,11 @@
 
 #include <sched.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "broker/core/call.hpp"
 #include "broker/core/command_rules.hpp"
@@ -20,6 +22,7 @@ struct InitHandles {
   Fd root;     // of its view; empty if that is ours
   Fd ruleset;  // the file layer
   std::shared_ptr<CommandRules> command_rules;
+  Fd empty_folder;
 };
 
 // It does not change once calls arrive.
@@ -29,6 +32,11 @@ struct Context {
   unsigned filter_traits = 0;
   std::optional<cpu_set_t> cores;  // --cpu-cores
   bool own_root = false;           // --chroot
+  bool can_isolate = false;        // the host could; known only for --explain
+  // Whether a private place keeps this path of the host's out of sight.
+  std::function<bool(const std::string&)> is_covered;
+  std::string project_folder;             // --as-project
+  std::vector<std::string> open_configs;  // git's, whose harmless keys may change
   InitHandles init;
 };
 

@@ -1,11 +1,18 @@
 #include "broker/core/denials.hpp"
 
+#include "explain/cures.hpp"
+
 namespace sandlock::broker {
 
 void DenialLog::record(std::string_view operation, std::string target, std::string program,
                        const rules::Decision& decision) {
-  Denial denial{std::string(operation), std::move(target), std::move(program)};
-  if (decision.remedy) denial.allow = decision.remedy->arguments();
+  record({.operation = std::string(operation),
+          .target = std::move(target),
+          .program = std::move(program),
+          .allow = explain::flags_of(decision)});
+}
+
+void DenialLog::record(Denial denial) {
   const std::lock_guard lock(mutex_);
   const auto key = [&] { return std::tuple(denial.operation, denial.target, denial.program); };
   if (denials_.size() + 1 >= kLimit && !index_.contains(key())) {

@@ -19,6 +19,7 @@ class DenialLog {
 
   void record(std::string_view operation, std::string target, std::string program,
               const rules::Decision& decision);
+  void record(Denial denial);
   [[nodiscard]] Mark mark() const;
   // In order of first occurrence, with the counts since the mark.
   [[nodiscard]] std::vector<Denial> since(const Mark& mark = {}) const;

@@ -113,6 +113,12 @@ void InetGate::require_reachable(const Call& call, rules::Connect access, bool c
   if (access.transport == Transport::Udp && (peer.port == 0 || peer.port == UINT16_MAX)) {
     throw CallError{EACCES};
   }
+  // The sandbox's own server may have another port next time.
+  if (decision.remedy && peer.ip.is_loopback() && !own_.empty() &&
+      !call.rules().network().is_local()) {
+    const std::vector<ino_t> found = receivers(access.transport, peer);
+    if (!found.empty() && own_.contains(found.front())) decision.remedy = {"net_local", "true"};
+  }
   call.refuse(connecting ? "connect" : "send", access.as_rule(), decision, EACCES);
 }
 

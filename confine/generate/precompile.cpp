@@ -18,6 +18,7 @@ std::vector<unsigned> usual_traits() {
       for (const unsigned sockets : {0U, unsigned{kTrapSend}, kTrapSend | kTrapReceive,
                                      kTrapSocket | kTrapSend, kTrapSocket | kNoDatagrams}) {
         all.push_back(kBrokered | metadata | kernel | sockets);
+        if ((sockets & kTrapSocket) == 0) all.push_back(all.back() | kProject);
       }
     }
   }

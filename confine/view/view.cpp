@@ -1,72 +1,19 @@
 #include "confine/view/view.hpp"
 
-#include <linux/openat2.h>
+#include <linux/nsfs.h>
 #include <sched.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.hpp"
-#include "base/fd.hpp"
-#include "base/path.hpp"
 #include "base/text.hpp"
+#include "confine/view/covers.hpp"
 #include "confine/view/mount_calls.hpp"
+#include "confine/view/trees.hpp"
 
 namespace sandlock::confine {
 namespace {
-
-using Kind = Mount::Kind;
-
-constexpr unsigned long kInert = MS_NOSUID | MS_NODEV;
-
-// A link in a path means that it was swapped since the supervisor looked.
-Fd locate(const std::string& path, int root = AT_FDCWD) {
-  Fd place = open_resolved(root, root == AT_FDCWD ? path : "." + path, O_PATH | O_NOFOLLOW,
-                           RESOLVE_NO_SYMLINKS);
-  if (!place) fail(cat("find ", quote(path), " for a mount"));
-  return place;
-}
-
-// A detached copy, with the mounts below it.
-Fd copy_tree(const Fd& place) {
-  constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
-  return Fd(check(sys::open_tree(place.get(), "", kFlags), "copy a mount"));
-}
-
-void attach(const Fd& tree, const Fd& place, const std::string& path) {
-  constexpr unsigned kFlags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
-  if (sys::move_mount(tree.get(), "", place.get(), "", kFlags) != 0)
-    fail(cat("mount on ", quote(path)));
-}
-
-// Flags are only ever added, so what is read-only stays so in every copy.
-void restrict_tree(const Fd& tree, std::uint64_t flags, unsigned depth = AT_RECURSIVE) {
-  mount_attr change{.attr_set = flags};
-  check(sys::mount_setattr(tree.get(), "", AT_EMPTY_PATH | depth, &change, sizeof change),
-        "make a mount read-only");
-}
-
-// A detached new file system. `options` are KEY=VALUE words.
-Fd make_file_system(const char* type, std::string_view options, unsigned flags) {
-  const Fd context(check(sys::fsopen(type, FSOPEN_CLOEXEC), cat("mount ", type)));
-  for (const std::string_view option : words(options)) {
-    const auto pair = split(option, '=');
-    check(sys::fsconfig(context.get(), FSCONFIG_SET_STRING, std::string(pair.front()).c_str(),
-                        std::string(pair.back()).c_str(), 0),
-          cat("configure ", type));
-  }
-  Fd tree;
-  if (sys::fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0) {
-    tree.reset(sys::fsmount(context.get(), FSMOUNT_CLOEXEC, flags | MOUNT_ATTR_NOSUID));
-  }
-  if (!tree && errno == EPERM && std::string_view(type) == "proc") {
-    throw PolicyError(
-        "--isolate cannot mount /proc for its pid namespace, since this container masks parts of "
-        "its own; start the container with --security-opt systempaths=unconfined");
-  }
-  if (!tree) fail(cat("mount ", type));
-  return tree;
-}
 
 void write_identity(const View& view) {
   const auto put = [&](const char* file, std::string_view text) {
@@ -78,102 +25,26 @@ void write_identity(const View& view) {
   put("/proc/self/gid_map", cat(view.identity->gid, ' ', view.identity->outer_gid, " 1"));
 }
 
-void mount_overlay(const Overlay& overlay) {
-  const Fd lower = locate(overlay.folder);
-  const Fd upper = locate(overlay.upper);
-  const Fd work = locate(overlay.work);
-  struct statvfs below{};
-  check(fstatvfs(lower.get(), &below), "examine the workdir");
-  // Descriptors spare us the quoting of commas and colons. Without `volatile`, the end of each
-  // sandbox would flush the layer's whole file system.
-  const std::string options =
-      cat("userxattr,volatile,index=off,lowerdir=", fd_link(lower.get()),
-          ",upperdir=", fd_link(upper.get()), ",workdir=", fd_link(work.get()));
-  const unsigned long flags = kInert | ((below.f_flag & ST_NOEXEC) != 0 ? MS_NOEXEC : 0);
-  if (sys::mount("sandlock", fd_link(lower.get()).c_str(), "overlay", flags, options.c_str()) !=
-      0) {
-    fail(
-        cat("mount an overlay for --workdir (it needs the overlay module, and a layer on a local "
-            "file system that is no overlay itself; see --fs-storage)"));
+// No mount of ours may reach the host, and no later one of the host's may arrive writable.
+void part_from_host(const View& view) {
+  if (sys::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
+    refuse_namespaces(view, errno);
   }
 }
 
-// Mounts a tree where no path leads: between /proc and a copy of /proc.
-void bury(const Fd& tree) {
-  const Fd proc = locate("/proc");
-  const Fd cover = copy_tree(proc);
-  attach(tree, proc, "/proc");
-  attach(cover, tree, "/proc");
-}
-
-// The kernel refuses to rename or remove a name that has a mount on it anywhere in the namespace.
-// In a buried copy of the tree, the pins put no mount boundary, and no EXDEV, in the workload's
-// way.
-void pin(const std::vector<std::string>& paths) {
-  const Fd buried = copy_tree(locate("/"));
-  bury(buried);
-  for (const std::string& path : paths) {
-    const Fd place = locate(path, buried.get());
-    attach(copy_tree(place), place, path);
-  }
-}
-
-// An empty file and folder, whose mode lets nobody in and cannot be changed.
-Fd make_blanks() {
-  Fd blanks = make_file_system("tmpfs", "", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
-  check(mknodat(blanks.get(), "file", S_IFREG, 0), "create a mask");
-  check(mkdirat(blanks.get(), "folder", 0), "create a mask");
-  restrict_tree(blanks, MOUNT_ATTR_RDONLY);
-  bury(blanks);  // older kernels copy only from a mount that is attached
-  return blanks;
-}
-
-void mask(const std::string& path, const Fd& blanks) {
-  const Fd place = locate(path);
-  struct stat info{};
-  check(fstat(place.get(), &info), "examine a denied path");
-  attach(copy_tree(locate(S_ISDIR(info.st_mode) ? "/folder" : "/file", blanks.get())), place, path);
-}
-
-void make_entry(const Mount& step) {
-  const Fd parent = locate(parent_path(step.path));
-  const char* name = step.path.c_str() + step.path.rfind('/') + 1;
-  int result = 0;
-  if (step.kind == Kind::Folder) result = mkdirat(parent.get(), name, 0755);
-  if (step.kind == Kind::File) result = mknodat(parent.get(), name, S_IFREG, 0);
-  if (step.kind == Kind::Link) result = symlinkat(step.source.c_str(), parent.get(), name);
-  if (result != 0) fail(cat("create ", quote(step.path), " in the view"));
-}
-
-Fd prepare(const Mount& step) {
-  switch (step.kind) {
-    case Kind::Bind: {
-      Fd tree = copy_tree(locate(step.source));
-      if (step.read_only) restrict_tree(tree, MOUNT_ATTR_RDONLY);
-      return tree;
-    }
-    case Kind::Memory:
-      return make_file_system("tmpfs", step.source, MOUNT_ATTR_NODEV);
-    case Kind::Proc:
-      return make_file_system("proc", "", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
-    case Kind::Terminals:
-      return make_file_system("devpts", "mode=600 ptmxmode=666", MOUNT_ATTR_NOEXEC);
-    default:
-      return {};
-  }
-}
-
-void arrange(const View& view, const Fd& blanks) {
-  // Every source is copied before a mount can cover it, and while it is still writable.
+// Every source is copied before a mount can cover it, and while it is still writable.
+std::vector<Fd> prepare_mounts(std::span<const Mount> steps) {
   std::vector<Fd> trees;
-  trees.reserve(view.mounts.size());
-  for (const Mount& step : view.mounts) trees.push_back(prepare(step));
-  if (view.hostname) restrict_tree(locate("/"), MOUNT_ATTR_RDONLY);
+  trees.reserve(steps.size());
+  for (const Mount& step : steps) trees.push_back(prepare_mount(step));
+  return trees;
+}
 
+void arrange(std::span<const Mount> steps, const std::vector<Fd>& trees, const Fd& blanks) {
   for (size_t at = 0; at < trees.size(); ++at) {
-    const Mount& step = view.mounts[at];
-    if (step.kind == Kind::Mask) {
-      mask(step.path, blanks);
+    const Mount& step = steps[at];
+    if (step.kind == Mount::Kind::Mask) {
+      mask(step.path, Cover::Denied, blanks);
     } else if (!trees[at]) {
       make_entry(step);
     } else {
@@ -187,42 +58,81 @@ void arrange(const View& view, const Fd& blanks) {
   }
   // Only now, since mount points were made in them.
   for (size_t at = 0; at < trees.size(); ++at) {
-    if (view.mounts[at].read_only) restrict_tree(trees[at], MOUNT_ATTR_RDONLY, 0);
+    if (steps[at].read_only) make_read_only(trees[at], 0);
   }
+}
+
+void enter_and_extend(const View& view, int mounts, std::span<const Mount> steps) {
+  if (view.identity) {
+    const Fd users(ioctl(mounts, NS_GET_USERNS));
+    check(setns(users.get(), CLONE_NEWUSER), "join the sandbox's user namespace");
+  }
+  // A mount can be copied only in a namespace that we have rights in.
+  check(unshare(CLONE_NEWNS), "copy the host's mounts");
+  part_from_host(view);
+  const std::vector<Fd> trees = prepare_mounts(steps);
+  check(setns(mounts, CLONE_NEWNS), "join the sandbox's view");
+  arrange(steps, trees, Fd());
 }
 
 }  // namespace
 
 int namespace_flags(const View& view) {
-  const bool mounts = view.overlay || !view.pinned.empty() || !view.frozen.empty() ||
-                      !view.hidden.empty() || !view.mounts.empty();
+  const bool mounts = view.overlay || !view.pinned.empty() || !view.covers.empty() ||
+                      !view.mounts.empty() || view.read_only;
   return (view.identity ? CLONE_NEWUSER : 0) | (mounts ? CLONE_NEWNS : 0) |
-         (view.hostname ? CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS : 0);
+         (view.own_ipc ? CLONE_NEWIPC : 0) | (view.hostname ? CLONE_NEWPID | CLONE_NEWUTS : 0);
 }
 
-void enter_view(const View& view) {
+ViewHandles enter_view(const View& view) {
   if (view.identity) write_identity(view);
-  if ((namespace_flags(view) & CLONE_NEWNS) == 0) return;
-  // No mount of ours may reach the host, and no later one of the host's may arrive writable.
-  if (sys::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
-    refuse_namespaces(view, errno);
+  if ((namespace_flags(view) & CLONE_NEWNS) == 0) return {};
+  part_from_host(view);
+  ViewHandles handles{open_path("/proc/self/ns/mnt", O_RDONLY)};
+  check(handles.mounts.get(), "open the view's namespace");
+  handles.empty_folder = make_file_system("tmpfs", "", MOUNT_ATTR_RDONLY);
+  if (view.overlay && !mount_overlay(*view.overlay)) {
+    fail(
+        "mount an overlay for --workdir (it needs the overlay module, and a layer on a local file "
+        "system that is no overlay itself; see --fs-storage)");
   }
-  if (view.overlay) mount_overlay(*view.overlay);
-  if (!view.pinned.empty()) pin(view.pinned);
-  const Fd blanks = view.hidden.empty() ? Fd() : make_blanks();
-  for (const std::string& path : view.frozen) {
-    const Fd place = locate(path);
-    const Fd tree = copy_tree(place);
-    restrict_tree(tree, MOUNT_ATTR_RDONLY);
-    attach(tree, place, path);
-  }
-  for (const std::string& path : view.hidden) mask(path, blanks);
-  arrange(view, blanks);
+  const Fd blanks = cover_paths(view);
+  const std::vector<Fd> trees = prepare_mounts(view.mounts);
+  if (view.read_only) make_read_only(locate("/"));
+  arrange(view.mounts, trees, blanks);
   if (view.hostname) {
     check(sethostname(view.hostname->data(), view.hostname->size()), "set the hostname");
   }
   // The old current folder lies beneath the mounts.
   check(chdir("/"), "enter the view");
+  return handles;
+}
+
+void extend_view(const View& view, int mounts, std::span<const Mount> steps) {
+  // Only a process with one thread can change its namespaces.
+  const auto problem = attempt_in_child([] { return check(fork(), "start a helper for a mount"); },
+                                        [&] { enter_and_extend(view, mounts, steps); });
+  if (problem) throw SandboxError(*problem);
+}
+
+std::optional<std::string> attempt_in_child(const std::function<pid_t()>& fork_child,
+                                            const std::function<void()>& work) {
+  Pipe report = make_pipe();
+  const pid_t child = fork_child();
+  if (child == 0) {
+    try {
+      work();
+      write_all(report.write.get(), "\n");
+    } catch (const std::exception& error) {
+      write_all(report.write.get(), error.what());
+    }
+    _exit(0);
+  }
+  report.write.reset();
+  std::string problem = read_all(report.read.get()).value_or("");
+  retry([&] { return waitpid(child, nullptr, 0); });
+  if (problem == "\n") return std::nullopt;
+  return problem.empty() ? "a helper was killed" : problem;
 }
 
 }  // namespace sandlock::confine

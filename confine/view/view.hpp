@@ -5,9 +5,15 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
+
+#include <functional>
+#include <string_view>
+#include "base/fd.hpp"
 
 namespace sandlock::confine {
 
@@ -25,14 +31,29 @@ struct Overlay {
   std::string work;
 };
 
+// What a guard puts over a path.
+enum class Cover : std::uint8_t {
+  Open,    // the path as it was, inside one of the others
+  Frozen,  // read-only
+  Hidden,  // readable and empty
+  Denied,  // closed
+};
+using Covers = std::map<std::string, Cover>;
+
+// The innermost at or above a path; Open if there is none.
+Cover cover_of(const Covers& covers, std::string path);
+// "--fs-deny" and so on.
+std::string_view flag_of(Cover cover);
+
 struct Mount {
   enum class Kind : std::uint8_t {
     Bind,       // `source` is a host path
+    Layered,    // the same, copy-on-write into `layer`; a read-only Bind if the host cannot do that
     Memory,     // a tmpfs; `source` is its options
     Proc,       // of the new pid namespace
     Terminals,  // a devpts of its own
     Mask,
-    Folder,  // these three are made in a Memory mount
+    Folder,  // these three are made in a mount of the sandbox's own, in place of what is there
     File,
     Link,  // to `source`
   };
@@ -41,6 +62,7 @@ struct Mount {
   std::string path;  // as seen inside
   std::string source;
   bool read_only = false;
+  std::string layer;  // holds `upper` and `work`
 };
 
 struct View {
@@ -50,19 +72,34 @@ struct View {
   // First the host's paths are changed in place, so that this holds wherever they are shown.
   std::optional<Overlay> overlay;
   std::vector<std::string> pinned;  // cannot be renamed or removed; parents first
-  std::vector<std::string> frozen;
-  std::vector<std::string> hidden;
+  Covers covers;
+  std::map<std::string, std::string> stand_ins;  // files, and the text that they show
 
   // Then they are arranged, parents first. A mount on "/" becomes the root.
   std::vector<Mount> mounts;
-  // Set for pid, IPC and UTS namespaces, and a host that is read-only but for `mounts`.
-  std::optional<std::string> hostname;
+  bool read_only = false;  // all of the host is, but for `mounts`
+  bool own_ipc = false;
+  std::optional<std::string> hostname;  // set for pid and UTS namespaces
+};
+
+// What leads into a view from outside.
+struct ViewHandles {
+  Fd mounts;        // its namespace
+  Fd empty_folder;  // read-only, and with no parent
 };
 
 // The CLONE_NEW* flags for init; 0 if the view is the host's.
 int namespace_flags(const View& view);
-// Init calls this first, with one thread and its capabilities in the new namespaces.
-void enter_view(const View& view);
+// Init calls this first, with one thread and its capabilities in the new namespaces. The handles
+// are empty if it has no mounts.
+ViewHandles enter_view(const View& view);
+// Adds to a view that is in use, from outside. The view has the host's root.
+void extend_view(const View& view, int mounts, std::span<const Mount> steps);
+
+// Runs `work` in a child that ends at once, and returns what it threw, if anything. `fork_child`
+// acts as fork(2) does, but throws.
+std::optional<std::string> attempt_in_child(const std::function<pid_t()>& fork_child,
+                                            const std::function<void()>& work);
 
 // Throws an error that names `view.option`, and what lets this host give namespaces.
 [[noreturn]] void refuse_namespaces(const View& view, int error);

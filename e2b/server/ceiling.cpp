@@ -116,7 +116,7 @@ void require_all_fixed(const Policy& ceiling, const Policy& policy) {
 void anchor_patterns(Policy& ceiling) {
   const std::optional<std::string>& start = ceiling.cwd ? ceiling.cwd : ceiling.workdir;
   if (!start || start == real_path(".")) return;
-  for (Texts* patterns : {&ceiling.fs_denied, &ceiling.fs_protected}) {
+  for (Texts* patterns : {&ceiling.fs_denied, &ceiling.fs_hidden, &ceiling.fs_protected}) {
     for (const std::string& pattern : Texts(*patterns)) {
       if (!pattern.starts_with('/')) patterns->push_back(join_path(escape_glob(*start), pattern));
     }
@@ -169,8 +169,9 @@ void require_within(const rules::Rules& wanted, const rules::Rules& ceiling) {
 constexpr auto kCheckedByMeaning = std::to_array<std::string_view>(
     {"fs_readable", "fs_writable", "net_allow", "net_deny", "net_allow_bind", "net_deny_bind"});
 constexpr auto kFreeToAdd = std::to_array<std::string_view>(
-    {"fs_denied", "fs_protected", "no_defaults", "isolate", "no_coredump", "clean_env", "cwd",
-     "grace", "extra_deny_syscalls", "explain", "env"});
+    {"fs_denied", "fs_hidden", "fs_protected", "as_project", "private_home", "no_defaults",
+     "isolate", "no_coredump", "clean_env", "cwd", "grace", "extra_deny_syscalls", "explain",
+     "env"});
 constexpr auto kLimits = std::to_array<std::string_view>(
     {"max_memory", "max_processes", "max_open_files", "max_file_size"});
 // The grants that a template gets only if it asks for them. Mounts and the workspace are always
@@ -220,6 +221,8 @@ bool can_write(const Policy& policy, const std::string& path) {
 }
 
 Policy pin_paths(Policy ceiling) {
+  // Each sandbox has a home of its own, which does not last.
+  append_all(ceiling.fs_readable, std::exchange(ceiling.home_caches, {}));
   if (holds(ceiling.disable, "net-tcp")) {
     throw PolicyError(
         "with --disable net-tcp no request could narrow the network; use --net-allow 'tcp://*'");
@@ -243,6 +246,7 @@ void name_paths_inside(Policy& policy) {
 }
 
 Policy apply_template(const Policy& ceiling, Policy profile) {
+  profile.home_caches.clear();
   if (!profile.chroot) profile.chroot = ceiling.chroot;
   resolve_paths(profile);
   drop_covered(profile);

@@ -100,6 +100,7 @@ std::shared_ptr<Guest> Fleet::start(GuestPlan plan) const {
     policy.fs_readable.push_back(helper_);
   }
   policy.cwd = plan.places.start;
+  policy.private_home = false;  // it has one already
   policy.clean_env = true;
   policy.env.insert(policy.env.begin(), {"HOME=" + plan.places.home, "USER=user", "LOGNAME=user",
                                          "E2B_SANDBOX=true", "E2B_SANDBOX_ID=" + plan.id});

@@ -61,8 +61,7 @@ struct Result : Outcome {
   std::string err;
   bool out_truncated = false;  ///< output beyond the capture limit was dropped
   bool err_truncated = false;
-  std::vector<std::string> warnings;  ///< about the policy, from a fresh sandbox
-  std::vector<Outcome> stages;        ///< of a pipeline: one for each stage
+  std::vector<Outcome> stages;  ///< of a pipeline: one for each stage
 
   [[nodiscard]] bool success() const {
     return reason == ExitReason::Exited && exit_code == 0 && error.empty();

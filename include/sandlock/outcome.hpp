@@ -31,6 +31,7 @@ struct Denial {
   std::string program;
   std::uint64_t count = 0;
   std::vector<std::string> allow;  ///< the arguments that would permit it; empty if none would
+  std::string guard;  ///< "--fs-deny", "--fs-hide" or "--fs-protect", if one of them had its say
 
   bool operator==(const Denial&) const = default;
 };
@@ -55,6 +56,8 @@ struct Outcome {
   std::uint64_t peak_memory_bytes = 0;
   std::vector<Denial> denials;
   std::vector<Change> changes;
+  /// What a project was left with; in a Result from a fresh sandbox, those about the policy too.
+  std::vector<std::string> warnings;
 };
 
 }  // namespace sandlock

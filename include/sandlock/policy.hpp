@@ -60,6 +60,13 @@ struct Policy {
   std::vector<std::string> disable;
   bool explain = false;
 
+  // Projects
+  std::vector<std::string> fs_hidden;    ///< paths or globs
+  std::vector<std::string> fs_excepted;  ///< paths or globs
+  bool as_project = false;
+  bool private_home = false;
+  std::vector<std::string> home_caches;
+
   bool operator==(const Policy&) const = default;
 };
 

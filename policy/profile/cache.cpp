@@ -7,7 +7,6 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
-#include "policy/profile/store.hpp"
 
 namespace sandlock::profile {
 namespace {
@@ -15,16 +14,6 @@ namespace {
 constexpr std::string_view kCacheSuffix = ".d";
 // A longer key goes on in a sub-folder, to stay below NAME_MAX.
 constexpr size_t kLongestKeyPart = 200;
-
-std::optional<std::string> cache_root() {
-  auto base = environment("XDG_CACHE_HOME");
-  if (!base || !base->starts_with('/')) {
-    const auto home = home_folder();
-    if (!home) return std::nullopt;
-    base = join_path(*home, ".cache");
-  }
-  return *base + "/sandlock";
-}
 
 std::string key_of(std::string_view project) {
   std::string key;
@@ -62,7 +51,7 @@ std::optional<std::string> project_of(const std::string& key) {
 }
 
 void collect_caches(const std::string& root, const std::string& above,
-                    std::vector<ProjectCache>& found) {
+                    std::vector<ProjectFolder>& found) {
   std::vector<std::string> names;
   const Fd folder = open_path(cat(root, '/', above), O_RDONLY | O_DIRECTORY);
   for_each_entry(folder.get(), [&](const char* name, unsigned char) { names.emplace_back(name); });
@@ -81,16 +70,31 @@ void collect_caches(const std::string& root, const std::string& above,
 
 }  // namespace
 
-std::optional<std::string> project_cache() {
-  const auto root = cache_root();
-  const auto here = real_path(".");
-  if (!root || !here) return std::nullopt;
-  return cat(*root, '/', key_of(*here), kCacheSuffix);
+std::optional<std::string> store_root(Store store) {
+  const bool homes = store == Store::Homes;
+  auto base = environment(homes ? "XDG_STATE_HOME" : "XDG_CACHE_HOME");
+  if (!base || !base->starts_with('/')) {
+    const auto home = home_folder();
+    if (!home) return std::nullopt;
+    base = join_path(*home, homes ? ".local/state" : ".cache");
+  }
+  return *base + (homes ? "/sandlock/homes" : "/sandlock");
 }
 
-std::vector<ProjectCache> project_caches() {
-  std::vector<ProjectCache> found;
-  if (const auto root = cache_root()) collect_caches(*root, "", found);
+std::string store_key(std::string_view path) {
+  return cat(key_of(path), kCacheSuffix);
+}
+
+std::optional<std::string> project_cache() {
+  const auto root = store_root(Store::Caches);
+  const auto here = real_path(".");
+  if (!root || !here) return std::nullopt;
+  return join_path(*root, store_key(*here));
+}
+
+std::vector<ProjectFolder> project_folders(Store store) {
+  std::vector<ProjectFolder> found;
+  if (const auto root = store_root(store)) collect_caches(*root, "", found);
   return found;
 }
 

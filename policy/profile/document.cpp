@@ -70,6 +70,13 @@ class Reader {
     return node.text == "true";
   }
 
+  [[nodiscard]] GitPart git_part(const Node& node) const {
+    if (text(node) == "config") return GitPart::Config;
+    if (text(node) == "tree") return GitPart::Tree;
+    if (text(node) != "data") refuse(node, R"(git takes "config", "tree" or "data")");
+    return GitPart::Data;
+  }
+
   void read_top(const Node& node) {
     key_ = node.key;
     if (node.key == "description") {
@@ -154,7 +161,9 @@ class Reader {
       setting.prefix = node.key;
     } else if (node.type == Type::Table) {
       const Node* value = node.find("expand");
-      if (value == nullptr || node.children.size() != 1) {
+      const Node* as_project = node.find("as_project");
+      if (as_project != nullptr) setting.marks.as_project = is_on(*as_project);
+      if (value == nullptr || node.children.size() != (as_project != nullptr ? 2U : 1U)) {
         refuse(node, "a variable takes text, true or { expand = \"...\" }");
       }
       setting.value = text(*value);
@@ -179,6 +188,10 @@ class Reader {
         marks.file_only = is_on(node);
       } else if (key_ == "refuse_home") {
         marks.refuse_home = is_on(node);
+      } else if (key_ == "as_project") {
+        marks.as_project = is_on(node);
+      } else if (key_ == "git") {
+        marks.git = git_part(node);
       } else if (key_ == "when") {
         marks.when = text(node);
       } else if (key_ == "beside") {
@@ -186,8 +199,9 @@ class Reader {
       } else if (key_ == "unless") {
         marks.unless = texts(node);
       } else if (key_ != "path") {
-        const std::vector<std::string> known{"path",        "optional", "create", "file_only",
-                                             "refuse_home", "beside",   "unless", "when"};
+        const std::vector<std::string> known{"path",        "optional",  "create", "file_only",
+                                             "refuse_home", "beside",    "unless", "when",
+                                             "git",         "as_project"};
         refuse(node, cat("unknown key ", quote(key_), " beside a path", suggestion(key_, known)));
       }
     }

@@ -6,11 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdint>
 #include "policy/options.hpp"
 
 namespace sandlock::profile {
 
 inline constexpr int kFormatVersion = 1;
+
+// What of git's a path stands for.
+enum class GitPart : std::uint8_t { None, Config, Tree, Data };
 
 // What a table in place of a path can say about it.
 struct PathMarks {
@@ -18,6 +22,8 @@ struct PathMarks {
   bool create = false;
   bool file_only = false;
   bool refuse_home = false;
+  GitPart git = GitPart::None;
+  std::optional<bool> as_project;   // it applies only if that option ends up so
   std::string when;                 // another path, which must exist
   std::vector<std::string> beside;  // programs under whose prefix the path lies
   std::vector<std::string> unless;  // globs for a line that rules the file out

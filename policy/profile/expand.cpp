@@ -7,7 +7,6 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/profile/cache.hpp"
-#include "policy/profile/store.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::profile {

@@ -9,7 +9,8 @@
 #include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
-#include "policy/profile/store.hpp"
+#include "git/repository.hpp"
+#include "git/user_config.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::profile {
@@ -101,6 +102,24 @@ bool is_selected(const std::string& path, const PathMarks& marks, bool is_glob) 
   return !marks.optional || !leaves_current_folder(path, *real);
 }
 
+// Nothing that lies in the folder itself, and nothing that a planted `.git` leads to.
+std::vector<std::string> parts_of_repository(const std::string& path, GitPart part) {
+  const auto folder = real_path(path);
+  if (!folder) return {};
+  const std::vector<git::Repository> around = git::repositories_around(*folder);
+  if (around.empty() || covers_home(around.front().top) || !around.front().is_proven()) return {};
+  const std::string& found = part == GitPart::Tree ? around.front().top : around.front().common_dir;
+  if (is_within(found, *folder) || covers_home(found)) return {};
+  return {found};
+}
+
+std::vector<std::string> parts_of_config(const std::string& path) {
+  std::vector<std::string> parts = git::readable_parts(absolute_path(path), absolute_path("."));
+  std::erase_if(
+      parts, [](const std::string& part) { return covers_home(real_path(part).value_or(part)); });
+  return parts;
+}
+
 }  // namespace
 
 bool covers_home(const std::string& path) {
@@ -113,6 +132,8 @@ bool covers_home(const std::string& path) {
 std::vector<std::string> select_paths(const std::string& path, const PathMarks& marks,
                                       bool is_glob) {
   std::vector<std::string> paths;
+  if (marks.git == GitPart::Tree || marks.git == GitPart::Data)
+    return parts_of_repository(path, marks.git);
   if (marks.beside.empty()) paths.push_back(path);
   for (const std::string& program : marks.beside) {
     for (const std::string& prefix : prefixes_of(program)) paths.push_back(join_path(prefix, path));
@@ -120,6 +141,7 @@ std::vector<std::string> select_paths(const std::string& path, const PathMarks& 
   if (paths.empty() && !marks.optional) {
     throw PolicyError(cat(quote(marks.beside.front()), " is in no bin folder on PATH"));
   }
+  if (marks.git == GitPart::Config && !paths.empty()) paths = parts_of_config(paths.front());
   std::erase_if(paths, [&](const std::string& one) { return !is_selected(one, marks, is_glob); });
   return paths;
 }

@@ -63,7 +63,16 @@ class Loader {
       add(at_line(file, base.line, "extends", [&] { return find_base(file, base.text); }));
     }
     chain_.pop_back();
+    documents_.emplace_back(file, document);
     for (const Setting& setting : document.settings) {
+      if (setting.option->name == "as_project") as_project_ = setting.value == "true";
+    }
+  }
+
+  // Only now, since a mark may depend on a later profile or on a flag.
+  void apply_document(const Stored& file, const Document& document) {
+    for (const Setting& setting : document.settings) {
+      if (setting.marks.as_project.value_or(as_project_) != as_project_) continue;
       at_line(file, setting.line, setting.option->profile_key, [&] { apply(file, setting); });
     }
     if (const auto& exec = document.exec) {
@@ -77,12 +86,16 @@ class Loader {
   }
 
   Profile finish(const Policy& flags) {
+    as_project_ = as_project_ || flags.as_project;
+    for (const auto& [file, document] : documents_) apply_document(file, document);
     Policy& policy = profile_.policy;
     // A profile may say what to do with a workspace in case a flag asks for one.
     if (!policy.workdir && !flags.workdir && (ceiling_ == nullptr || !ceiling_->workdir)) {
       policy.on_exit = policy.on_error = std::nullopt;
       policy.fs_storage.reset();
     }
+    // The same goes for the caches of a private home.
+    if (!policy.private_home && !flags.private_home) policy.home_caches.clear();
     merge_policy(policy, flags);
     // With another root or mounts, grants name places that only the sandbox sees.
     if (!policy.chroot && policy.fs_mount.empty() && !missing_.empty()) throw PolicyError(missing_);
@@ -140,6 +153,8 @@ class Loader {
   void apply_path(const Stored& file, const Setting& setting) {
     const Option& option = *setting.option;
     const PathMarks& marks = setting.marks;
+    // A template gets no more of a repository than the server's own folder.
+    if (ceiling_ != nullptr && marks.git >= GitPart::Tree) return;
     if (!marks.when.empty()) {
       const Expansion when = expand(marks.when);
       if (!when.unset.empty() || access(when.text.c_str(), F_OK) != 0) return;
@@ -169,7 +184,9 @@ class Loader {
     }
   }
 
-  const Policy* ceiling_;  // if the profile is a template
+  const Policy* ceiling_;                               // if the profile is a template
+  std::vector<std::pair<Stored, Document>> documents_;  // each after those that it extends
+  bool as_project_ = false;
   Profile profile_;
   std::string exec_;
   std::vector<std::string> args_;

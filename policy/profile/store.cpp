@@ -33,14 +33,6 @@ bool is_name(std::string_view name) {
 
 }  // namespace
 
-std::optional<std::string> home_folder() {
-  auto home = environment("HOME");
-  if (!home || !home->starts_with('/')) home = account_home();
-  if (!home || !home->starts_with('/')) return std::nullopt;
-  while (home->size() > 1 && home->ends_with('/')) home->pop_back();
-  return home;
-}
-
 std::optional<std::string> user_folder() {
   const auto config = environment("XDG_CONFIG_HOME");
   if (config && config->starts_with('/')) return join_path(*config, "sandlock/profiles");

@@ -22,8 +22,6 @@ struct Stored {
   std::string text;   // UTF-8 with plain line ends, however it was saved
 };
 
-// $HOME if it is absolute, else the account's.
-std::optional<std::string> home_folder();
 // Nothing if there is no home to hold it. Never relative to the current folder.
 std::optional<std::string> user_folder();
 // The user's file of that name, if there is one. Throws if `name` is no name.

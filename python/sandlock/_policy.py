@@ -39,7 +39,9 @@ class Options:
     fs_readable: Sequence[StrPath] = field(default_factory=list)
     fs_writable: Sequence[StrPath] = field(default_factory=list)
     fs_denied: Sequence[StrPath] = field(default_factory=list)
+    fs_hidden: Sequence[StrPath] = field(default_factory=list)
     fs_protected: Sequence[StrPath] = field(default_factory=list)
+    fs_excepted: Sequence[StrPath] = field(default_factory=list)
     no_defaults: bool = False
 
     workdir: StrPath | None = None
@@ -47,6 +49,9 @@ class Options:
     on_error: BranchAction = BranchAction.ABORT
     fs_storage: StrPath | None = None
     isolate: bool = False
+    as_project: bool = False
+    private_home: bool = False
+    home_caches: Sequence[StrPath] = field(default_factory=list)
     chroot: StrPath | None = None
     fs_mount: Mapping[str, StrPath] = field(default_factory=dict)
     uid: int | None = None

@@ -37,6 +37,7 @@ class Denial:
     program: str
     count: int
     allow: list[str]
+    guard: str = ""
 
 
 @dataclass

@@ -20,10 +20,10 @@ using confine::SessionKind;
 namespace {
 
 // Whether no grant covers a command's executable, and yet nothing forbids one.
-bool needs_own_rule(const rules::Rules& rules, const std::string& file) {
+bool needs_own_rule(const plan::Plan& plan, const std::string& file) {
   const rules::PathAccess access{
       .path = file, .operation = rules::Operation::Execute, .is_public = true};
-  return !rules.decide(access).allowed() && !rules.files().denies(file);
+  return !plan.rules->decide(access).allowed() && !plan.privacy.conceals(file);
 }
 
 }  // namespace
@@ -45,19 +45,23 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
   // moment that it takes to hand over the terminal.
   direct_ = request_.main && !request_.parked && !sandbox.init().launched_any();
 
-  const bool defaults = !sandbox.policy().no_defaults;
-  const std::optional<std::string>& file = prepared.program.file;
-  const bool ungranted = file && needs_own_rule(*sandbox.plan().rules, *file);
+  plan::Belongings& belongings = prepared.belongings;
+  const std::optional<std::string>& file = belongings.program.file;
+  if (request_.grant_program && file && needs_own_rule(sandbox.plan(), *file)) {
+    belongings.paths.push_back(*file);
+  }
+  if (!belongings.mounts.empty()) {
+    extend_view(sandbox.plan().view, sandbox.init().mounts(), belongings.mounts);
+  }
   channel_ = Watch(
       sandbox.loop(),
       sandbox.init().launch(
           {.message = {.session = session, .direct = direct_, .parked = request_.parked || loan_},
            .command = prepared,
            .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
-           .grant_streams = defaults,
-           .grant_program = defaults && request_.grant_program && ungranted}));
+           .grant_streams = !sandbox.policy().no_defaults}));
   channel_.on_readable([this] { catch_up(); });
-  program_ = std::move(prepared.program);
+  program_ = std::move(belongings.program);
   if (loan_) sandbox.census().add(Census::Helper::Witness, loan_->witness());
 }
 

@@ -1,6 +1,9 @@
 #include "supervisor/lifecycle/command_streams.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "base/error.hpp"
 #include "base/path.hpp"
@@ -19,14 +22,8 @@ Fd open_null(int root) {
   return null;
 }
 
-// A descriptor of the client's, made fit for a sandbox whose view has this root.
-Fd admit(Fd stream, int root) {
-  if (root < 0) return stream;
-  if (is_null_device(stream.get())) return open_null(root);
-  if (struct stat info{}; fstat(stream.get(), &info) == 0 && S_ISDIR(info.st_mode)) {
-    throw PolicyError("a folder cannot be a stream here: it would lead around the sandbox's view");
-  }
-  return stream;
+bool is_named_file(const struct stat& info) {
+  return S_ISREG(info.st_mode) && info.st_nlink > 0;
 }
 
 }  // namespace
@@ -37,11 +34,50 @@ Collector::Sink CommandStreams::to_log() const {
 
 std::array<Fd, 3> CommandStreams::open_pty(const protocol::SpawnRequest& request) {
   pty_is_logged_ = request.main && sandbox_.detached();
-  pty_ = std::make_unique<Pty>(sandbox_.loop(), *request.tty, request.main,
+  const int root = sandbox_.plan().privacy.own_terminals ? sandbox_.init().root() : -1;
+  pty_ = std::make_unique<Pty>(sandbox_.loop(), root, *request.tty, request.main,
                                pty_is_logged_ ? to_log() : nullptr);
   owner_fds_.push_back(pty_->add_viewer(/*owner=*/true));
   owner_fds_.push_back(duplicate(pty_->master()));
   return {duplicate(pty_->slave()), duplicate(pty_->slave()), duplicate(pty_->slave())};
+}
+
+// A descriptor of the client's, made fit for the sandbox's view.
+Fd CommandStreams::admit(Fd stream, size_t number) {
+  const plan::Plan& plan = sandbox_.plan();
+  const int root = sandbox_.init().root();
+  if (root < 0) return stream;
+  if (is_null_device(stream.get())) return open_null(root);
+  struct stat info{};
+  check(fstat(stream.get(), &info), "examine a stream");
+  if (S_ISDIR(info.st_mode)) {
+    throw PolicyError("a folder cannot be a stream here: it would lead around the sandbox's view");
+  }
+  if (plan.privacy.places.contains("/dev/pts") && can_be_named(stream.get())) {
+    const auto is_it = [&](const NamedTerminal& named) { return named.is(stream.get()); };
+    if (std::ranges::none_of(terminals_, is_it)) {
+      terminals_.emplace_back(stream.get(), plan.view, root, sandbox_.init().mounts());
+    }
+    return std::ranges::find_if(terminals_, is_it)->open_like(stream.get());
+  }
+  const bool unguarded = plan.privacy.project && (plan.filter.traits & confine::kTrapMetadata) == 0;
+  return unguarded && is_named_file(info) ? relay(std::move(stream), number) : std::move(stream);
+}
+
+// With no broker for chmod, a file of the host's is kept from it behind a pipe.
+Fd CommandStreams::relay(Fd file, size_t number) {
+  Pipe pipe = make_pipe();
+  if (number == STDIN_FILENO) {
+    const off_t start = lseek(file.get(), 0, SEEK_CUR);
+    feeder_.emplace(sandbox_.loop(), std::move(file), std::move(pipe.write), start);
+    return std::move(pipe.read);
+  }
+  relayed_output_ = file_id(file.get());
+  capturing_.emplace_back(sandbox_.loop(), std::move(pipe.read),
+                          [to = std::make_shared<Fd>(std::move(file))](std::string_view data) {
+                            write_all(to->get(), data);
+                          });
+  return std::move(pipe.write);
 }
 
 std::array<Fd, 3> CommandStreams::open(const protocol::SpawnRequest& request, std::vector<Fd> fds) {
@@ -60,7 +96,10 @@ std::array<Fd, 3> CommandStreams::open(const protocol::SpawnRequest& request, st
     if (kind == Stream::Null) {
       stream = open_null(root);
     } else if (kind == Stream::Descriptor) {
-      stream = admit(next_passed(), root);
+      Fd given = next_passed();
+      // One relay keeps output and errors in order.
+      const bool is_repeat = file_id(given.get()) == relayed_output_;
+      stream = is_repeat ? duplicate(streams.at(at - 1).get()) : admit(std::move(given), at);
     } else if (kind == Stream::Log && request.streams.at(at - 1) == Stream::Log) {
       stream = duplicate(streams.at(at - 1).get());  // one pipe keeps the two in order
     } else if (Pipe pipe = make_pipe(); kind == Stream::Feed) {
@@ -91,6 +130,7 @@ void CommandStreams::finish() {
     collectors->clear();
   }
   feeder_.reset();
+  terminals_.clear();
   if (pty_) pty_->finish();
 }
 

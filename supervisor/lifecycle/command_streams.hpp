@@ -9,6 +9,7 @@
 
 #include "protocol/spawn_request.hpp"
 #include "supervisor/loop/streams.hpp"
+#include "supervisor/terminal/naming.hpp"
 #include "supervisor/terminal/pty.hpp"
 
 namespace sandlock::supervisor {
@@ -36,6 +37,8 @@ class CommandStreams {
 
  private:
   std::array<Fd, 3> open_pty(const protocol::SpawnRequest& request);
+  Fd admit(Fd stream, size_t number);
+  Fd relay(Fd file, size_t number);
   [[nodiscard]] Collector::Sink to_log() const;
 
   Sandbox& sandbox_;
@@ -46,6 +49,8 @@ class CommandStreams {
   std::list<Collector> capturing_;
   std::list<Collector> logging_;
   std::optional<Feeder> feeder_;
+  std::optional<FileId> relayed_output_;
+  std::list<NamedTerminal> terminals_;
 };
 
 }  // namespace sandlock::supervisor

@@ -53,7 +53,6 @@ InitProcess::InitProcess(const plan::Plan& plan, std::chrono::milliseconds grace
     pid_ = fork_into(plan.view);
     if (pid_ == 0) run_init(orders, {theirs[0].get(), theirs[1].get(), theirs[2].get()});
   }
-  own_mounts_ = (namespaces & CLONE_NEWNS) != 0;
 }
 
 void InitProcess::add_host_grants(const plan::Plan& plan) {
@@ -61,15 +60,18 @@ void InitProcess::add_host_grants(const plan::Plan& plan) {
 }
 
 broker::InitHandles InitProcess::handles() const {
-  return {pid_, root_ ? duplicate(root_.get()) : Fd(), duplicate(ruleset_.fd()), command_rules_};
+  const auto copy = [](const Fd& fd) { return fd ? duplicate(fd.get()) : Fd(); };
+  return {pid_, copy(root_), duplicate(ruleset_.fd()), command_rules_, copy(view_.empty_folder)};
 }
 
 Fd InitProcess::await_ready(Loop& loop, Callback on_idle) {
   std::vector<Fd> fds;
   const std::string first = receive_from_init(lifeline_.get(), fds, 0);
-  if (fds.size() != 2)
-    throw SandboxError(first.empty() ? "init died while it was starting" : first);
-  if (own_mounts_) root_ = std::move(fds.back());
+  if (fds.empty()) throw SandboxError(first.empty() ? "init died while it was starting" : first);
+  if (fds.size() > 1) {
+    root_ = std::move(fds.at(1));
+    view_ = {std::move(fds.at(2)), std::move(fds.at(3))};
+  }
   watched_lifeline_ = Watch(loop, std::move(lifeline_));
   watched_lifeline_.on_readable([this, on_idle = std::move(on_idle)] {
     std::vector<Fd> none;
@@ -107,15 +109,21 @@ bool InitProcess::add_rule(int target, std::uint64_t rights) {
 
 Fd InitProcess::launch(const LaunchOrder& order) {
   LaunchMessage message = order.message;
-  message.paths = order.command.program.paths.size();
+  message.paths = order.command.belongings.program.paths.size();
   message.arguments = order.command.argv->size();
   for (const int stream : order.streams) {
     if (order.grant_streams && add_rule(stream, stream_rights(stream))) message.own_layer = true;
   }
-  if (order.grant_program && order.command.program.file) {
-    const Fd file = open_inside(root(), *order.command.program.file, O_PATH | O_NOFOLLOW);
-    if (file && add_rule(file.get(), landlock::ACCESS_FS_READ_FILE | landlock::ACCESS_FS_EXECUTE))
+  for (const std::string& path : order.command.belongings.paths) {
+    using namespace landlock;
+    const Fd folder = open_inside(root(), path, O_PATH | O_NOFOLLOW | O_DIRECTORY);
+    const Fd file = folder ? Fd() : open_inside(root(), path, O_PATH | O_NOFOLLOW);
+    const std::uint64_t rights = ACCESS_FS_READ_FILE | ACCESS_FS_EXECUTE;
+    if (folder) command_rules_->add_folder(path);
+    if (folder ? add_rule(folder.get(), rights | ACCESS_FS_READ_DIR)
+               : file && add_rule(file.get(), rights)) {
       message.own_layer = true;
+    }
   }
 
   auto [channel, theirs] = make_socket_pair(SOCK_SEQPACKET);

@@ -19,7 +19,6 @@ struct LaunchOrder {
   const PreparedCommand& command;
   std::array<int, 3> streams{};
   bool grant_streams = false;
-  bool grant_program = false;
 };
 
 class InitProcess {
@@ -38,6 +37,7 @@ class InitProcess {
   [[nodiscard]] broker::InitHandles handles() const;
   // The root of the sandbox's view, or -1 if that is ours.
   [[nodiscard]] int root() const { return root_.get(); }
+  [[nodiscard]] int mounts() const { return view_.mounts.get(); }
   [[nodiscard]] bool launched_any() const { return sealed_; }
 
   // In a view of its own init adds the rules, and this does nothing.
@@ -61,8 +61,8 @@ class InitProcess {
   std::shared_ptr<broker::CommandRules> command_rules_ = std::make_shared<broker::CommandRules>();
   bool sealed_ = false;
   bool killed_ = false;
-  bool own_mounts_ = false;
   Fd root_;
+  confine::ViewHandles view_;
   pid_t pid_ = -1;
   Fd lifeline_;
   Watch watched_lifeline_;

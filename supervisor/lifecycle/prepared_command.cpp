@@ -15,14 +15,18 @@ PreparedCommand prepare_command(const plan::Plan& plan, int root, protocol::Spaw
   }
   plan::set_variables(environment, std::exchange(request.env, {}));
   std::vector<std::string> argv = std::exchange(request.argv, {});
-  plan::Program program = plan::Program::find(argv.front(), environment, cwd, root);
+  request.grant_program = request.grant_program && plan.grants_programs;
+  plan::Belongings belongings =
+      request.grant_program
+          ? plan::find_belongings(plan, root, argv.front(), environment, cwd)
+          : plan::Belongings{plan::Program::find(argv.front(), environment, cwd, root)};
 
   std::string strings = (cwd.empty() ? "." : cwd) + '\0';
-  for (const auto* list : {&program.paths, &argv, &environment}) {
+  for (const auto* list : {&belongings.program.paths, &argv, &environment}) {
     for (const std::string& item : *list) strings.append(item).push_back('\0');
   }
   return {std::move(request), std::make_shared<const std::vector<std::string>>(std::move(argv)),
-          std::move(cwd), std::move(program), make_memfd("command", strings)};
+          std::move(cwd), std::move(belongings), make_memfd("command", strings)};
 }
 
 }  // namespace sandlock::supervisor

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/plan.hpp"
+#include "plan/belongings.hpp"
 #include "protocol/spawn_request.hpp"
 
 namespace sandlock::supervisor {
@@ -14,7 +14,7 @@ struct PreparedCommand {
   protocol::SpawnRequest request;  // without its `argv` and `env`
   std::shared_ptr<const std::vector<std::string>> argv;
   std::string cwd;
-  plan::Program program;
+  plan::Belongings belongings;
   Fd strings;  // for init; see confine::LaunchMessage
 };
 

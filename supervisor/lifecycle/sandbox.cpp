@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "policy/options.hpp"
+#include "project/project.hpp"
 #include "protocol/ended.hpp"
 #include "supervisor/lifecycle/status.hpp"
 #include "supervisor/loop/log.hpp"
@@ -15,6 +16,20 @@ namespace sandlock::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
+
+broker::Context broker_context(const plan::Plan& plan) {
+  broker::Context context{plan.enforcement,      plan.view,
+                          plan.filter.traits,    plan.restraints.limits.cores,
+                          plan.privacy.own_root, plan.can_isolate};
+  // The broker's threads are never joined, so they must hold nothing that has to be cleared away.
+  context.is_covered = std::bind_front(&plan::Privacy::covers,
+                                       plan::Privacy{plan.privacy.places, plan.privacy.grants});
+  if (const auto& project = plan.privacy.project) {
+    context.project_folder = project->folder();
+    context.open_configs = project->open_configs();
+  }
+  return context;
+}
 
 }  // namespace
 
@@ -48,11 +63,10 @@ void Sandbox::start() {
   const auto make_workspace = [&](workspace::Record record) {
     return workspace_.emplace(policy(), name(), std::move(record), tmpdir).record();
   };
-  plan_ = plan::make_plan(policy(), host, {name(), tmpdir, settings_.host_streams, make_workspace});
-  broker_.emplace(policy(),
-                  broker::Context{plan_->enforcement, plan_->view, plan_->filter.traits,
-                                  plan_->restraints.limits.cores, policy().chroot.has_value()},
-                  plan_->rules, denials_);
+  plan_ = plan::make_plan(
+      policy(), host,
+      {name(), tmpdir, settings_.host_streams, settings_.host_terminal, make_workspace});
+  broker_.emplace(policy(), broker_context(*plan_), plan_->rules, denials_);
 
   init_.emplace(*plan_, grace(), tmpdir);
   census_.set_init(init_->pid());
@@ -77,6 +91,9 @@ void Sandbox::await_ready() {
   // The broker's thread starts with the first call, which many commands never make.
   first_call_ = Watch(loop_, std::move(listener));
   first_call_.on_readable([this] { broker_->serve(first_call_.release()); });
+  if (const auto& project = plan_->privacy.project; project && project->vacancies().any()) {
+    vacancy_watch_.emplace(loop_, worker_, project->vacancies());
+  }
   if (settings_.name) protocol::forget_ended(name());
   log("sandbox ", name(), " is up at Landlock ABI ", plan_->enforcement.host().abi);
 }
@@ -296,17 +313,19 @@ Outcome Sandbox::describe() const {
 }
 
 void Sandbox::settle() {
-  if (!workspace_) return publish(describe());
-  const auto settle_workspace = [&workspace = *workspace_, outcome = describe()]() mutable {
+  project::Project* project = plan_->privacy.project.get();
+  if (!workspace_ && project == nullptr) return publish(describe());
+  const auto settle_files = [this, project, outcome = describe()]() mutable {
     try {
-      workspace.settle(outcome);
+      if (workspace_) workspace_->settle(outcome);
     } catch (const std::exception& error) {
       outcome.error = error.what();
       outcome.status = kStatusFailure;
     }
+    if (project != nullptr) outcome.warnings = project->review();
     return std::move(outcome);
   };
-  worker_.compute(settle_workspace, [this](const Outcome& outcome) { publish(outcome); });
+  worker_.compute(settle_files, [this](const Outcome& outcome) { publish(outcome); });
 }
 
 void Sandbox::publish(const Outcome& outcome) {

@@ -13,6 +13,7 @@
 #include "supervisor/lifecycle/jobs.hpp"
 #include "supervisor/lifecycle/limits.hpp"
 #include "supervisor/lifecycle/registration.hpp"
+#include "supervisor/lifecycle/vacancy_watch.hpp"
 #include "workspace/live.hpp"
 
 namespace sandlock::supervisor {
@@ -23,6 +24,7 @@ struct SandboxSettings {
   bool detached = false;  // it keeps a log, and a record of its end
   // Its streams will be files on the host's mounts, which only the broker keeps from chmod.
   bool host_streams = false;
+  bool host_terminal = false;
 };
 
 class Sandbox {
@@ -153,6 +155,7 @@ class Sandbox {
   std::string error_;
   ProcessList survivors_;
   std::optional<Outcome> outcome_;
+  std::optional<VacancyWatch> vacancy_watch_;
   Worker worker_;  // last, since its jobs use the rest
 };
 

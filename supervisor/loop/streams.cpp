@@ -70,8 +70,8 @@ void Capture::append(std::string_view data, std::uint64_t limit) {
   truncated = !written || kept.size() < data.size();
 }
 
-Feeder::Feeder(Loop& loop, Fd file, Fd pipe)
-    : file_(std::move(file)), pipe_(loop, std::move(pipe)) {
+Feeder::Feeder(Loop& loop, Fd file, Fd pipe, off_t start)
+    : file_(std::move(file)), pipe_(loop, std::move(pipe)), offset_(start) {
   pipe_.on_writable([this] {
     const ssize_t moved =
         splice(file_.get(), &offset_, pipe_.fd(), nullptr, kChunk, SPLICE_F_NONBLOCK);

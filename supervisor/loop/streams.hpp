@@ -69,14 +69,14 @@ struct Capture {
 // Copies a file into a pipe as fast as it is read, and then closes the pipe.
 class Feeder {
  public:
-  Feeder(Loop& loop, Fd file, Fd pipe);
+  Feeder(Loop& loop, Fd file, Fd pipe, off_t start = 0);
   Feeder(const Feeder&) = delete;
   Feeder& operator=(const Feeder&) = delete;
 
  private:
   Fd file_;
   Watch pipe_;
-  off_t offset_ = 0;
+  off_t offset_;
 };
 
 }  // namespace sandlock::supervisor

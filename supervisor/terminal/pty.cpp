@@ -9,6 +9,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/path.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -27,9 +28,9 @@ void set_send_buffer(int socket, int bytes) {
 
 }  // namespace
 
-Pty::Pty(Loop& loop, protocol::WindowSize size, bool attachable, Collector::Sink tap)
+Pty::Pty(Loop& loop, int root, protocol::WindowSize size, bool attachable, Collector::Sink tap)
     : loop_(loop), tap_(std::move(tap)), stall_(loop) {
-  Fd master = open_path("/dev/ptmx", O_RDWR | O_NOCTTY);
+  Fd master = open_inside(root, root < 0 ? "/dev/ptmx" : "/dev/pts/ptmx", O_RDWR | O_NOCTTY);
   check(master.get(), "open a PTY");
   check(unlockpt(master.get()), "unlock a PTY");
   slave_ = Fd(check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a PTY"));

@@ -14,7 +14,8 @@ namespace sandlock::supervisor {
 class Pty {
  public:
   // Only an `attachable` one keeps track of its screen. `tap` sees all output, and may be empty.
-  Pty(Loop& loop, protocol::WindowSize size, bool attachable, Collector::Sink tap);
+  // `root` is that of the view whose /dev/pts it belongs in, as for open_inside.
+  Pty(Loop& loop, int root, protocol::WindowSize size, bool attachable, Collector::Sink tap);
   Pty(const Pty&) = delete;
   Pty& operator=(const Pty&) = delete;
 

@@ -48,12 +48,6 @@ def test_project_protects_the_git_file_of_a_worktree(sandlock, work):
     assert (work / ".git").read_text() == "gitdir: /elsewhere\n"
 
 
-def test_project_says_what_it_could_not_protect(sandlock, repository, work):
-    assert "commondir" in sandlock.sh("echo .. >.git/commondir", "-p", "project", "-q").ok().stderr
-    shutil.rmtree(work / ".git/hooks")
-    assert "'.git/hooks'" in sandlock.sh("true", "-p", "project").ok().stderr
-
-
 def test_project_is_silent_where_there_is_nothing_to_hide(sandlock):
     assert sandlock.sh("touch made", "-p", "project").ok().stderr == ""
 
@@ -150,7 +144,7 @@ def test_python_with_a_venv_and_multiprocessing(sandlock, repository, work, home
         "            assert pool.map(abs, [-1]) == [dependency.VALUE]\n",
     )
     env = on_path(venv / "bin")
-    assert sandlock.run("-p", "project", "--", "pytest", env=env).returncode != 0
+    assert sandlock.sh("pytest", "-p", "project", env=env).returncode != 0
     result = sandlock.run("-p", "project", "-p", "python", "--", "pytest", env=env)
     assert "1 passed" in result.ok().stdout
 

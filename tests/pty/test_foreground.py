@@ -143,7 +143,8 @@ def test_a_job_that_ends_in_the_background_takes_nothing_back(sandlock, terminal
 def test_modes_are_restored_when_it_dies_in_raw_mode(terminal, end):
     code = f"import os, time, tty; tty.setraw(0); print('raw', flush=True); {end}"
     session = script(terminal, f'sandlock run -t 1 -- {PYTHON} -Sc "{code}"')
-    session.expect("raw\nstatus")
+    session.expect("raw\n")
+    session.expect("status")
     assert session.modes() == session.initial_modes
 
 

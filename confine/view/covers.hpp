@@ -1,0 +1,15 @@
+// Pins, masks and stand-ins: the changes that a view makes to the host's paths in place.
+#pragma once
+
+#include <string>
+
+#include "base/fd.hpp"
+#include "confine/view/view.hpp"
+
+namespace sandlock::confine {
+
+// Returns the blanks that masks are made of, if any were needed.
+Fd cover_paths(const View& view);
+void mask(const std::string& path, Cover cover, const Fd& blanks);
+
+}  // namespace sandlock::confine

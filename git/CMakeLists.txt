@@ -1,0 +1,1 @@
+sandlock_layer(git USES base)

@@ -1,0 +1,27 @@
+// The files that git tracks, from the index that gitformat-index(5) describes.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace sandlock::git {
+
+// Its views last only for the visit.
+struct Tracked {
+  std::string_view path;  // from the top of the work tree
+  std::string_view id;
+  // As git last saw the file, cut to 32 bits.
+  std::uint32_t ctime_seconds = 0;
+  std::uint32_t ctime_nanoseconds = 0;
+  std::uint32_t inode = 0;
+  bool is_submodule = false;
+  bool is_skipped = false;  // git does not look for changes to it
+};
+
+using TrackedVisitor = std::function<void(const Tracked&)>;
+
+// Versions 2 to 4. It stops at the first fault, and sees only the changed part of a split index.
+void parse_index(std::string_view bytes, size_t id_size, const TrackedVisitor& visit);
+
+}  // namespace sandlock::git

@@ -1,0 +1,119 @@
+#include "plan/belongings.hpp"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include <iterator>
+#include "base/path.hpp"
+#include "plan/installation.hpp"
+#include "view/path_map.hpp"
+
+namespace sandlock::plan {
+namespace {
+
+using confine::Mount;
+
+bool is_allowed(const Plan& plan, const std::string& path, rules::Operation operation) {
+  return plan.rules->decide(rules::PathAccess{path, operation, {}, /*is_public=*/true}).allowed();
+}
+
+size_t rank(const Program& program, const std::string& cwd) {
+  const auto is_it = [&](const std::string& path) {
+    return join_path(cwd, path) == program.found_as;
+  };
+  return std::ranges::find_if(program.paths, is_it) - program.paths.begin();
+}
+
+// The host's program, if it comes first on PATH and only a private place keeps it from being found.
+std::optional<Program> find_covered(const Plan& plan, const Program& inside,
+                                    const Environment& environment, const std::string& cwd) {
+  Program outside = Program::find(inside.name, environment, cwd);
+  if (!outside.file || rank(outside, cwd) > rank(inside, cwd)) return std::nullopt;
+  const view::Place place = view::PathMap().resolve(outside.found_as);
+  const auto is_covered = [&](const std::string& path) { return plan.privacy.covers(path); };
+  if (!is_covered(place.path) && std::ranges::none_of(place.links, is_covered)) return std::nullopt;
+  return outside;
+}
+
+class Bringer {
+ public:
+  Bringer(const Privacy& privacy, int root) : privacy_(privacy), root_(root) {}
+
+  void bring(const view::Place& place) {
+    for (const std::string& link : place.links) {
+      const auto target = privacy_.covers(link) ? read_link(link) : std::nullopt;
+      const Fd there = open_inside(root_, link, O_PATH | O_NOFOLLOW);
+      if (target && read_link("", there.get()) != target)
+        wanted_[link] = {Mount::Kind::Link, link, *target};
+    }
+    if (!privacy_.covers(place.path) || privacy_.holds_grant(place.path)) return;
+    const Fd there = open_inside(root_, place.path, O_PATH);
+    if (file_id(there.get()) == file_id(open_path(place.path, O_PATH).get())) return;
+    wanted_[place.path] = {Mount::Kind::Bind, place.path, place.path, /*read_only=*/true};
+    if (place.kind == view::Place::Kind::Folder) folders_.push_back(place.path);
+  }
+
+  [[nodiscard]] std::vector<Mount> steps() const {
+    std::vector<Mount> steps;
+    for (const auto& [path, mount] : wanted_) {
+      const auto holds_it = [&, &path = path](const auto& folder) {
+        return is_within(parent_path(path), folder);
+      };
+      if (std::ranges::any_of(folders_, holds_it)) continue;
+      for (size_t end = path.find('/', 1); end != std::string::npos;
+           end = path.find('/', end + 1)) {
+        if (privacy_.covers(path.substr(0, end)))
+          steps.push_back({Mount::Kind::Folder, path.substr(0, end)});
+      }
+      if (mount.kind == Mount::Kind::Bind) {
+        const bool is_folder = std::ranges::count(folders_, path) > 0;
+        steps.push_back({is_folder ? Mount::Kind::Folder : Mount::Kind::File, path});
+      }
+      steps.push_back(mount);
+    }
+    return steps;
+  }
+
+ private:
+  const Privacy& privacy_;
+  int root_;
+  std::map<std::string, Mount> wanted_;
+  std::vector<std::string> folders_;
+};
+
+}  // namespace
+
+Belongings find_belongings(const Plan& plan, int root, const std::string& name,
+                           const Environment& environment, const std::string& cwd) {
+  Belongings found{Program::find(name, environment, cwd, root)};
+  const Privacy& privacy = plan.privacy;
+  std::vector<std::string> wanted;
+  if (auto covered = privacy.shows_programs ? find_covered(plan, found.program, environment, cwd)
+                                            : std::nullopt;
+      covered && !privacy.conceals(*covered->file)) {
+    found.program = std::move(*covered);
+    wanted.push_back(found.program.found_as);
+  }
+  const std::string& path = found.program.found_as;
+  if (found.program.file && !privacy.own_root && !path.starts_with("/usr/") &&
+      !path.starts_with("/bin/")) {
+    const std::string folder = real_path(parent_path(path)).value_or("/");
+    const bool planted =
+        !privacy.covers(folder) && is_allowed(plan, folder, rules::Operation::Create);
+    std::ranges::move(installation_of(path, environment, /*follow=*/!planted),
+                      std::back_inserter(wanted));
+  }
+
+  Bringer bringer(privacy, root);
+  for (const std::string& one : wanted) {
+    const view::Place place = view::PathMap().resolve(one);
+    if (!place.exists() || privacy.conceals(place.path)) continue;
+    if (privacy.shows_programs) bringer.bring(place);
+    if (!is_allowed(plan, place.path, rules::Operation::Execute)) found.paths.push_back(place.path);
+  }
+  found.mounts = bringer.steps();
+  return found;
+}
+
+}  // namespace sandlock::plan

@@ -1,0 +1,67 @@
+#include "plan/home_plan.hpp"
+
+#include <algorithm>
+
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "git/config.hpp"
+#include "git/user_config.hpp"
+#include "sandlock/error.hpp"
+
+namespace sandlock::plan {
+
+std::shared_ptr<project::PrivateHome> plan_home(view::Draft& draft, view::Guards& guards) {
+  if (!draft.home) return nullptr;
+  try {
+    auto home = std::make_shared<project::PrivateHome>();
+    for (auto& [path, layer] : draft.home->caches) layer = home->layer_for(path);
+    draft.home->folder = home->folder();
+    guards.shield(home->store());
+    return home;
+  } catch (const SandboxError& error) {
+    draft.warnings.push_back(cat("the private home will not last: ", error.what()));
+    return nullptr;
+  }
+}
+
+void plan_git_config(const Policy& policy, const project::PrivateHome& home, view::Draft& draft,
+                     const view::Guards& guards) {
+  const auto is_readable = [&](const std::string& path) {
+    const auto real = real_path(path);
+    return real && draft.is_granted(*real) && guards.cover_of(*real) < confine::Cover::Hidden;
+  };
+  const std::string own = home_folder().value_or("");
+  const bool has_keys =
+      !policy.unix_allow.empty() ||
+      std::ranges::any_of(draft.grants, [&](const rules::Grant& grant) {
+        return is_within(grant.path, own + "/.gnupg") || is_within(grant.path, own + "/.ssh");
+      });
+  home.put_git_config(git::copy_global_config(absolute_path("."), {is_readable, has_keys}));
+
+  for (const std::string& file : git::global_config_files()) {
+    const view::Place place = draft.map.resolve(file);
+    if (!is_within(file, own)) continue;
+    const size_t dropped = std::erase_if(draft.grants, [&](const rules::Grant& grant) {
+      return grant.path == place.path && grant.level == rules::Level::Read;
+    });
+    if (dropped > 0)
+      draft.links.erase(draft.map.resolve(parent_path(file)).path + file.substr(file.rfind('/')));
+  }
+}
+
+std::vector<std::string> stray_variables(const view::Draft& draft) {
+  std::vector<std::string> names;
+  if (!draft.home) return names;
+  for (const char* name :
+       {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"}) {
+    const auto value = environment(name);
+    if (!value || !value->starts_with('/')) continue;
+    const std::string path = draft.map.resolve(*value).path;
+    if (!is_within(path, draft.home->path) && !draft.is_granted(draft.map.host(path))) {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+}  // namespace sandlock::plan

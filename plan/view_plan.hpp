@@ -1,0 +1,25 @@
+// What a sandbox sees and may touch.
+#pragma once
+
+#include "plan/plan.hpp"
+
+namespace sandlock::plan {
+
+struct Files {
+  rules::ResolvedPaths paths;
+  confine::View view;
+  Privacy privacy;
+  std::string cwd;
+  std::string tmpdir;              // $TMPDIR as seen inside; empty if there is none
+  std::vector<std::string> unset;  // variables that name places which are out of reach
+  std::vector<std::string> warnings;
+};
+
+// For a policy that `changes_view`.
+Files plan_changed_view(const Policy& policy, const Setting& setting);
+Files plan_hosts_view(const Policy& policy, const std::string& tmpdir);
+
+// The first option that needs a namespace whatever is granted; null if there is none.
+const char* namespace_option(const Policy& policy);
+
+}  // namespace sandlock::plan

@@ -1,0 +1,44 @@
+// --as-project: the guards that a project's own files call for, and the look at them afterwards.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "project/obeyed.hpp"
+#include "project/vacancies.hpp"
+#include "view/guards.hpp"
+
+namespace sandlock::project {
+
+class Project {
+ public:
+  // The project in the current folder. Throws PolicyError if its files are too large to check.
+  Project(view::Draft& draft, view::Guards& guards);
+
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+  // The git configs that only we protect, so that harmless changes may be let through.
+  [[nodiscard]] const std::vector<std::string>& open_configs() const { return open_configs_; }
+  Vacancies& vacancies() { return vacancies_; }
+
+  // Once the workload is gone: what it left for the host to obey, for people.
+  std::vector<std::string> review();
+
+ private:
+  void hide_secrets(const Survey& found, const Obeyed& obeyed, view::Draft& draft,
+                    view::Guards& guards) const;
+  void protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& guards);
+  void note_vacancy(const view::Place& place, const view::Draft& draft, view::Guards& guards);
+
+  std::string folder_;
+  std::set<std::string> tops_;  // where the survey starts
+  std::vector<std::string> open_configs_;
+  Vacancies vacancies_;
+  std::map<std::string, std::string> first_dangers_;
+  std::set<std::string> first_closed_;
+  std::vector<std::string> writable_;  // the host's folders
+  view::Exceptions exceptions_;
+};
+
+}  // namespace sandlock::project

@@ -1,0 +1,112 @@
+#include "project/vacancies.hpp"
+
+#include <linux/openat2.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <ranges>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/text.hpp"
+
+namespace sandlock::project {
+namespace {
+
+constexpr std::string_view kAsideSuffix = ".untrusted";
+
+Fd open_folder(const std::string& path, int flags) {
+  return open_resolved(AT_FDCWD, path, flags | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+std::string first_missing(std::string path) {
+  while (access(parent_path(path).c_str(), F_OK) != 0) path = parent_path(path);
+  return path;
+}
+
+std::string name_of(const std::string& path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+}  // namespace
+
+void Vacancies::release() {
+  held_.clear();
+  for (const std::string& path : made_ | std::views::reverse) {
+    const Fd folder = open_folder(path, O_RDONLY);
+    if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) == 0) {
+      unlinkat(open_folder(parent_path(path), O_PATH).get(), name_of(path).c_str(), AT_REMOVEDIR);
+    }
+  }
+  made_.clear();
+}
+
+bool Vacancies::fill_with_folder(const std::string& path) {
+  while (access(path.c_str(), F_OK) != 0) {
+    const std::string next = first_missing(path);
+    const Fd parent = open_folder(parent_path(next), O_PATH);
+    if (mkdirat(parent.get(), name_of(next).c_str(), 0755) != 0) return false;
+    made_.push_back(next);
+  }
+  return true;
+}
+
+void Vacancies::hold(const std::string& folder) {
+  Fd handle = open_folder(folder, O_RDONLY);
+  bool is_empty = true;
+  for_each_entry(handle.get(), [&](const char*, unsigned char) { is_empty = false; });
+  if (is_empty && flock(handle.get(), LOCK_SH | LOCK_NB) == 0) held_.push_back(std::move(handle));
+}
+
+void Vacancies::keep_empty(const std::string& path) {
+  const std::string missing = first_missing(path);
+  watched_.push_back({path, parent_path(missing), name_of(missing)});
+}
+
+Fd Vacancies::open_watch() const {
+  Fd watch(inotify_init1(IN_CLOEXEC));
+  for (const Watched& place : watched_) {
+    inotify_add_watch(watch.get(), place.folder.c_str(), IN_CREATE | IN_MOVED_TO | IN_ONLYDIR);
+  }
+  return watch;
+}
+
+void Vacancies::set_aside(const Watched& place) {
+  const Fd folder = open_folder(place.folder, O_PATH);
+  const std::string path = join_path(place.folder, place.name);
+  // An earlier one makes way, so that a loop cannot fill the folder.
+  const std::string aside = cat(place.name, kAsideSuffix);
+  const auto move = [&] {
+    return renameat(folder.get(), place.name.c_str(), folder.get(), aside.c_str()) == 0;
+  };
+  struct stat info{};
+  bool moved = move();
+  if (!moved && errno != ENOENT && fstat(folder.get(), &info) == 0) {
+    // The workload may have closed the folder, or taken that name.
+    const std::string link = fd_link(folder.get());
+    chmod(link.c_str(), (info.st_mode & ALLPERMS) | S_IRWXU);
+    moved = move() || (remove_tree(aside, folder.get()) && move());
+  }
+  if (moved) {
+    reports_.insert(cat(quote(place.path),
+                        " appeared during the run, and git would have obeyed it; ",
+                        "it is set aside as ", quote(cat(path, kAsideSuffix))));
+  } else if (errno != ENOENT) {
+    reports_.insert(cat(quote(place.path), " appeared during the run, and cannot be set aside (",
+                        describe_errno(errno), "); delete it before you run git"));
+  }
+}
+
+void Vacancies::set_aside_intruders() {
+  for (const Watched& place : watched_) {
+    if (faccessat(AT_FDCWD, place.path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
+        errno == EACCES) {
+      set_aside(place);
+    }
+  }
+}
+
+}  // namespace sandlock::project
