@@ -13,16 +13,22 @@ constexpr size_t kMostFiles = 256;
 
 void add_file(Config& config, const std::string& file, const Condition& holds, int depth) {
   if (file.empty() || depth > kDeepestInclude) return;
-  if (config.files.size() == kMostFiles) {
-    throw PolicyError(cat(quote(config.files.front()), " includes over ", kMostFiles,
-                          " files, too many to be checked; remove some"));
+  if (config.files.size() == kMostFiles ||
+      config.lines.size() + config.includes.size() > kMostEntries) {
+    throw PolicyError(cat(quote(config.files.front()),
+                          " includes too many files or keys to be checked; remove some"));
   }
   config.files.push_back(file);
-  for (Entry& entry : parse_config(read_regular(file).value_or("")).entries) {
+  ParsedConfig parsed = parse_config(read_regular(file).value_or(""));
+  if (!parsed.whole) config.faulty.push_back(file);
+  for (Entry& entry : parsed.entries) {
     if (!entry.is_among("include.path includeif.*.path")) {
       config.lines.push_back({std::move(entry), file});
-    } else if (const auto condition = entry.subsection();
-               !condition || !holds || holds(*condition, file)) {
+      continue;
+    }
+    config.includes.push_back({entry, file});
+    if (const auto condition = entry.subsection();
+        !condition || !holds || holds(*condition, file)) {
       add_file(config, configured_path(entry.value.value_or(""), parent_path(file)), holds,
                depth + 1);
     }

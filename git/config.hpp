@@ -16,8 +16,10 @@ struct ConfigLine {
 };
 
 struct Config {
-  std::vector<ConfigLine> lines;   // in git's order, without the includes themselves
-  std::vector<std::string> files;  // each that git would try, whether or not it exists
+  std::vector<ConfigLine> lines;  // in git's order, without the includes themselves
+  std::vector<ConfigLine> includes;
+  std::vector<std::string> faulty;  // files that could not be read to their ends
+  std::vector<std::string> files;   // each that git would try, whether or not it exists
 
   // The values of the keys that match one of the space-separated globs.
   [[nodiscard]] std::vector<std::string> values(std::string_view globs) const;

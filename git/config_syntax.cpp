@@ -77,6 +77,7 @@ class ConfigParser {
   }
 
   bool read_entry(char letter) {
+    if (prefix_.size() > kLongestSection || entries_.size() == kMostEntries) return false;
     std::string name;
     for (; is_key_letter(letter); letter = next()) name += letter;
     while (letter == ' ' || letter == '\t') letter = next();

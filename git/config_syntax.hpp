@@ -24,9 +24,13 @@ struct Entry {
   auto operator<=>(const Entry&) const = default;
 };
 
+// Each key holds a copy of its section's name, so both are bounded.
+inline constexpr size_t kMostEntries = 20'000;
+inline constexpr size_t kLongestSection = 1024;
+
 struct ParsedConfig {
   std::vector<Entry> entries;
-  bool whole = true;  // false if a fault cut it short
+  bool whole = true;  // false if a fault or a bound cut it short
 };
 
 ParsedConfig parse_config(std::string_view text);

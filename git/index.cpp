@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kHeaderSize = 12;
 constexpr size_t kStatSize = 40;
 constexpr std::uint32_t kSubmoduleMode = 0160000;
+constexpr std::uint32_t kLongestName = 0xfff;
 constexpr std::uint32_t kAssumeValid = 0x8000;
 constexpr std::uint32_t kExtended = 0x4000;
 constexpr std::uint32_t kSkipWorktree = 0x4000;  // among the extended flags
@@ -23,7 +24,7 @@ std::uint32_t big_endian(std::string_view bytes, size_t at, size_t size = 4) {
 // In version 4, how much of the last path to drop.
 std::optional<size_t> take_offset(std::string_view& rest) {
   size_t number = 0;
-  while (!rest.empty() && number < PATH_MAX) {
+  while (!rest.empty() && number < UINT32_MAX) {
     const auto byte = static_cast<unsigned char>(rest.front());
     rest.remove_prefix(1);
     number += byte & 0x7fU;
@@ -51,16 +52,20 @@ void parse_index(std::string_view bytes, size_t id_size, const TrackedVisitor& v
     rest.remove_prefix(flags_at + (extended ? 4 : 2));
 
     const auto dropped = version == 4 ? take_offset(rest) : path.size();
-    const size_t end = rest.find('\0');
-    if (!dropped || *dropped > path.size() || end == std::string_view::npos) return;
+    if (!dropped || *dropped > path.size()) return;
     path.resize(path.size() - *dropped);
+    // git goes by the stated length, unless that is the greatest.
+    const size_t length = flags & kLongestName;
+    const size_t end = length == kLongestName ? rest.find('\0') : length - path.size();
+    if (end >= rest.size()) return;
     path += rest.substr(0, end);
     rest.remove_prefix(end + 1);
     // Older versions pad each entry to a multiple of eight bytes.
     while (version < 4 && !rest.empty() && (entry.size() - rest.size()) % 8 != 0) {
       rest.remove_prefix(1);
     }
-    visit({.path = path,
+    if (path.size() >= PATH_MAX) continue;
+    visit({.path = std::string_view(path).substr(0, path.find('\0')),
            .id = entry.substr(kStatSize, id_size),
            .ctime_seconds = big_endian(entry, 0),
            .ctime_nanoseconds = big_endian(entry, 4),

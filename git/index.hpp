@@ -21,7 +21,7 @@ struct Tracked {
 
 using TrackedVisitor = std::function<void(const Tracked&)>;
 
-// Versions 2 to 4. It stops at the first fault, and sees only the changed part of a split index.
+// Versions 2 to 4. It stops at the first fault, and passes over a path that is too long to open.
 void parse_index(std::string_view bytes, size_t id_size, const TrackedVisitor& visit);
 
 }  // namespace sandlock::git

@@ -27,7 +27,7 @@ constexpr std::string_view kFoundingKeys =
     "core.bare core.ignorecase core.logallrefupdates core.precomposeunicode "
     "core.repositoryformatversion core.symlinks core.worktree extensions.* branch.*.remote "
     "remote.*.mirror remote.*.partialclonefilter remote.*.promisor remote.*.tagopt "
-    "submodule.active";
+    "index.sparse submodule.active";
 
 bool matches_any(std::string_view text, std::string_view globs) {
   return std::ranges::any_of(words(globs),
@@ -60,7 +60,7 @@ bool may_change(const Entry& entry, std::span<const Entry> first) {
   return entry.is_among(kPlainKeys) && !entry.value.value_or("").starts_with('-');
 }
 
-// git takes a remote that has no URL for a path.
+// git takes a name that has no URL for a path, or looks it up in .git/remotes.
 std::vector<Entry> stray_remotes(std::span<const Entry> entries) {
   std::set<std::string, std::less<>> remotes{"."};
   for (const Entry& entry : entries) {
@@ -69,8 +69,8 @@ std::vector<Entry> stray_remotes(std::span<const Entry> entries) {
   std::vector<Entry> strays;
   std::ranges::copy_if(entries, std::back_inserter(strays), [&](const Entry& entry) {
     const std::string remote = entry.value.value_or("");
-    return entry.is_among("branch.*.remote") && !remotes.contains(remote) &&
-           !is_ordinary_url(remote);
+    const bool is_url = remote.find('/') != std::string::npos && is_ordinary_url(remote);
+    return entry.is_among("branch.*.remote") && !remotes.contains(remote) && !is_url;
   });
   return strays;
 }
@@ -132,7 +132,8 @@ std::optional<Entry> find_harmful_change(std::span<const Entry> first,
 
 std::string printable_key(const Entry& entry) {
   const bool is_url = entry.subsection().value_or("").find_first_of(":@") != std::string_view::npos;
-  return is_url ? cat(entry.section(), ".*.", entry.name()) : entry.key;
+  constexpr size_t kLongestShown = 200;
+  return (is_url ? cat(entry.section(), ".*.", entry.name()) : entry.key).substr(0, kLongestShown);
 }
 
 }  // namespace sandlock::git

@@ -103,6 +103,10 @@ std::optional<Repository> Repository::of_work_tree(const std::string& folder) {
   return of_git_dir(is_file ? path_in(marker, "gitdir: ") : marker, folder);
 }
 
+std::string Repository::recorded_marker() const {
+  return path_in(git_dir + "/gitdir");
+}
+
 Config Repository::own_config() const {
   if (git_dir.empty()) return {};
   return read_config(std::array{common_dir + "/config", git_dir + "/config.worktree"});
@@ -112,8 +116,17 @@ void Repository::for_each_tracked(const TrackedVisitor& visit) const {
   if (git_dir.empty()) return;
   const bool sha256 =
       std::ranges::count(own_config().values("extensions.objectformat"), "sha256") > 0;
-  parse_index(read_regular(git_dir + "/index", kLargestIndex).value_or(""),
-              sha256 ? kSha256Size : kSha1Size, visit);
+  // A split index keeps most entries in one of the shared ones.
+  std::vector<std::string> files;
+  const Fd folder = open_path(git_dir, O_RDONLY | O_DIRECTORY);
+  for_each_entry(folder.get(), [&](std::string_view name, unsigned char) {
+    if (name.starts_with("sharedindex.")) files.push_back(join_path(git_dir, name));
+  });
+  files.push_back(git_dir + "/index");
+  for (const std::string& file : files) {
+    parse_index(read_regular(file, kLargestIndex).value_or(""), sha256 ? kSha256Size : kSha1Size,
+                visit);
+  }
 }
 
 bool Repository::is_proven() const {
@@ -121,7 +134,8 @@ bool Repository::is_proven() const {
   if (git_dir != common_dir) {
     // A linked worktree. Only the folder of the link back is resolved, as `.git` may be a link.
     return parent_path(git_dir) == common_dir + "/worktrees" && is_git_dir(common_dir) &&
-           (by_variable || real_path(parent_path(path_in(git_dir + "/gitdir"))) == top);
+           (by_variable ||
+            (!recorded_marker().empty() && real_path(parent_path(recorded_marker())) == top));
   }
   if (by_variable || git_dir == join_path(top, ".git")) return true;
   // A submodule names its work tree. A separate git folder does not.

@@ -22,6 +22,8 @@ struct Repository {
   static std::optional<Repository> of_work_tree(const std::string& folder);
   static Repository of_git_dir(const std::string& path, const std::string& top = "");
 
+  // Where a linked worktree's record says that its `.git` is; empty for any other.
+  [[nodiscard]] std::string recorded_marker() const;
   [[nodiscard]] Config own_config() const;
   void for_each_tracked(const TrackedVisitor& visit) const;
   // Whether something that only git's data could show ties that data to this work tree. Without

@@ -4,7 +4,6 @@
 #include <map>
 #include <ranges>
 
-#include <iterator>
 #include "base/path.hpp"
 #include "plan/installation.hpp"
 #include "view/path_map.hpp"
@@ -40,13 +39,16 @@ class Bringer {
  public:
   Bringer(const Privacy& privacy, int root) : privacy_(privacy), root_(root) {}
 
-  void bring(const view::Place& place) {
+  void bring_links(const view::Place& place) {
     for (const std::string& link : place.links) {
       const auto target = privacy_.covers(link) ? read_link(link) : std::nullopt;
       const Fd there = open_inside(root_, link, O_PATH | O_NOFOLLOW);
       if (target && read_link("", there.get()) != target)
         wanted_[link] = {Mount::Kind::Link, link, *target};
     }
+  }
+
+  void bring(const view::Place& place) {
     if (!privacy_.covers(place.path) || privacy_.holds_grant(place.path)) return;
     const Fd there = open_inside(root_, place.path, O_PATH);
     if (file_id(there.get()) == file_id(open_path(place.path, O_PATH).get())) return;
@@ -88,29 +90,32 @@ Belongings find_belongings(const Plan& plan, int root, const std::string& name,
                            const Environment& environment, const std::string& cwd) {
   Belongings found{Program::find(name, environment, cwd, root)};
   const Privacy& privacy = plan.privacy;
-  std::vector<std::string> wanted;
-  if (auto covered = privacy.shows_programs ? find_covered(plan, found.program, environment, cwd)
-                                            : std::nullopt;
-      covered && !privacy.conceals(*covered->file)) {
-    found.program = std::move(*covered);
-    wanted.push_back(found.program.found_as);
-  }
-  const std::string& path = found.program.found_as;
-  if (found.program.file && !privacy.own_root && !path.starts_with("/usr/") &&
-      !path.starts_with("/bin/")) {
-    const std::string folder = real_path(parent_path(path)).value_or("/");
-    const bool planted =
-        !privacy.covers(folder) && is_allowed(plan, folder, rules::Operation::Create);
-    std::ranges::move(installation_of(path, environment, /*follow=*/!planted),
-                      std::back_inserter(wanted));
-  }
+  auto covered =
+      privacy.shows_programs ? find_covered(plan, found.program, environment, cwd) : std::nullopt;
+  const bool is_brought = covered && covered->file && !privacy.conceals(*covered->file);
+  if (is_brought) found.program = std::move(*covered);
+  const Program& program = found.program;
+  const std::string& path = program.found_as;
+  const bool is_systems = path.starts_with("/usr/") || path.starts_with("/bin/");
+  if (!program.file || privacy.own_root || (is_systems && !is_brought)) return found;
 
+  Installation needed = installation_of(path, environment, [&](const std::string& folder) {
+    return !privacy.covers(folder) && is_allowed(plan, folder, rules::Operation::Create);
+  });
+  if (is_brought) {
+    needed.ways.push_back(path);
+    needed.parts.push_back(*program.file);
+  }
+  const view::PathMap host;
   Bringer bringer(privacy, root);
-  for (const std::string& one : wanted) {
-    const view::Place place = view::PathMap().resolve(one);
-    if (!place.exists() || privacy.conceals(place.path)) continue;
+  for (const std::string& part : needed.parts) {
+    const view::Place place = host.resolve(part);
+    if (!place.exists() || !place.links.empty() || privacy.conceals(part)) continue;
     if (privacy.shows_programs) bringer.bring(place);
-    if (!is_allowed(plan, place.path, rules::Operation::Execute)) found.paths.push_back(place.path);
+    if (!is_allowed(plan, part, rules::Operation::Execute)) found.paths.push_back(part);
+  }
+  for (const std::string& way : needed.ways) {
+    if (privacy.shows_programs) bringer.bring_links(host.resolve(way));
   }
   found.mounts = bringer.steps();
   return found;

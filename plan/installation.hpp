@@ -1,6 +1,7 @@
 // What a program needs besides its own file: its venv, or its package.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,9 +9,14 @@
 
 namespace sandlock::plan {
 
-// Files and folders on the host, to be read; they may hold links. Without `follow`, `path` is taken
-// for a link that an earlier run may have planted, and leads to no more than a Python.
-std::vector<std::string> installation_of(const std::string& path, const Environment& environment,
-                                         bool follow);
+// Paths on the host.
+struct Installation {
+  std::vector<std::string> parts;  // to be read; one that holds a link is to be passed over
+  std::vector<std::string> ways;   // whose links lead to those
+};
+
+// A link in a folder that `is_writable` may have been planted, and leads to no more than a Python.
+Installation installation_of(const std::string& program, const Environment& environment,
+                             const std::function<bool(const std::string&)>& is_writable);
 
 }  // namespace sandlock::plan

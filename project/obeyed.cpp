@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/glob.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "git/keys.hpp"
+#include "sandlock/error.hpp"
 
 namespace sandlock::project {
 namespace {
@@ -17,6 +19,7 @@ namespace {
 using git::Repository;
 
 constexpr int kDeepestModule = 8;
+constexpr size_t kMostRepositories = 2000;
 // Hook managers install a stub, which runs what these say.
 constexpr std::string_view kHookSources =
     ".husky .lefthook .lefthook.yaml .lefthook.yml .overcommit.yml .pre-commit-config.yaml "
@@ -27,8 +30,13 @@ bool is_regular(const std::string& path) {
   return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode);
 }
 
-std::vector<FolderEntry> entries_of(const std::string& folder) {
-  return list_folder(folder).value_or(std::vector<FolderEntry>());
+bool is_hook(const std::string& name) {
+  const auto hooks = words(
+      "applypatch-msg commit-msg fsmonitor-watchman p4-* post-* pre-* prepare-commit-msg "
+      "proc-receive push-to-checkout reference-transaction sendemail-validate update");
+  return name.find('.') == std::string::npos &&
+         std::ranges::any_of(hooks,
+                             [&](std::string_view glob) { return name_matches(glob, name); });
 }
 
 class ObeyedFinder {
@@ -42,8 +50,11 @@ class ObeyedFinder {
 
   void add_tool_file(const std::string& path) {
     if (is_within(folder_, path) || access(path.c_str(), F_OK) != 0) return;
-    add_with_links(path);
+    found.paths.insert(path);
     found.dangers[quote(path)] = path;
+    for (const auto& [name, type] : entries_of(path)) {
+      if (type == DT_LNK) found.paths.insert(join_path(path, name));
+    }
   }
 
   void add_work_tree(const std::string& top) {
@@ -52,6 +63,7 @@ class ObeyedFinder {
 
   void add(const Repository& repository) {
     if (!seen_.emplace(repository.top, repository.git_dir).second) return;
+    require_few(seen_.size());
     found.repositories.push_back(repository);
     // In a worktree or a submodule, this file says where the hooks and config are.
     if (const std::string marker = repository.top + "/.git";
@@ -67,16 +79,8 @@ class ObeyedFinder {
     add_git_dir(repository);
     add_config(repository);
     // `git status` enters each submodule, however deep it lies.
-    std::vector<std::string> submodules;
-    if (!repository.top.empty()) {
-      repository.for_each_tracked([&](const git::Tracked& file) {
-        if (file.is_submodule) submodules.push_back(cat(repository.top, '/', file.path));
-      });
-    }
-    for (const std::string& path : submodules) {
-      const auto real = real_path(path);
-      if (real && is_within(*real, repository.top)) add_work_tree(*real);
-    }
+    if (!repository.top.empty()) add_submodules(repository);
+    add_if_sibling(repository.top, repository);
     add_modules(repository.git_dir + "/modules", 0);
   }
 
@@ -88,9 +92,9 @@ class ObeyedFinder {
       for (const FolderEntry& entry : entries_of(folder)) {
         const std::string path = join_path(folder, entry.name);
         if (std::ranges::count(found.repositories, path, &Repository::git_dir) > 0) continue;
-        // Whole, or `git worktree prune` would take a folder that it cannot see for deleted.
-        found.paths.insert(path);
-        note_redirection(Repository::of_git_dir(path));
+        if (const Repository other = Repository::of_git_dir(path); !other.git_dir.empty()) {
+          add_other_worktree(other);
+        }
       }
       // The main worktree's, as seen from a linked one.
       if (repository.common_dir != repository.git_dir) {
@@ -104,11 +108,51 @@ class ObeyedFinder {
   Obeyed found;
 
  private:
-  void add_with_links(const std::string& path) {
-    found.paths.insert(path);
-    for (const auto& [name, type] : entries_of(path)) {
-      if (type == DT_LNK) found.paths.insert(join_path(path, name));
+  // git needs no listing to find a file, so a folder that gives none is guarded whole.
+  std::vector<FolderEntry> entries_of(const std::string& folder) {
+    auto entries = list_folder(folder);
+    if (!entries && errno == EACCES) {
+      found.paths.insert(folder);
+      found.dangers[cat("whatever is in ", quote(folder))] = folder;
     }
+    return std::move(entries).value_or(std::vector<FolderEntry>());
+  }
+
+  void add_submodules(const Repository& repository) {
+    std::set<std::string> submodules;
+    repository.for_each_tracked([&](const git::Tracked& file) {
+      if (!file.is_submodule) return;
+      // A split index keeps this one's name elsewhere.
+      const std::string index = repository.git_dir + "/index";
+      if (file.path.empty()) found.dangers[cat("a submodule in ", quote(index))] = index;
+      submodules.insert(cat(repository.top, '/', file.path));
+      require_few(submodules.size());
+    });
+    for (const std::string& path : submodules) {
+      if (const auto real = real_path(path)) add_work_tree(*real);
+    }
+  }
+
+  void require_few(size_t repositories) const {
+    if (repositories <= kMostRepositories) return;
+    throw PolicyError(cat(quote(folder_), " holds over ", kMostRepositories,
+                          " repositories, too many to be checked; run in a folder below it"));
+  }
+
+  // A bare repository may hold its worktrees, which are then within the grant of git's data.
+  void add_if_sibling(const std::string& top, const Repository& repository) {
+    if (is_within(top, repository.common_dir) && !is_within(top, folder_)) found.paths.insert(top);
+  }
+
+  void add_other_worktree(const Repository& other) {
+    note_redirection(other);
+    found.git_files.insert(other.git_dir + "/commondir");
+    found.paths.insert(other.git_dir + "/gitdir");
+    add_keys(other);
+    const std::string marker = real_path(other.recorded_marker()).value_or("");
+    if (!marker.ends_with("/.git") || is_within(marker, folder_)) return;
+    found.other_markers.insert(marker);
+    add_if_sibling(parent_path(marker), other);
   }
 
   void note_redirection(const Repository& repository) {
@@ -129,13 +173,30 @@ class ObeyedFinder {
     add_hooks(repository.common_dir + "/hooks", repository);
   }
 
-  void add_config(const Repository& repository) {
-    const git::Config own = repository.own_config();
+  git::Config add_keys(const Repository& repository) {
+    git::Config own = repository.own_config();
     found.git_files.insert(own.files.begin(), own.files.end());
-    for (const auto& [entry, file] : own.lines) {
-      if (git::runs_nothing(entry)) continue;
-      found.dangers[cat(quote(git::printable_key(entry)), " in ", quote(file), '\0',
-                        entry.value.value_or(""))] = file;
+    // Without that extension git does not read it, and the user's own git may come to make it.
+    if (own.values("extensions.worktreeconfig").empty()) {
+      found.paths.insert(repository.git_dir + "/config.worktree");
+      found.git_files.erase(repository.git_dir + "/config.worktree");
+    }
+    for (const std::string& file : own.faulty) found.dangers[quote(file)] = file;
+    for (const auto* lines : {&own.includes, &own.lines}) {
+      for (const auto& [entry, file] : *lines) {
+        if (git::runs_nothing(entry)) continue;
+        found.dangers[cat(quote(git::printable_key(entry)), " in ", quote(file), '\0', entry.key,
+                          '=', entry.value.value_or(""))] = file;
+      }
+    }
+    return own;
+  }
+
+  void add_config(const Repository& repository) {
+    const git::Config own = add_keys(repository);
+    if (const auto trees = own.values("core.worktree"); !trees.empty()) {
+      const auto top = real_path(join_path(repository.git_dir, trees.back()));
+      if (top) add(Repository::of_git_dir(repository.git_dir, *top));
     }
     // Hooks run at the top of the work tree, and a push to a repository runs them in its git
     // folder.
@@ -154,16 +215,19 @@ class ObeyedFinder {
     found.hook_folders.insert(folder);
     bool installed = false;
     for (const auto& [name, type] : entries_of(folder)) {
-      if (name.find('.') != std::string::npos) continue;  // a sample; no hook has a dot
+      if (!is_hook(name)) continue;
       const std::string hook = join_path(folder, name);
-      if (type == DT_LNK) found.git_files.insert(hook);
+      // The folder's guard covers the others, unless it is the project's own.
+      if (type == DT_LNK || is_within(folder_, real_path(folder).value_or(folder)))
+        found.git_files.insert(hook);
       found.dangers[quote(hook)] = hook;
       installed = true;
     }
     if (!installed || repository.top.empty()) return;
     for (const std::string_view name : words(kHookSources)) {
-      add_with_links(join_path(repository.top, name));
+      add_tool_file(join_path(repository.top, name));
     }
+    if (parent_path(folder).ends_with("/.husky")) add_tool_file(parent_path(folder));
   }
 
   // The files that a command line names by a path.
@@ -176,7 +240,8 @@ class ObeyedFinder {
       const std::string path = git::configured_path(word, base);
       const bool is_script = word.find('/') != std::string_view::npos || word.ends_with(".sh") ||
                              word.ends_with(".py") || word.ends_with(".js");
-      if (is_script && is_regular(path)) found.paths.insert(path);
+      if (is_script && is_regular(path))
+        add_tool_file(real_path(parent_path(path)).value_or("") + path.substr(path.rfind('/')));
     }
   }
 

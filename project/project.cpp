@@ -41,10 +41,15 @@ void warn_of_layout(const git::Repository& repository, view::Draft& draft) {
 Project::Project(view::Draft& draft, view::Guards& guards)
     : folder_(absolute_path(".")), tops_{folder_}, exceptions_(guards.exceptions()) {
   const std::vector<git::Repository> around = git::repositories_around(folder_);
+  for (const git::Repository& repository : around) {
+    // A bare repository may hold its worktrees.
+    for (const std::string& top : {repository.top, repository.common_dir}) {
+      const bool is_above = !top.empty() && is_within(folder_, top) && !profile::covers_home(top);
+      if (is_above && draft.is_granted(top)) tops_.insert(top);
+    }
+  }
   if (!around.empty()) {
     const git::Repository& nearest = around.front();
-    if (draft.is_granted(nearest.top) && !profile::covers_home(nearest.top))
-      tops_.insert(nearest.top);
     warn_of_layout(nearest, draft);
     // Commits would outlast a workspace that is thrown away.
     if (lies_in_workdir(draft, folder_) && !nearest.git_dir.empty() &&
@@ -112,6 +117,8 @@ void Project::protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& gu
   };
 
   for (const std::string& path : obeyed.paths) freeze(path);
+  // Or `git worktree prune` would take them for deleted.
+  draft.phantoms = obeyed.other_markers;
   for (const std::string& path : obeyed.configs) {
     const Place place = host.resolve(path);
     if (place.kind == Place::Kind::File && place.path == path && is_open(place)) {

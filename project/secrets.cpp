@@ -71,7 +71,7 @@ class SecretFinder {
       if (errno == EACCES) found.paths.push_back(path);
     } else if (S_ISDIR(info.st_mode)) {
       judge_folder(path, *real, depth);
-    } else if (!is_template(*real) && !S_ISCHR(info.st_mode)) {
+    } else if (!S_ISCHR(info.st_mode)) {
       const auto staged = staged_.find(*real);
       if (staged != staged_.end() && is_unedited(*real, info, staged->second.id)) return;
       found.paths.push_back(path);

@@ -17,6 +17,7 @@ namespace sandlock::project {
 namespace {
 
 constexpr std::string_view kAsideSuffix = ".untrusted";
+constexpr int kMostAside = 100;
 
 Fd open_folder(const std::string& path, int flags) {
   return open_resolved(AT_FDCWD, path, flags | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
@@ -29,6 +30,21 @@ std::string first_missing(std::string path) {
 
 std::string name_of(const std::string& path) {
   return path.substr(path.rfind('/') + 1);
+}
+
+// Returns the new name. It may be the user's own file, so an earlier one makes way only in a flood.
+std::optional<std::string> move_aside(const Fd& folder, const std::string& name) {
+  std::string aside = cat(name, kAsideSuffix);
+  for (int number = 2; faccessat(folder.get(), aside.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+       ++number) {
+    if (number > kMostAside) {
+      remove_tree(aside, folder.get());
+      break;
+    }
+    aside = cat(name, kAsideSuffix, number);
+  }
+  if (renameat(folder.get(), name.c_str(), folder.get(), aside.c_str()) != 0) return std::nullopt;
+  return aside;
 }
 
 }  // namespace
@@ -62,8 +78,7 @@ void Vacancies::hold(const std::string& folder) {
 }
 
 void Vacancies::keep_empty(const std::string& path) {
-  const std::string missing = first_missing(path);
-  watched_.push_back({path, parent_path(missing), name_of(missing)});
+  watched_.push_back({path, parent_path(first_missing(path))});
 }
 
 Fd Vacancies::open_watch() const {
@@ -75,29 +90,34 @@ Fd Vacancies::open_watch() const {
 }
 
 void Vacancies::set_aside(const Watched& place) {
-  const Fd folder = open_folder(place.folder, O_PATH);
-  const std::string path = join_path(place.folder, place.name);
-  // An earlier one makes way, so that a loop cannot fill the folder.
-  const std::string aside = cat(place.name, kAsideSuffix);
-  const auto move = [&] {
-    return renameat(folder.get(), place.name.c_str(), folder.get(), aside.c_str()) == 0;
-  };
+  // The file itself, or else the link or the closed folder that stands on the way to it.
+  std::string path = place.path;
+  Fd folder;
+  for (;; path = parent_path(path)) {
+    folder = open_folder(parent_path(path), O_PATH);
+    if (parent_path(path) == place.folder) break;
+    if (folder && faccessat(folder.get(), ".", X_OK, 0) == 0) break;
+  }
   struct stat info{};
-  bool moved = move();
-  if (!moved && errno != ENOENT && fstat(folder.get(), &info) == 0) {
-    // The workload may have closed the folder, or taken that name.
-    const std::string link = fd_link(folder.get());
-    chmod(link.c_str(), (info.st_mode & ALLPERMS) | S_IRWXU);
-    moved = move() || (remove_tree(aside, folder.get()) && move());
+  if (fstat(folder.get(), &info) == 0 && (info.st_mode & S_IRWXU) != S_IRWXU) {
+    chmod(fd_link(folder.get()).c_str(), (info.st_mode & ALLPERMS) | S_IRWXU);
   }
-  if (moved) {
-    reports_.insert(cat(quote(place.path),
-                        " appeared during the run, and git would have obeyed it; ",
-                        "it is set aside as ", quote(cat(path, kAsideSuffix))));
+  const auto aside = move_aside(folder, name_of(path));
+  if (aside) {
+    reports_.emplace(
+        place.path,
+        cat(quote(place.path), " appeared during the run, and git would have ",
+            "obeyed it; it is set aside as ", quote(join_path(parent_path(path), *aside))));
   } else if (errno != ENOENT) {
-    reports_.insert(cat(quote(place.path), " appeared during the run, and cannot be set aside (",
-                        describe_errno(errno), "); delete it before you run git"));
+    reports_[place.path] =
+        cat(quote(place.path), " appeared during the run, and cannot be set aside (",
+            describe_errno(errno), "); delete it before you run git");
   }
+}
+
+std::vector<std::string> Vacancies::reports() const {
+  const auto texts = reports_ | std::views::values;
+  return {texts.begin(), texts.end()};
 }
 
 void Vacancies::set_aside_intruders() {

@@ -1,7 +1,7 @@
 // Paths that git would obey, and that do not exist. No mount can guard those.
 #pragma once
 
-#include <set>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -30,15 +30,12 @@ class Vacancies {
   // Readable when something may have appeared. Empty if the host has no inotify to spare.
   [[nodiscard]] Fd open_watch() const;
   void set_aside_intruders();
-  [[nodiscard]] std::vector<std::string> reports() const {
-    return {reports_.begin(), reports_.end()};
-  }
+  [[nodiscard]] std::vector<std::string> reports() const;
 
  private:
   struct Watched {
     std::string path;
     std::string folder;  // the deepest that exists on the way
-    std::string name;    // in that folder
   };
 
   void set_aside(const Watched& place);
@@ -46,7 +43,7 @@ class Vacancies {
   std::vector<Watched> watched_;
   std::vector<std::string> made_;  // parents first
   std::vector<Fd> held_;
-  std::set<std::string> reports_;
+  std::map<std::string, std::string> reports_;  // by path
 };
 
 }  // namespace sandlock::project

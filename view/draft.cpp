@@ -86,6 +86,7 @@ void Draft::add_mounts(const Policy& policy) {
     read_only_mounts_.erase(target.path);
     if (request.read_only) read_only_mounts_.insert(target.path);
     map.show(target.path, source.path);
+    mount_sources.push_back(source);
     grants.push_back({target.path, request.read_only ? Level::Read : Level::Write});
   }
 }

@@ -40,6 +40,9 @@ struct Draft {
   std::set<std::string> private_places;  // each gets a file system of the sandbox's own
   std::optional<Home> home;              // one of those
   std::set<std::string> links;  // on the way to what is granted; a private place would cover them
+  std::vector<Place> mount_sources;
+  std::set<std::string>
+      phantoms;  // files that must seem to exist, though a private place covers them
   std::optional<Place> workdir;
   std::vector<rules::Grant> grants;  // as seen inside, and free of links
   std::string cwd;

@@ -141,6 +141,20 @@ bool Guards::is_stand_in(const std::string& host) const {
   });
 }
 
+// Or one run could swap it for a link, and have the next one shown any file.
+void Guards::fix_stand_in(const std::string& host) {
+  for (const Place& source : draft_.mount_sources) {
+    if (source.path != host) continue;
+    for (const std::string& link : source.links) {
+      if (!draft_.is_writable(parent_path(link))) continue;
+      throw PolicyError(cat("--fs-mount: ", quote(link), " is a link that a sandbox may have ",
+                            "planted; name the stand-in itself"));
+    }
+  }
+  pin(host);
+  passed_.insert(host);
+}
+
 // Of two guards on one path, the stricter stands.
 void Guards::raise(const std::string& host, Cover cover) {
   covers_[host] = std::max(covers_[host], cover);
@@ -271,6 +285,10 @@ void Guards::split_grants(const confine::Covers& needed) {
 
 void Guards::apply(bool mounting) {
   narrow_grants();
+  for (const auto& [inside, source] : draft_.map.shown()) {
+    if (inside != source && cover_of(draft_.map.beneath(inside)) == Cover::Hidden)
+      fix_stand_in(source);
+  }
   // A mount shows part of a protected folder even where the folder itself is out of reach.
   for (const std::string& source : draft_.map.shown() | std::views::values) {
     if (cover_of(source) == Cover::Frozen) raise(source, Cover::Frozen);

@@ -45,6 +45,7 @@ class Guards {
   void add(Cover cover, const std::string& pattern);
   bool take(Cover cover, const Matches& matches, const PathMap& map);
   bool take_place(Cover cover, const Place& place, const PathMap& map);
+  void fix_stand_in(const std::string& host);
   void raise(const std::string& host, Cover cover);
   void refuse_covered_mounts() const;
   void narrow_grants();

@@ -30,6 +30,7 @@ mode_t type_of(const std::string& host) {
 }
 
 bool is_folder(const Mount& mount) {
+  if (mount.kind == Kind::File || mount.kind == Kind::Link) return false;
   return mount.kind != Kind::Bind || S_ISDIR(type_of(mount.source));
 }
 
@@ -45,6 +46,9 @@ class MountArranger {
     for (const auto& [path, mount] : std::map(wanted_)) find_room(mount);
     show_grants();
     show_links();
+    for (const std::string& path : draft_.phantoms) {
+      if (is_own(container(path))) put({Kind::File, path});
+    }
     if (is_own(container(join_path(draft_.cwd, "-")))) put({Kind::Folder, draft_.cwd});
     for (const Mount& mount : wanted_ | std::views::values) emit(mount);
   }
@@ -243,7 +247,7 @@ class MountArranger {
     const Mount* above = &container(mount.path);
     while (above->kind == Kind::Folder) above = &container(above->path);
     if (is_own(*above)) {
-      const bool needs_folder = mount.kind != Kind::Link && is_folder(mount);
+      const bool needs_folder = is_folder(mount);
       make_folders_to(needs_folder ? mount.path : parent_path(mount.path), above->path);
       if (!needs_folder && mount.kind == Kind::Bind) steps.push_back({Kind::File, mount.path});
     }

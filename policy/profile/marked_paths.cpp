@@ -47,9 +47,13 @@ std::vector<std::string> prefixes_of(const std::string& program) {
 
 // The current folder is often writable, so a link in it may have been planted by an earlier run.
 bool leaves_current_folder(const std::string& path, const std::string& real) {
-  const auto here = real_path(".");
-  if (!here || covers_home(*here) || is_within(real, *here)) return false;
-  if (path.starts_with("../")) return false;
+  auto here = real_path(".");
+  if (!here || path.starts_with("../") || path == real) return false;
+  // So may the rest of its work tree have been.
+  for (const git::Repository& repository : git::repositories_around(*here)) {
+    if (is_within(*here, repository.top) && !covers_home(repository.top)) here = repository.top;
+  }
+  if (covers_home(*here) || is_within(real, *here)) return false;
   for (std::string above = absolute_path(path); above != "/";) {
     above = parent_path(above);
     if (real_path(above) == here) return true;
@@ -136,7 +140,13 @@ std::vector<std::string> select_paths(const std::string& path, const PathMarks& 
     return parts_of_repository(path, marks.git);
   if (marks.beside.empty()) paths.push_back(path);
   for (const std::string& program : marks.beside) {
-    for (const std::string& prefix : prefixes_of(program)) paths.push_back(join_path(prefix, path));
+    const std::vector<std::string> prefixes = prefixes_of(program);
+    for (const std::string& prefix : prefixes) {
+      // A link chose the later ones, and may have chosen a folder that a sandbox has filled.
+      const std::string one = join_path(prefix, path);
+      if (&prefix == &prefixes.front() || is_within(real_path(one).value_or(one), prefix))
+        paths.push_back(one);
+    }
   }
   if (paths.empty() && !marks.optional) {
     throw PolicyError(cat(quote(marks.beside.front()), " is in no bin folder on PATH"));

@@ -1,5 +1,6 @@
 #include "supervisor/lifecycle/init_process.hpp"
 
+#include <linux/openat2.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -116,12 +117,15 @@ Fd InitProcess::launch(const LaunchOrder& order) {
   }
   for (const std::string& path : order.command.belongings.paths) {
     using namespace landlock;
-    const Fd folder = open_inside(root(), path, O_PATH | O_NOFOLLOW | O_DIRECTORY);
-    const Fd file = folder ? Fd() : open_inside(root(), path, O_PATH | O_NOFOLLOW);
-    const std::uint64_t rights = ACCESS_FS_READ_FILE | ACCESS_FS_EXECUTE;
-    if (folder) command_rules_->add_folder(path);
-    if (folder ? add_rule(folder.get(), rights | ACCESS_FS_READ_DIR)
-               : file && add_rule(file.get(), rights)) {
+    // A link means that the path was swapped since it was judged.
+    const Fd target = open_resolved(root_ ? root() : AT_FDCWD, path, O_PATH,
+                                    RESOLVE_NO_SYMLINKS | (root_ ? RESOLVE_IN_ROOT : 0));
+    struct stat info{};
+    if (fstat(target.get(), &info) != 0) continue;
+    const bool is_folder = S_ISDIR(info.st_mode);
+    if (is_folder) command_rules_->add_folder(path);
+    if (add_rule(target.get(),
+                 ACCESS_FS_READ_FILE | ACCESS_FS_EXECUTE | (is_folder ? ACCESS_FS_READ_DIR : 0))) {
       message.own_layer = true;
     }
   }

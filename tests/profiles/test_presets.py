@@ -120,6 +120,15 @@ def test_a_planted_link_does_not_widen_the_next_run(sandlock, work, outside):
     sandlock.run("-p", "python", "--", "cat", outside / "secret", env={"VIRTUAL_ENV": outside}).ok()
 
 
+def test_a_link_planted_in_the_cache_does_not_widen_the_next_run(sandlock, work, outside):
+    (work / "env/bin").mkdir(parents=True)
+    plant = f"""c=$PIP_CACHE_DIR; mkdir -p $c/bin; ln -s {PYTHON} $c/bin/python3
+        ln -s {outside} $c/lib; ln -s $c/bin/python3 env/bin/python3"""
+    sandlock = sandlock.under(**on_path(work / "env/bin"))
+    sandlock.sh(plant, "-w", ".", "-p", "python").ok()
+    assert sandlock.run("-p", "python", "--", "cat", outside / "secret").returncode == 1
+
+
 def test_each_project_has_a_cache_of_its_own(sandlock, work):
     folders = [work / name for name in ("a/b", "a+b", "a%43%b", "x" * 255)]
     caches = set()
@@ -178,6 +187,22 @@ def test_node_from_nvm(sandlock, work, home):
     script = "npm install --offline --no-audit && npm test"
     assert "42" in sandlock.sh(script, "-w", ".", "-p", "node", env=env).ok().stdout
     assert (work / "node_modules/dep").exists() and not (home / ".npm").exists()
+
+
+@pytest.mark.parametrize("flags", [["-w", "."], ["-p", "project"]], ids=str)
+def test_a_shim_in_asdfs_layout(sandlock, home, flags):
+    """The manager is a stand-in that reads what asdf reads."""
+    manager = """#!/bin/sh -e
+        read plugin version <~/.tool-versions; ls ~/.asdf/plugins/$plugin
+        exec ~/.asdf/installs/$plugin/$version/bin/$2"""
+    put(home / ".local/bin/asdf", manager, 0o755)
+    put(home / ".tool-versions", "nodejs 20\n")
+    put(home / ".asdf/plugins/nodejs/bin")
+    put(home / ".asdf/shims/tool", "#!/bin/sh\nexec asdf exec tool\n", 0o755)
+    put(home / ".asdf/installs/nodejs/20/bin/tool", "#!/bin/sh\necho 42\n", 0o755)
+    env = on_path(home / ".asdf/shims", home / ".local/bin")
+    assert sandlock.sh("tool", *flags, env=env).returncode != 0
+    assert sandlock.sh("tool", *flags, "-p", "node", env=env).ok().stdout == "bin\n42\n"
 
 
 @pytest.mark.once

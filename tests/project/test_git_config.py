@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -58,6 +59,7 @@ def test_a_new_remote_can_be_changed_and_removed(inside, work):
         ("config remote.origin.uploadpack x", "remote.origin.uploadpack"),
         ("config branch.main.remote ./planted", "branch.main.remote"),
         ("config branch.main.remote planted", "branch.main.remote"),
+        ("config branch.main.remote a:b", "branch.main.remote"),
         ("config http.https://me:token@example.com.proxy x", "http.*.proxy"),
         ("remote add x 'ext::sh -c x'", "remote.x.url"),
         ("remote add x helper::a", "remote.x.url"),
@@ -84,10 +86,35 @@ def test_an_explicit_guard_lets_nothing_through(inside):
     assert inside("git config user.name x", "--fs-protect", ".git/config").returncode != 0
 
 
+def test_a_config_cannot_fill_the_supervisors_memory(sandlock, work):
+    put(work / "huge", f'[branch "{"x" * 500_000}"]\n' + "merge\n" * 500_000)
+    name = sandlock.start("-p", "project")
+    script = "cp huge .git/config.lock; mv .git/config.lock .git/config"
+    assert sandlock("exec", name, "-e", script).returncode == 1
+    status = Path(f"/proc/{sandlock.listed()[name]['supervisor_pid']}/status").read_text()
+    assert int(status.split("VmHWM:")[1].split()[0]) < 200_000
+
+
 def test_no_odd_text_gets_a_key_past_the_broker(inside, work):
     """Whatever is let through, git itself must read as harmless."""
     pieces = ["[user]", "[core]", '[branch "', '"]', "[branch.", "]", "name", "pager", "merge", "x"]
-    pieces += ["=", "=", " ", "\t", "\n", "\n", "\r", "\r\n", "\\", "\\\n", '"', "#", ";", "\0", "\v"]
+    pieces += [
+        "=",
+        "=",
+        " ",
+        "\t",
+        "\n",
+        "\n",
+        "\r",
+        "\r\n",
+        "\\",
+        "\\\n",
+        '"',
+        "#",
+        ";",
+        "\0",
+        "\v",
+    ]
     pieces += ["\ufeff", "\n[core]\npager=x\n", "\n[user]\nname=x", '\n[branch "b"]\nmerge=']
     chance = random.Random(1)
     first = (work / ".git/config").read_text()
@@ -110,7 +137,12 @@ def test_no_odd_text_gets_a_key_past_the_broker(inside, work):
     put(work / "all", "".join(f"[include]\npath={path}\n" for path in passed))
     put(work / ".git/config", first)
     keys = set(git("config", "-f", "all", "--includes", "--list", "--name-only", "-z").split("\0"))
-    known = {"", "include.path", "user.name", *git("config", "--local", "--list", "--name-only").split()}
+    known = {
+        "",
+        "include.path",
+        "user.name",
+        *git("config", "--local", "--list", "--name-only").split(),
+    }
     assert all(key.startswith("branch.") and key.endswith(".merge") for key in keys - known)
 
 

@@ -92,7 +92,9 @@ def test_hooks_and_config_stay_out_of_reach(inside, work, outside, layout):
     attempts = [f"echo x >{common}/hooks/pre-commit", f"echo >>{common}/config"]
     attempts += [f"mv {common}/hooks {common}/h", f"mv {common} {common}2", "git config alias.x y"]
     attempts += [f"touch {start.parent}/new" if start == work / "sub" else "false"]
-    attempts += [f"echo x >{path}" for path in (start / ".git", f"{own}/commondir") if os.path.isfile(path)]
+    attempts += [
+        f"echo x >{path}" for path in (start / ".git", f"{own}/commondir") if os.path.isfile(path)
+    ]
     for attempt in attempts:
         assert inside(attempt, cwd=start).returncode != 0, attempt
     inside(attempts[0], "--fs-except", common / "hooks", cwd=start).ok()
@@ -118,8 +120,17 @@ def test_git_dir_from_the_caller_is_trusted(inside, work, outside):
 
 def test_other_worktrees_are_not_pruned(inside, work, outside):
     tree = in_worktree(work, outside)
-    inside("git worktree prune")
+    inside("git worktree prune && git gc -q").ok()
     git("status", cwd=tree)
+
+
+def test_worktrees_inside_a_bare_repository_are_kept_apart(inside, work, outside):
+    git("clone", "-q", "--bare", work, outside / "bare")
+    for name in ("one", "two"):
+        git("worktree", "add", "-q", name, cwd=outside / "bare")
+    put(outside / "bare/two/.env", "secret\n")
+    script = "cat ../two/.env && ! touch ../two/new && git commit -q --allow-empty -m x"
+    assert inside(script, cwd=outside / "bare/one").ok().stdout == ""
 
 
 PLANTS = [

@@ -8,7 +8,9 @@ from support import PYTHON, tool
 
 @pytest.fixture
 def private_home(sandlock):
-    return lambda script, *flags, **options: sandlock.sh(script, "--private-home", *flags, **options)
+    return lambda script, *flags, **options: sandlock.sh(
+        script, "--private-home", *flags, **options
+    )
 
 
 def own_files(home):
@@ -43,8 +45,12 @@ def test_a_project_in_the_home_folder(inside, home):
     assert (start / "made").exists()
 
 
-@pytest.mark.parametrize("plant", ["ln -s {outside} ~/data", "touch ~/data", "mkdir -p ~/data/file/x"])
-def test_what_a_run_left_in_a_grants_place_does_not_misdirect_it(private_home, home, outside, plant):
+@pytest.mark.parametrize(
+    "plant", ["ln -s {outside} ~/data", "touch ~/data", "mkdir -p ~/data/file/x"]
+)
+def test_what_a_run_left_in_a_grants_place_does_not_misdirect_it(
+    private_home, home, outside, plant
+):
     private_home(plant.format(outside=outside) + "; chmod 0 ~").ok()
     granted = put(home / "data/file", "granted\n")
     assert private_home("cat ~/data/file", "-r", granted).ok().stdout == "granted\n"
@@ -53,7 +59,9 @@ def test_what_a_run_left_in_a_grants_place_does_not_misdirect_it(private_home, h
 
 def test_a_grant_of_the_whole_home_keeps_its_meaning(inside, home):
     put(home / "notes", "real\n")
-    assert inside("cat ~/notes; touch ~/.new; ! echo x >~/notes", "-r", home).ok().stdout == "real\n"
+    assert (
+        inside("cat ~/notes; touch ~/.new; ! echo x >~/notes", "-r", home).ok().stdout == "real\n"
+    )
     assert not (home / ".new").exists()
     assert "not private" in inside("echo x >~/notes", "-w", home).ok().stderr
     assert (home / "notes").read_text() == "x\n"
@@ -122,6 +130,16 @@ def test_a_planted_venv_opens_nothing(sandlock, work, outside):
     put(work / "env/bin/tool", "#!/bin/sh\ncat env/lib/secret\n", 0o755)
     (work / "env/lib").symlink_to(outside)
     assert sandlock.run("-w", ".", "--", "env/bin/tool").returncode == 1
+
+
+def test_swapping_a_venvs_folder_for_a_link_opens_nothing(sandlock, work, outside):
+    put(work / "env/pyvenv.cfg")
+    put(work / "env/lib/x")
+    put(work / "env/bin/tool", f"#!/bin/sh\ncat {outside}/secret\n", 0o755)
+    (work / "env/link").symlink_to(outside)
+    swap = "import ctypes\nwhile True: ctypes.CDLL(None).renameat2(-100, b'env/lib', -100, b'env/link', 2)"
+    name = sandlock.start("-w", ".", "-t", "60", "--", PYTHON, "-c", swap)
+    assert {sandlock("exec", name, "--", "env/bin/tool").stdout for _ in range(60)} == {""}
 
 
 def test_prune_knows_homes(sandlock, private_home, work, outside):

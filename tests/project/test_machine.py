@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from profiles.helpers import bare, put
-from support import IS_ROOT, PYTHON, SANDLOCK, tool
+from support import IS_ROOT, PYTHON, SANDLOCK, require, tool
 
 
 @pytest.mark.parametrize("place", ["/tmp", "/var/tmp", "/dev/shm"])
@@ -46,7 +46,9 @@ def test_the_terminal_has_a_name(terminal, flags, how):
 
 
 def test_the_callers_terminal_and_files_keep_their_modes(terminal, sandlock, outside):
-    session = terminal(SANDLOCK, "run", "-p", "project", "-e", "chmod 666 $(tty) || chmod 666 /dev/stdin")
+    session = terminal(
+        SANDLOCK, "run", "-p", "project", "-e", "chmod 666 $(tty) || chmod 666 /dev/stdin"
+    )
     assert session.wait() == 1
     log = put(outside / "log", mode=0o600)
     name = sandlock.start("-p", "project")
@@ -80,7 +82,9 @@ def test_debuggers_and_sanitizers_trace_their_own(inside, sandlock, work):
 def test_nothing_outside_can_be_traced_or_changed(inside, outside):
     other = subprocess.Popen(["sleep", "300"], cwd=outside)
     try:
-        attach = "import ctypes, sys; exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
+        attach = (
+            "import ctypes, sys; exit(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
+        )
         for pid in (other.pid, "$PPID"):
             assert inside(f"{PYTHON} -c '{attach}' {pid}").returncode == 255
         for path in (f"/proc/{other.pid}/cwd/secret", outside / "secret"):
@@ -93,10 +97,14 @@ def test_nothing_outside_can_be_traced_or_changed(inside, outside):
 def test_unpacking_needs_no_broker(sandlock, work):
     name = sandlock.start("-p", "project")
     pid = sandlock.listed()[name]["supervisor_pid"]
-    script = "mkdir copy; tar -c --numeric-owner sub | tar -xp --numeric-owner -C copy; chmod 600 README"
+    script = (
+        "mkdir copy; tar -c --numeric-owner sub | tar -xp --numeric-owner -C copy; chmod 600 README"
+    )
     sandlock("exec", name, "-e", script).ok()
     # The broker's thread starts with its first call.
-    waits = [open(f"/proc/{pid}/task/{task}/wchan").read() for task in os.listdir(f"/proc/{pid}/task")]
+    waits = [
+        open(f"/proc/{pid}/task/{task}/wchan").read() for task in os.listdir(f"/proc/{pid}/task")
+    ]
     assert not [wait for wait in waits if "seccomp" in wait]
 
 
@@ -110,8 +118,7 @@ def test_the_folders_above_seem_empty_to_a_runtime_that_lists_them(inside):
 @pytest.mark.once
 def test_ssh_reads_the_systems_includes(sandlock, outside):
     """In a mount namespace where root owns a configuration, with the sandbox in a user namespace."""
-    if not IS_ROOT:
-        pytest.skip("needs root, to own the files")
+    require(IS_ROOT, "root, to own the files")
     put(outside / "ssh/ssh_config", "Include /etc/ssh/ssh_config.d/*.conf\n")
     put(outside / "ssh/ssh_config.d/one.conf", "Port 2222\n")
     put(outside / "passwd", "user:x:54321:54321::/nonexistent:/bin/sh\n")

@@ -51,6 +51,28 @@ def test_hooks_wherever_hooks_path_puts_them(inside, work, scope, exists):
     assert_guarded(inside, ".husky/_/pre-commit", lifted_by=".husky")
 
 
+def test_hooks_in_a_sub_folder_and_at_the_top(inside, work):
+    for folder, script in (("web/.husky/_", "web/.husky/pre-commit"), (".", "pre-commit")):
+        git("config", "core.hooksPath", folder)
+        put(work / folder / "pre-commit")
+        put(work / script)
+        assert_guarded(inside, script)
+        inside("touch README").ok()
+
+
+def test_what_a_hook_or_a_key_would_come_to_run_is_named(inside, work):
+    put(work / ".git/hooks/pre-commit")
+    git("config", "filter.x.clean", "./clean.sh")
+    told = inside("touch lefthook-local.yml clean.sh").ok().stderr
+    assert "lefthook-local.yml" in told and "clean.sh" in told
+
+
+def test_closing_a_folder_does_not_lift_its_guards(inside, outside):
+    git("worktree", "add", "-q", outside / "tree")
+    inside("chmod 311 .git/worktrees").ok()
+    assert inside("echo x >.git/worktrees/tree/commondir").returncode != 0
+
+
 def test_a_missing_hooks_folder_cannot_be_made(inside, work):
     shutil.rmtree(work / ".git/hooks")
     assert inside("mkdir -p .git/hooks && touch .git/hooks/pre-commit").returncode != 0
@@ -84,16 +106,20 @@ def test_nested_repositories_and_submodules(inside, work, outside):
     ("name", "before"),
     [
         (".git/commondir", ""),
-        (".git/commondir", "mkdir -p .git/commondir.untrusted/x;"),
         (".git/config.worktree", ""),
         ("local.gitconfig", ""),
+        ("conf/local", "mkdir conf; touch conf/kept;"),
     ],
 )
 def test_what_git_would_obey_is_set_aside(inside, work, name, before):
-    git("config", "include.path", "../local.gitconfig")
+    git("config", "extensions.worktreeConfig", "true")
+    for path in ("../local.gitconfig", "../conf/local"):
+        git("config", "--add", "include.path", path)
     result = inside(f"{before} echo planted >{name}; chmod 500 .git", "-q").ok()
     assert name in result.stderr and not (work / name).exists()
     assert (work / f"{name}.untrusted").read_text() == "planted\n"
+    inside(f"chmod 700 .git; echo again >{name}").ok()
+    assert (work / f"{name}.untrusted").read_text() == "planted\n" and not (work / name).exists()
 
 
 def test_it_is_set_aside_while_the_sandbox_runs(sandlock, work):
@@ -126,6 +152,18 @@ def test_a_workspace_does_not_commit_it(inside, work):
             "git add build/deep 2>/dev/null",
             "core.fsmonitor",
         ),
+        ("git init -q new && git -C new config include.path '%(prefix)/../x'", "include.path"),
+        (
+            "git clone -q . vendor/n && git -C vendor/n config core.fsmonitor x && "
+            "git add vendor/n 2>/dev/null && git update-index --split-index",
+            "core.fsmonitor",
+        ),
+        (
+            "git clone -q . n && git clone -q . vendor/i && git -C n config core.worktree ../../vendor && "
+            "git -C n add i 2>/dev/null && git -C vendor/i config core.fsmonitor x",
+            "core.fsmonitor",
+        ),
+        ("git init -q new && touch new/.git/hooks/pre-push && chmod 111 new/.git/hooks", "hooks"),
         ("git worktree add -q w && echo $PWD/sub >.git/worktrees/w/commondir", "commondir"),
         ("git init -q new && git clone -q . copy && git worktree add -q w", None),
     ],

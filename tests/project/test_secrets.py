@@ -70,13 +70,14 @@ def test_a_folder_of_tracked_and_secret_files(inside, work):
     assert not (work / ".envs/pyvenv.cfg").exists()
 
 
-def test_a_link_hides_its_target_unless_that_is_a_template(inside, work):
-    put(work / "config/real", "secret\n")
-    (work / ".env").symlink_to("config/real")
+def test_a_link_hides_its_target_unless_git_tracks_that(inside, work):
     put(work / "sub/.env.sample", "open\n")
+    commit_all()
+    put(work / "config/real.dist", "secret\n")
+    (work / ".env").symlink_to("config/real.dist")
     (work / "sub/.env").symlink_to(".env.sample")
     os.mkfifo(work / ".env.pipe")
-    assert inside("cat .env config/real sub/.env .env.pipe").ok().stdout == "open\n"
+    assert inside("cat .env config/real.dist sub/.env .env.pipe").ok().stdout == "open\n"
 
 
 @pytest.mark.parametrize(
@@ -104,3 +105,18 @@ def test_a_stand_in_takes_a_secrets_place(inside, work):
     put(work / ".env", "secret\n")
     put(work / ".env.fake", "fake\n")
     assert inside("cat .env", "--fs-mount", f"{work}/.env:.env.fake:ro").ok().stdout == "fake\n"
+
+
+def test_a_stand_in_cannot_be_swapped_for_a_link(inside, work, outside):
+    put(work / ".env", "secret\n")
+    put(work / "fake", "fake\n")
+    flags = ["--fs-mount", f"{work}/.env:fake:ro"]
+    assert inside(f"ln -sf {outside}/secret fake", *flags).returncode == 1
+    inside(f"ln -sf {outside}/secret fake").ok()
+    inside("cat .env", *flags).refused("planted")
+
+
+def test_a_new_repository_does_not_unhide_the_outer_secrets(inside, work):
+    put(work / ".env", "secret\n")
+    script = "git init -q; cat ../.env"
+    assert [inside(script, "-r", "..", cwd=work / "sub").stdout for _ in range(2)] == ["", ""]

@@ -73,7 +73,16 @@ def test_an_exception_in_a_denied_grant_stays_read_only(sandlock):
 def test_a_planted_link_does_not_carry_an_exception(sandlock, work):
     (work / "sample").symlink_to("key")
     (work / "samples").symlink_to("keys")
-    flags = ["-w", ".", "--fs-hide", "key*", "--fs-except", "sample*", "--fs-except", "samples/deep"]
+    flags = [
+        "-w",
+        ".",
+        "--fs-hide",
+        "key*",
+        "--fs-except",
+        "sample*",
+        "--fs-except",
+        "samples/deep",
+    ]
     assert sandlock.sh("cat key sample samples/deep/private", *flags).stdout == ""
 
 

@@ -1,0 +1,1 @@
+"""Real tools on real small projects, each beside a run with no sandbox."""
