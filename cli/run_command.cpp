@@ -16,6 +16,7 @@
 #include "cli/terminal_client.hpp"
 #include "cli/unsupervised.hpp"
 #include "confine/self.hpp"
+#include "plan/plan.hpp"
 #include "policy/checks.hpp"
 #include "supervisor/supervisor.hpp"
 
@@ -75,7 +76,9 @@ int run_command(const Arguments& arguments) {
       if (order.command.timeout || order.command.tty || order.name || status.given()) {
         throw PolicyError("--timeout, --tty, --name and --status-fd need a supervisor");
       }
-      return exec_unsupervised(policy, order.command.argv, [&] {
+      const auto plain = plan::plain_project(policy);
+      return exec_unsupervised(plain.value_or(policy), order.command.argv, [&] {
+        if (plain) report.warn("the home and /tmp are not private without a supervisor");
         report.warn(cat("with --no-supervisor, ", confine::kUnsupervisedLosses));
       });
     }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include <iterator>
+#include <utility>
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "plan/view_plan.hpp"
 #include "policy/units.hpp"
+#include "project/project.hpp"
 #include "sandlock/error.hpp"
 #include "view/probe.hpp"
 
@@ -57,6 +60,16 @@ bool changes_view(const Policy& policy) {
 // A private view has a tmpfs for it.
 bool needs_host_tmpdir(const Policy& policy) {
   return !policy.no_defaults && !policy.isolate && !policy.chroot;
+}
+
+std::optional<Policy> plain_project(const Policy& policy) {
+  if (!policy.as_project) return std::nullopt;
+  Policy plain = policy;
+  plain.as_project = plain.private_home = false;
+  std::ranges::move(std::exchange(plain.home_caches, {}), std::back_inserter(plain.fs_readable));
+  if (changes_view(plain) || !project::has_nothing_to_guard(absolute_path(".")))
+    return std::nullopt;
+  return plain;
 }
 
 rules::Rules plain_rules(const Policy& policy) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include <set>
 #include "confine/launch.hpp"
 #include "confine/protections.hpp"
@@ -70,6 +71,10 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
 // Whether any option changes what the sandbox sees of the user's files.
 bool changes_view(const Policy& policy);
 bool needs_host_tmpdir(const Policy& policy);
+
+// The policy without its private places, if it is for a project that has nothing to guard. Such a
+// one is as safe on the host's own view, so it runs there if it must.
+std::optional<Policy> plain_project(const Policy& policy);
 
 // The rules of a policy that does not change the view.
 rules::Rules plain_rules(const Policy& policy);

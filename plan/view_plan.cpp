@@ -100,20 +100,15 @@ void choose_namespaces(const Policy& policy, const Setting& setting, confine::Vi
   if (policy.isolate) planned.hostname = setting.name;
 }
 
-// A project with nothing to guard is as safe on the host's own view, so it runs there if it must.
-std::optional<Files> do_without_namespaces(const Policy& policy, const Setting& setting,
-                                           const confine::View& planned) {
-  Policy plain = policy;
-  plain.as_project = plain.private_home = false;
-  plain.home_caches.clear();
-  if (!policy.as_project || changes_view(plain) || !planned.covers.empty() ||
-      !planned.pinned.empty()) {
+// Only a folder in no repository pays for the probe.
+std::optional<Files> do_without_namespaces(const Policy& policy, const Setting& setting) {
+  if (!policy.as_project || !git::repositories_around(absolute_path(".")).empty())
     return std::nullopt;
-  }
-  const auto refusal =
-      view::try_view({.option = "making them", .identity = planned.identity, .read_only = true});
-  if (!refusal) return std::nullopt;
-  Files files = plan_hosts_view(plain, setting.tmpdir);
+  const auto refusal = view::try_view(
+      {.option = "making them so", .identity = view::identity_for_mounting(), .read_only = true});
+  const auto plain = refusal ? plain_project(policy) : std::nullopt;
+  if (!refusal || !plain) return std::nullopt;
+  Files files = plan_hosts_view(*plain, setting.tmpdir);
   files.warnings.push_back(cat("the home and /tmp are not private here: ", *refusal));
   return files;
 }
@@ -131,6 +126,7 @@ const char* namespace_option(const Policy& policy) {
 }
 
 Files plan_changed_view(const Policy& policy, const Setting& setting) {
+  if (auto plain = do_without_namespaces(policy, setting)) return std::move(*plain);
   Draft draft(policy);
   choose_tmpdir(draft, setting.tmpdir);
   view::Guards guards(policy, draft);
@@ -148,9 +144,8 @@ Files plan_changed_view(const Policy& policy, const Setting& setting) {
   choose_namespaces(policy, setting, draft.view);
   view::plan_mounts(policy, draft);
   choose_identity(policy, draft.view);
-  view::add_stand_ins(draft);
+  view::add_stand_ins(policy, draft);
   draft.view.option = option_in_need(policy, draft.view);
-  if (auto plain = do_without_namespaces(policy, setting, draft.view)) return std::move(*plain);
 
   if (!policy.chroot) privacy.places = draft.private_places;
   for (const rules::Grant& grant : draft.grants) {

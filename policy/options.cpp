@@ -101,7 +101,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"disable", "--disable", "config.disable", &P::disable, Text, "NAME", "Kernel",
      "Switch a protection off", check_protection},
     {"explain", "--explain", "config.explain", &P::explain, Switch, "", "Kernel",
-     "Record file denials too, and say which flags would permit them"},
+     "Record refused files and calls too, and say which flags would permit them"},
 });
 
 constexpr std::array<std::string_view, 3> kActions{"commit", "abort", "keep"};

@@ -38,6 +38,13 @@ void warn_of_layout(const git::Repository& repository, view::Draft& draft) {
 
 }  // namespace
 
+bool has_nothing_to_guard(const std::string& folder) {
+  const Survey found = survey({folder});
+  const Obeyed obeyed = find_obeyed(folder, found);
+  return obeyed.repositories.empty() && obeyed.paths.empty() && found.closed.empty() &&
+         find_secrets(found.env_names, {}).paths.empty();
+}
+
 Project::Project(view::Draft& draft, view::Guards& guards)
     : folder_(absolute_path(".")), tops_{folder_}, exceptions_(guards.exceptions()) {
   const std::vector<git::Repository> around = git::repositories_around(folder_);

@@ -12,6 +12,9 @@
 
 namespace sandlock::project {
 
+// Whether the folder holds no secret and nothing that the host obeys, and lies in no repository.
+bool has_nothing_to_guard(const std::string& folder);
+
 class Project {
  public:
   // The project in the current folder. Throws PolicyError if its files are too large to check.

@@ -5,7 +5,7 @@ matrix=$PWD/build/matrix
 rows=(newest-gcc clang shared-only upgrade debian-13 linux-6.1 linux-6.12 no-userns aarch64)
 # The first release, which later ones must be able to take over from.
 released=c4f4f53c19ecb7c85d5d9ea46684b4f7c5a00dd1
-kernel_tests='tests/boundary tests/network tests/run tests/live tests/pty tests/view'
+kernel_tests='tests/boundary tests/network tests/run tests/live tests/pty tests/view tests/project'
 
 need_root() { ((EUID == 0)) || die "this row needs root; run it with sudo"; }
 

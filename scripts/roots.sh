@@ -4,7 +4,7 @@
 guest_packages=('?essential' base-passwd busybox-static kmod mount netbase procps iproute2 mawk
   python3 strace tmux vim less git make curl zsh)
 # For tests of real tools, which take too long on an emulated foreign processor.
-native_guest_packages=(gcc libc6-dev nodejs apparmor)
+native_guest_packages=(gcc gdb libc6-dev nodejs apparmor)
 
 # The mirror that this machine takes Debian from. Where it has none, mmdebstrap uses its default.
 debian_mirror() {

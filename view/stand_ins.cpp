@@ -2,7 +2,10 @@
 
 #include <sched.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -14,7 +17,7 @@ constexpr int kDeepestInclude = 4;
 
 // The host's file behind a path, if it is root's and everyone may read it.
 std::optional<std::string> system_file(const Draft& draft, const Place& place) {
-  const std::string host = draft.map.host(place.path);
+  std::string host = draft.map.host(place.path);
   struct stat info{};
   const bool is_public = place.kind == Place::Kind::File && stat(host.c_str(), &info) == 0 &&
                          S_ISREG(info.st_mode) && (info.st_mode & S_IROTH) != 0;
@@ -26,7 +29,8 @@ std::optional<std::string> system_file(const Draft& draft, const Place& place) {
 
 void resolve_hostname(Draft& draft, const std::string& name) {
   const auto host = system_file(draft, draft.map.resolve("/etc/hosts"));
-  if (const auto text = host ? read_file(*host) : std::nullopt) {
+  const auto text = host ? read_file(*host) : std::nullopt;
+  if (text && std::ranges::count(words(*text), name) == 0) {
     draft.view.stand_ins[*host] = cat(*text, "\n127.0.0.1\t", name, '\n');
   }
 }
@@ -55,9 +59,12 @@ void copy_ssh_includes(Draft& draft, std::string_view config, int depth) {
 
 }  // namespace
 
-void add_stand_ins(Draft& draft) {
+void add_stand_ins(const Policy& policy, Draft& draft) {
   const confine::View& view = draft.view;
-  if (view.hostname) resolve_hostname(draft, *view.hostname);
+  // The host's own name may resolve only through a name server, which is out of reach.
+  if (utsname system{}; view.hostname || (policy.as_project && uname(&system) == 0)) {
+    resolve_hostname(draft, view.hostname.value_or(system.nodename));
+  }
   if (view.identity && (namespace_flags(view) & CLONE_NEWNS) != 0) {
     const auto config = system_file(draft, draft.map.resolve("/etc/ssh/ssh_config"));
     if (config) copy_ssh_includes(draft, read_file(*config).value_or(""), 1);

@@ -6,6 +6,6 @@
 namespace sandlock::view {
 
 // Comes once the view has its hostname and identity.
-void add_stand_ins(Draft& draft);
+void add_stand_ins(const Policy& policy, Draft& draft);
 
 }  // namespace sandlock::view

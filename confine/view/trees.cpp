@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <ctime>
 
 #include "base/error.hpp"
 #include "base/path.hpp"
@@ -129,9 +130,8 @@ void make_entry(const Mount& step) {
   const int error = errno;
   if (is_as_wanted(parent, name, step)) return;
   // An earlier run left something else there in a private home. It may be someone's work.
-  const std::string aside = cat(name, ".displaced");
-  if (error == EEXIST && remove_tree(aside, parent.get()) &&
-      renameat(parent.get(), name, parent.get(), aside.c_str()) == 0 &&
+  const std::string aside = cat(name, ".displaced-", std::time(nullptr), '-', getpid());
+  if (error == EEXIST && renameat(parent.get(), name, parent.get(), aside.c_str()) == 0 &&
       create_entry(parent, name, step)) {
     return;
   }

@@ -247,6 +247,12 @@ void name_paths_inside(Policy& policy) {
 
 Policy apply_template(const Policy& ceiling, Policy profile) {
   profile.home_caches.clear();
+  // A project may make these calls, which only the server can permit.
+  for (const char* group : {"ptrace", "sysv_ipc"}) {
+    if (profile.as_project && !ceiling.as_project && !holds(profile.extra_allow_syscalls, group)) {
+      profile.extra_deny_syscalls.emplace_back(group);
+    }
+  }
   if (!profile.chroot) profile.chroot = ceiling.chroot;
   resolve_paths(profile);
   drop_covered(profile);

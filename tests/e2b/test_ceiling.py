@@ -123,6 +123,19 @@ def test_a_template_has_its_own_grants_and_the_servers_limits(serve, profile, wo
     assert server.create(templateID="reader").sh(script)[1] == "shared\n99\nreader\n"
 
 
+def test_a_project_as_the_policy_or_as_a_template(serve, work):
+    require(has_user_namespaces(), "user namespaces")
+    (work / ".env").write_text("secret\n")
+    script = f"test ! -s {work}/.env && touch {work}/made ~/first"
+    trace = "strace -o /dev/null true"
+    server = serve("-p", "project")
+    box = server.create()
+    assert box.sh(f"{script} && {trace}")[0] == 0
+    assert server.create().sh("test -e ~/first")[0] == 1
+    box = serve("-w", work).create(templateID="project")
+    assert box.sh(script)[0] == 0 and box.sh(trace)[0] != 0
+
+
 def test_a_template_cannot_widen(serve, profile, work, outside):
     (work / "link").symlink_to(outside)
     (work / "inner").mkdir()

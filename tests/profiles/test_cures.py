@@ -62,10 +62,18 @@ def test_a_command_that_succeeded_needs_nothing(sandlock, outside):
 
 
 def test_ports_that_the_kernel_picked_are_not_proposed(sandlock):
-    own = "import socket as s; a = s.create_server(('127.0.0.1', 0)); s.create_connection(a.getsockname())"
+    own = """if 1:
+        import socket
+        server = socket.create_server(("127.0.0.1", 0))
+        socket.create_connection(server.getsockname())"""
     result = sandlock.run("--explain", "--net-allow-bind", "*", "--", PYTHON, "-Ic", own)
     assert pasted(result) == [b"--net-local"]
-    many = "import socket as s\nfor p in (40001, 50002, 60003):\n try: s.socket(2, 2).bind(('', p))\n except OSError: pass\nexit(1)"
+    many = """if 1:
+        import contextlib, socket
+        for port in (40001, 50002, 60003):
+            with contextlib.suppress(OSError):
+                socket.socket(type=socket.SOCK_DGRAM).bind(("", port))
+        exit(1)"""
     told = sandlock.run("--explain", "--", PYTHON, "-Ic", many).stderr
     assert "40001" in told and "--net-allow-bind" not in told
 

@@ -137,7 +137,10 @@ def test_swapping_a_venvs_folder_for_a_link_opens_nothing(sandlock, work, outsid
     put(work / "env/lib/x")
     put(work / "env/bin/tool", f"#!/bin/sh\ncat {outside}/secret\n", 0o755)
     (work / "env/link").symlink_to(outside)
-    swap = "import ctypes\nwhile True: ctypes.CDLL(None).renameat2(-100, b'env/lib', -100, b'env/link', 2)"
+    swap = """if 1:
+        import ctypes
+        while True:
+            ctypes.CDLL(None).renameat2(-100, b"env/lib", -100, b"env/link", 2)"""
     name = sandlock.start("-w", ".", "-t", "60", "--", PYTHON, "-c", swap)
     assert {sandlock("exec", name, "--", "env/bin/tool").stdout for _ in range(60)} == {""}
 

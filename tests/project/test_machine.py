@@ -1,6 +1,7 @@
 """Under -p project a program finds a whole machine, and none of it is the host's."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 
@@ -8,6 +9,7 @@ import pytest
 
 from profiles.helpers import bare, put
 from support import IS_ROOT, PYTHON, SANDLOCK, require, tool
+from support.host import unsupervised
 
 
 @pytest.mark.parametrize("place", ["/tmp", "/var/tmp", "/dev/shm"])
@@ -61,10 +63,11 @@ def test_the_callers_terminal_and_files_keep_their_modes(terminal, sandlock, out
 
 
 @pytest.mark.parametrize("flags", ["-p project", "--isolate"])
-def test_the_hostname_resolves_as_well_as_bare(sandlock, flags):
+def test_the_hostname_resolves(sandlock, flags):
     command = [PYTHON, "-c", "import socket as s; print(s.gethostbyname(s.gethostname()))"]
-    found = sandlock.run(*flags.split(), "--", *command).ok().stdout
-    assert found.startswith("127.") or found == bare(*command).stdout.decode()
+    rename = f'{PYTHON} -c \'import socket; socket.sethostname("in-no-file")\'; exec "$@"'
+    renamed = sandlock.under("unshare", "-Uru", "sh", "-ec", rename, "sh")
+    assert renamed.run(*flags.split(), "--", *command).ok().stdout == "127.0.0.1\n"
 
 
 @pytest.mark.unsanitized
@@ -117,7 +120,7 @@ def test_the_folders_above_seem_empty_to_a_runtime_that_lists_them(inside):
 
 @pytest.mark.once
 def test_ssh_reads_the_systems_includes(sandlock, outside):
-    """In a mount namespace where root owns a configuration, with the sandbox in a user namespace."""
+    """As an ordinary user, in a mount namespace where root owns a configuration."""
     require(IS_ROOT, "root, to own the files")
     put(outside / "ssh/ssh_config", "Include /etc/ssh/ssh_config.d/*.conf\n")
     put(outside / "ssh/ssh_config.d/one.conf", "Port 2222\n")
@@ -136,3 +139,15 @@ def test_with_nothing_to_guard_it_runs_without_namespaces(sandlock, outside):
     result = sandlock.in_container().sh("touch made $TMPDIR/x", "-p", "project", cwd=outside).ok()
     assert "not private" in result.stderr
     sandlock.in_container().sh("true", "--private-home").refused("--private-home")
+    sandlock("run", *unsupervised(), "-p", "project", "--", "true", cwd=outside).ok()
+    sandlock("run", *unsupervised(), "-p", "project", "--", "true").refused("supervisor")
+
+
+def test_many_can_start_in_one_project_at_once(sandlock, work, home):
+    put(work / ".env", "secret\n")
+    put(home / ".cargo/registry/crate", "crate\n")
+    shutil.rmtree(work / ".git/hooks")
+    script = "cat .env ~/.cargo/registry/crate; git config user.name; touch ~/.cargo/registry/$$"
+    command = ["run", "-p", "project", "-p", "rust", "-e", script]
+    runs = [sandlock.popen(*command, env={"CARGO_HOME": None}) for _ in range(24)]
+    assert {run.communicate() for run in runs} == {(b"crate\nTester\n", b"")}

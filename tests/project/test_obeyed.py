@@ -159,7 +159,8 @@ def test_a_workspace_does_not_commit_it(inside, work):
             "core.fsmonitor",
         ),
         (
-            "git clone -q . n && git clone -q . vendor/i && git -C n config core.worktree ../../vendor && "
+            "git clone -q . n && git clone -q . vendor/i && "
+            "git -C n config core.worktree ../../vendor && "
             "git -C n add i 2>/dev/null && git -C vendor/i config core.fsmonitor x",
             "core.fsmonitor",
         ),
