@@ -1,6 +1,7 @@
 #include "plan/home_plan.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -31,10 +32,12 @@ void plan_git_config(const Policy& policy, const project::PrivateHome& home, vie
     return real && draft.is_granted(*real) && guards.cover_of(*real) < confine::Cover::Hidden;
   };
   const std::string own = home_folder().value_or("");
+  const std::array key_folders{draft.map.resolve(own + "/.gnupg").path,
+                               draft.map.resolve(own + "/.ssh").path};
   const bool has_keys =
       !policy.unix_allow.empty() ||
       std::ranges::any_of(draft.grants, [&](const rules::Grant& grant) {
-        return is_within(grant.path, own + "/.gnupg") || is_within(grant.path, own + "/.ssh");
+        return is_within(grant.path, key_folders[0]) || is_within(grant.path, key_folders[1]);
       });
   home.put_git_config(git::copy_global_config(absolute_path("."), {is_readable, has_keys}));
 
@@ -44,8 +47,10 @@ void plan_git_config(const Policy& policy, const project::PrivateHome& home, vie
     const size_t dropped = std::erase_if(draft.grants, [&](const rules::Grant& grant) {
       return grant.path == place.path && grant.level == rules::Level::Read;
     });
-    if (dropped > 0)
-      draft.links.erase(draft.map.resolve(parent_path(file)).path + file.substr(file.rfind('/')));
+    // If the file is a link, that must not take the copy's place either.
+    const std::string name =
+        draft.map.resolve(parent_path(file)).path + file.substr(file.rfind('/'));
+    if (dropped > 0) draft.links.erase(name);
   }
 }
 

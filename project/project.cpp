@@ -115,7 +115,7 @@ void Project::protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& gu
   };
   const auto freeze = [&](const std::string& path) {
     const Place place = host.resolve(path);
-    // Hooks at the very top of a project are files like any other, which review() names.
+    // Never the project itself, though hooks may lie at its very top.
     if (is_writable(place) && !is_within(folder_, place.path)) guards.add_path(Cover::Frozen, path);
   };
   const auto is_open = [&](const Place& place) {
