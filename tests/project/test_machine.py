@@ -127,11 +127,12 @@ def test_ssh_reads_the_systems_includes(sandlock, outside):
     put(outside / "passwd", "user:x:54321:54321::/nonexistent:/bin/sh\n")
     put(outside / "project/.env")
     bare("chown", "-R", "54321", outside / "project", outside.parent / "home")
-    (outside.parent).chmod(0o755)
+    outside.parent.chmod(0o755)
+    shutil.copy(SANDLOCK, outside)
     script = f"""mount --bind {outside}/ssh /etc/ssh; mount --bind {outside}/passwd /etc/passwd
-        mount -t tmpfs none /var/tmp; cp {SANDLOCK} /var/tmp; cd {outside}/project
-        exec setpriv --reuid 54321 --regid 54321 --clear-groups env -i HOME=$HOME TMPDIR=/var/tmp \\
-            /var/tmp/sandlock run -p project -- {tool("ssh")} -G host"""
+        cd {outside}/project
+        exec setpriv --reuid 54321 --regid 54321 --clear-groups env -i HOME=$HOME TMPDIR=$HOME \\
+            SANDLOCK_RUNTIME_DIR=$HOME/run ../sandlock run -p project -- {tool("ssh")} -G host"""
     assert b"\nport 2222\n" in bare("unshare", "-m", "sh", "-ec", script).stdout
 
 
