@@ -60,7 +60,7 @@ row_shared_only() {
   unshare --mount ./dev matrix --row hide-archives
   readelf --dynamic "$matrix/shared-only/bin/sandlock" | grep -F libseccomp.so
   test_row_build shared-only tests/run/test_{files,lifecycle}.py tests/network/test_names.py \
-    tests/e2b/test_files.py
+    tests/e2b/test_files.py -k 'not no_defaults_drops' # which needs a static program
 }
 
 row_hide_archives() {
