@@ -45,20 +45,23 @@ std::vector<std::string> prefixes_of(const std::string& program) {
   return prefixes;
 }
 
-// The current folder is often writable, so a link in it may have been planted by an earlier run.
-bool leaves_current_folder(const std::string& path, const std::string& real) {
-  auto here = real_path(".");
-  if (!here || path.starts_with("../") || path == real) return false;
-  // So may the rest of its work tree have been.
-  for (const git::Repository& repository : git::repositories_around(*here)) {
-    if (is_within(*here, repository.top) && !covers_home(repository.top)) here = repository.top;
-  }
-  if (covers_home(*here) || is_within(real, *here)) return false;
+bool leaves(const std::string& folder, const std::string& path, const std::string& real) {
+  if (covers_home(folder) || is_within(real, folder)) return false;
   for (std::string above = absolute_path(path); above != "/";) {
     above = parent_path(above);
-    if (real_path(above) == here) return true;
+    if (real_path(above) == folder) return true;
   }
   return false;
+}
+
+// The current folder is often writable, so a link in it may have been planted by an earlier run.
+// The same goes for the rest of its work tree.
+bool leaves_current_folder(const std::string& path, const std::string& real) {
+  const auto here = real_path(".");
+  if (!here || path.starts_with("../") || path == real) return false;
+  const auto leaves_tree = [&](const git::Repository& one) { return leaves(one.top, path, real); };
+  return leaves(*here, path, real) ||
+         std::ranges::any_of(git::repositories_around(*here), leaves_tree);
 }
 
 bool has_line(const std::string& path, const std::vector<std::string>& globs) {

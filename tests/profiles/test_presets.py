@@ -120,6 +120,17 @@ def test_a_planted_link_does_not_widen_the_next_run(sandlock, work, outside):
     sandlock.run("-p", "python", "--", "cat", outside / "secret", env={"VIRTUAL_ENV": outside}).ok()
 
 
+def test_a_planted_link_opens_no_more_of_the_work_tree(sandlock, work, outside):
+    bare("git", "init", "-q", work)
+    secret = put(work / "other/secret")
+    (work / "sub").mkdir()
+    for link, target in ((work / "sub/.venv", secret), (work / ".venv", outside / "secret")):
+        link.symlink_to(target.parent)
+        command = ["-p", "python", "--", "cat", target]
+        assert sandlock.run(*command, cwd="sub", env={"VIRTUAL_ENV": link}).returncode == 1
+        sandlock.run(*command, cwd="sub", env={"VIRTUAL_ENV": target.parent}).ok()
+
+
 def test_a_link_planted_in_the_cache_does_not_widen_the_next_run(sandlock, work, outside):
     (work / "env/bin").mkdir(parents=True)
     plant = f"""c=$PIP_CACHE_DIR; mkdir -p $c/bin; ln -s {PYTHON} $c/bin/python3
