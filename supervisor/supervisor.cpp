@@ -3,8 +3,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -22,9 +20,12 @@ void let_go_of(std::initializer_list<int> streams) {
   for (const int stream : streams) dup2(null.get(), stream);
 }
 
-bool is_host_file(int stream) {
-  const std::string name = read_link(fd_link(stream)).value_or("/");
-  return name.starts_with('/') && !is_null_device(stream) && !can_be_named(stream);
+void note_streams(SandboxSettings& settings) {
+  for (const int stream : {0, 1, 2}) {
+    const std::string name = read_link(fd_link(stream)).value_or("/");
+    if (!name.starts_with('/') || is_null_device(stream)) continue;
+    (can_be_named(stream) ? settings.host_terminal : settings.host_streams) = true;
+  }
 }
 
 protocol::Frame receive_first_frame(int socket, protocol::FrameReader& reader) {
@@ -68,10 +69,9 @@ void serve_to_the_end(Sandbox& sandbox, Server& server) {
 
 Outcome run_sandbox(RunOrder order) {
   Loop loop;
-  Sandbox sandbox(loop, {.policy = std::move(order.policy),
-                         .name = std::move(order.name),
-                         .host_streams = std::ranges::any_of(std::array{0, 1, 2}, is_host_file),
-                         .host_terminal = std::ranges::any_of(std::array{0, 1, 2}, can_be_named)});
+  SandboxSettings settings{.policy = std::move(order.policy), .name = std::move(order.name)};
+  if (plan::changes_view(settings.policy)) note_streams(settings);
+  Sandbox sandbox(loop, std::move(settings));
   Server server(sandbox);
   for (const std::string& warning : sandbox.plan().warnings) order.warn(warning);
 
