@@ -17,15 +17,32 @@
 namespace sandlock::protocol {
 namespace {
 
-// Those of the first release never answer.
+// Those of the first release never answer. One that is only waiting for a core gets longer.
 constexpr auto kRecallPatience = std::chrono::milliseconds(500);
+constexpr auto kPatienceWhileBusy = std::chrono::seconds(10);
+
+// The kernel gives it a page at a time, and skips a line if a socket closes between two pages.
+std::string read_socket_table() {
+  std::string table;
+  for (int pass = 0; pass < 3; ++pass) {
+    const std::string once = read_file("/proc/net/unix").value_or("");
+    if (once == table) break;
+    table += once;
+  }
+  return table;
+}
+
+bool is_busy(pid_t pid) {
+  const auto process = read_process(pid);
+  return process && (process->state == 'R' || process->state == 'D');
+}
 
 // As /proc/PID/fd shows them.
 std::set<std::string> lost_listeners() {
   constexpr std::string_view kListening = "00010000";  // __SO_ACCEPTCON
   const std::vector<std::string> folders = runtime_folder_paths(/*even_if_gone=*/true);
   std::map<std::string, std::set<std::string>> by_path;  // a changing table may repeat a line
-  const std::string table = read_file("/proc/net/unix").value_or("");
+  const std::string table = read_socket_table();
   for (const std::string_view line : split(table, '\n')) {
     const size_t slash = line.find('/');
     if (slash == std::string_view::npos || !line.ends_with(kSocketSuffix)) continue;
@@ -66,9 +83,13 @@ bool recall_lost_supervisors() {
     }
   }
   // A new socket has its path before it listens, but the old one is closed only after that.
-  const auto deadline = std::chrono::steady_clock::now() + kRecallPatience;
+  const auto began = std::chrono::steady_clock::now();
   for (const pid_t pid : told) {
-    while (holds_any_of(pid, lost) && std::chrono::steady_clock::now() < deadline) {
+    auto last_busy = began;
+    while (holds_any_of(pid, lost)) {
+      const auto now = std::chrono::steady_clock::now();
+      if (is_busy(pid)) last_busy = now;
+      if (now > last_busy + kRecallPatience || now > began + kPatienceWhileBusy) break;
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }
