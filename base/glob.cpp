@@ -14,6 +14,7 @@ namespace {
 struct Reach {
   bool covers = false;
   bool passes = false;
+  bool goes_on = false;
 };
 
 Reach follow(std::string_view pattern, std::string_view path) {
@@ -23,8 +24,10 @@ Reach follow(std::string_view pattern, std::string_view path) {
   std::vector<char> reached(names.size() + 1);
   reached.front() = 1;
   bool passes = false;
+  bool goes_on = false;
   for (const std::string_view part : split(pattern, '/')) {
     if (part.empty()) continue;
+    goes_on = goes_on || reached.back() != 0;
     if (part == "**") {
       std::fill(std::ranges::find(reached, 1), reached.end(), 1);
       continue;
@@ -35,7 +38,7 @@ Reach follow(std::string_view pattern, std::string_view path) {
     reached.front() = 0;
     passes = passes || reached.back() != 0;
   }
-  return {std::ranges::find(reached, 1) != reached.end(), passes};
+  return {std::ranges::find(reached, 1) != reached.end(), passes, goes_on};
 }
 
 }  // namespace
@@ -55,6 +58,10 @@ bool pattern_covers(std::string_view pattern, std::string_view path) {
 
 bool pattern_passes(std::string_view pattern, std::string_view path) {
   return follow(pattern, path).passes;
+}
+
+bool pattern_goes_below(std::string_view pattern, std::string_view folder) {
+  return follow(pattern, folder).goes_on;
 }
 
 }  // namespace sandlock

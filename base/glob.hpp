@@ -13,5 +13,7 @@ bool name_matches(std::string_view pattern, std::string_view name);
 bool pattern_covers(std::string_view pattern, std::string_view path);
 // Whether a match may lie at or below `path`, with a part other than `**` matching its last name.
 bool pattern_passes(std::string_view pattern, std::string_view path);
+// Whether a match may lie below `folder`.
+bool pattern_goes_below(std::string_view pattern, std::string_view folder);
 
 }  // namespace sandlock

@@ -65,6 +65,10 @@ std::string parent_path(std::string_view path) {
   return std::string(path.substr(0, slash == 0 ? 1 : slash));
 }
 
+std::string last_name(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
 Fd open_inside(int root, const std::string& path, int flags) {
   if (root < 0) return open_path(path, flags);
   return open_resolved(root, absolute_path(path), flags, RESOLVE_IN_ROOT);

@@ -23,6 +23,8 @@ inline constexpr const char* kDeletedFolder =
 // Anchored at the current folder, with links left alone. Throws if there is none.
 std::string absolute_path(std::string_view path);
 std::string parent_path(std::string_view path);
+// What follows the last slash.
+std::string last_name(std::string_view path);
 // Opens `path` in the view whose root folder is `root`, or in our own if that is -1.
 Fd open_inside(int root, const std::string& path, int flags);
 // A pattern that matches `path` alone.

@@ -33,3 +33,5 @@
 #define SCM_MAX_FD 253
 // It restarts the call or gives EINTR, as the handler asked, but only on the way to a signal.
 #define ERESTARTSYS 512
+// The same, but it always restarts the call.
+#define ERESTARTNOINTR 513

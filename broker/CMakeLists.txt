@@ -1,1 +1,1 @@
-sandlock_layer(broker USES base git policy rules protocol confine explain LINKS ${CARES_LIBRARY})
+sandlock_layer(broker USES base git policy rules protocol confine view explain LINKS ${CARES_LIBRARY})

@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "base/uapi.hpp"
 #include "broker/explainer.hpp"
+#include "broker/files/file_broker.hpp"
 #include "broker/metadata.hpp"
 #include "broker/net/sockets.hpp"
 #include "broker/net/unix_bind.hpp"
@@ -44,6 +45,8 @@ struct Broker::State {
   std::optional<WritableInodes> writable;
   std::optional<Explainer> explainer;
   std::optional<ProjectCalls> project;
+  std::unique_ptr<FileBroker> files;
+  Routes file_routes;
 
   [[nodiscard]] Verdict on_path_call(const Call& call) const;
   void run();
@@ -53,7 +56,9 @@ Verdict Broker::State::on_path_call(const Call& call) const {
   if (opens_unchecked(context, call)) return Verdict::error(EACCES);
   if (const auto verdict = project ? project->answer(call) : std::nullopt) return *verdict;
   if (explainer) explainer->observe(call);
-  return Verdict::proceed();
+  const Routes::Handler* handler = file_routes.find(call);
+  if (handler != nullptr) return (*handler)(call);
+  return files ? Verdict::error(ENOSYS) : Verdict::proceed();
 }
 
 void Broker::State::run() {
@@ -67,19 +72,23 @@ void Broker::State::run() {
   Routes routes;
   const Routes::Handler path_handler = std::bind_front(&State::on_path_call, this);
   if (project) routes.add(cat(confine::kRenameCalls, " openat"), path_handler);
-  if (explainer) {
+  if (explainer) explainer->add_refusals(routes);
+  if (explainer || files) {
     routes.add(cat(confine::kPathCalls, ' ', confine::kLookupCalls), path_handler);
-    explainer->add_refusals(routes);
   }
-  add_metadata_routes(routes, context, *writable);
+  if (files) {
+    files->add_routes(file_routes);
+    routes.add(cat(confine::kPlaceCalls, " rt_sigaction"), path_handler);
+  }
+  add_metadata_routes(routes, context, *writable, files.get());
   add_process_routes(routes, context);
-  const Sockets sockets(routes, context, allowed_sockets);
+  const Sockets sockets(routes, context, allowed_sockets, files.get());
   const Routes::Handler unknown = [](const Call&) { return Verdict::error(EACCES); };
 
   for (;;) {
     seccomp_notif notice{};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) {
-      if (has_no_callers_left(listener)) return;
+      if (has_no_callers_left(listener)) return await_later_answers();
       continue;
     }
     const Call call(source, notice);
@@ -105,7 +114,18 @@ void Broker::attach(InitHandles init) {
   state_->context.init = std::move(init);
   state_->writable.emplace(state_->source->rules->files().grants(),
                            state_->context.init.root.get());
-  const Context& context = state_->context;
+  Context& context = state_->context;
+  if (context.brokered) {
+    if (!context.init.empty_folder) {
+      context.init.empty_folder = open_path(context.brokered->empty_folder, O_PATH);
+    }
+    state_->files = std::make_unique<FileBroker>(context, state_->source->rules);
+    state_->source->resolve = [&lookup = state_->files->lookup](const Call& call, int folder,
+                                                                const std::string& path,
+                                                                bool follow) {
+      return lookup.find(call, folder, path, follow ? Last::Follow : Last::Keep).file;
+    };
+  }
   if ((context.filter_traits & confine::kProject) != 0) state_->project.emplace(context);
   if ((context.filter_traits & confine::kTrapPaths) != 0) {
     state_->explainer.emplace(context, *state_->source->rules);

@@ -79,18 +79,6 @@ int ordinary_error(const PathUse& use) {
                                                                                            : errno;
 }
 
-// A command's program and streams have rules that are not among the grants.
-bool has_own_rule(const Context& context, const PathUse& use) {
-  using namespace confine::landlock;
-  const std::uint64_t reading =
-      use.operation == explain::Operation::Execute ? ACCESS_FS_EXECUTE : ACCESS_FS_READ_FILE;
-  if (!use.writes() && context.init.command_rules->covers_path(use.holder)) return true;
-  struct stat status{};
-  return fstat(use.handle.get(), &status) == 0 &&
-         context.init.command_rules->covers(status.st_dev, status.st_ino,
-                                            use.writes() ? ACCESS_FS_WRITE_FILE : reading);
-}
-
 }  // namespace
 
 Explainer::Explainer(const Context& context, const rules::Rules& rules) : context_(context) {
@@ -131,7 +119,9 @@ std::optional<rules::Decision> Explainer::find_refusal(const Call& call, const P
   }
   const bool own_mounts = call.source().own_mounts;
   if (decision.allowed() && !(use.writes() && own_mounts)) return std::nullopt;
-  if (explain::is_dispensable(use.target) || has_own_rule(context_, use)) return std::nullopt;
+  if (explain::is_dispensable(use.target) ||
+      context_.init.command_rules->permits(use.operation, use.holder, use.handle.get()))
+    return std::nullopt;
 
   const int error = ordinary_error(use);
   // Under --isolate, what is not granted for writing is mounted read-only too.
@@ -160,10 +150,12 @@ void Explainer::observe_covered(const Call& call) const {
 }
 
 void Explainer::observe(const Call& call) const try {
-  for (const PathUse& use : explain::decode_path_call(NotifiedCaller(call))) {
+  // A broker that opens the files records its own refusals.
+  for (const PathUse& use : context_.brokered ? std::vector<PathUse>()
+                                              : explain::decode_path_call(NotifiedCaller(call))) {
     Denial denial{std::string(explain::operation_name(use.operation)), use.target};
     if (const Cover guard = find_guard(call, use); guard != Cover::Open) {
-      denial.guard = flag_of(guard);
+      denial.guard = confine::flag_of(guard);
       call.record(std::move(denial));
     } else if (const auto refusal = find_refusal(call, use)) {
       denial.allow = explain::cure_for_path(use, *refusal, context_.can_isolate);

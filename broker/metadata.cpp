@@ -16,6 +16,7 @@
 #include <climits>
 
 #include "base/text.hpp"
+#include "broker/files/file_broker.hpp"
 #include "confine/syscalls.hpp"
 
 namespace sandlock::broker {
@@ -62,8 +63,18 @@ Target find_target(const Call& call, Naming naming, bool null_is_descriptor) {
   return {call.resolve(folder, path, (flags & AT_SYMLINK_NOFOLLOW) == 0)};
 }
 
-void require_writable(WritableInodes& writable, const Call& call, const Target& target,
+// `files` is null where mounts keep the guards.
+struct Limits {
+  WritableInodes& writable;
+  const FileBroker* files;
+};
+
+void require_writable(const Limits& limits, const Call& call, const Target& target,
                       const char* operation) {
+  if (limits.files != nullptr) {
+    limits.files->judge.require_unguarded(call, rules::Operation::Metadata,
+                                          Found::of(duplicate(target.file.get())));
+  }
   const std::string path = path_of(target.file.get());
   if (!path.starts_with('/')) {
     // Pipes and sockets belong to nobody else. Anything nameless is too deep to be judged.
@@ -71,7 +82,7 @@ void require_writable(WritableInodes& writable, const Call& call, const Target& 
     throw CallError{path.empty() ? ENAMETOOLONG : EPERM};
   }
   const rules::Decision decision = call.rules().decide(rules::PathAccess{
-      path, rules::Operation::Metadata, writable.granted_path(target.file.get(), path)});
+      path, rules::Operation::Metadata, limits.writable.granted_path(target.file.get(), path)});
   if (decision.allowed()) return;
   struct stat info{};
   checked(fstat(target.file.get(), &info));
@@ -178,9 +189,9 @@ long set_flags(const Call& call, const Target& target, size_t /*first*/) {
   return ioctl(checked(target.open ? target.file.get() : reopened.get()), request, &value);
 }
 
-Verdict truncate_file(WritableInodes& writable, const Call& call) {
+Verdict truncate_file(const Limits& limits, const Call& call) {
   const Target target = find_target(call, {Path}, false);
-  require_writable(writable, call, target, "truncate");
+  require_writable(limits, call, target, "truncate");
   // The caller's own limit, since ours is what the kernel would apply.
   rlimit limit{};
   checked(prlimit(call.thread(), RLIMIT_FSIZE, nullptr, &limit));
@@ -194,12 +205,14 @@ Verdict truncate_file(WritableInodes& writable, const Call& call) {
 
 }  // namespace
 
-void add_metadata_routes(Routes& routes, const Context& context, WritableInodes& writable) {
-  const auto handler = [&writable](const char* operation, Naming naming, Change change) {
+void add_metadata_routes(Routes& routes, const Context& context, WritableInodes& writable,
+                         const FileBroker* files) {
+  const Limits limits{writable, files};
+  const auto handler = [&limits](const char* operation, Naming naming, Change change) {
     const bool times = std::string_view(operation) == "utime";
-    return [&writable, operation, naming, times, change = std::move(change)](const Call& call) {
+    return [limits, operation, naming, times, change = std::move(change)](const Call& call) {
       const Target target = find_target(call, naming, times);
-      require_writable(writable, call, target, operation);
+      require_writable(limits, call, target, operation);
       return Verdict::value(checked(change(call, target, naming.by == At ? 2 : 1)));
     };
   };
@@ -229,8 +242,9 @@ void add_metadata_routes(Routes& routes, const Context& context, WritableInodes&
   for (const std::uint32_t request : {FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR}) {
     routes.add("ioctl", request, handler("flags", {Descriptor}, set_flags));
   }
-  if (context.enforcement.by(confine::Protection::Truncate) == confine::Mechanism::Seccomp) {
-    routes.add("truncate", std::bind_front(truncate_file, std::ref(writable)));
+  if (files != nullptr ||
+      context.enforcement.by(confine::Protection::Truncate) == confine::Mechanism::Seccomp) {
+    routes.add("truncate", std::bind_front(truncate_file, limits));
   }
 }
 

@@ -7,6 +7,9 @@
 
 namespace sandlock::broker {
 
-void add_metadata_routes(Routes& routes, const Context& context, WritableInodes& writable);
+struct FileBroker;
+
+void add_metadata_routes(Routes& routes, const Context& context, WritableInodes& writable,
+                         const FileBroker* files);
 
 }  // namespace sandlock::broker

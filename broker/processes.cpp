@@ -20,15 +20,7 @@ namespace {
 // Throws unless `pid`, a process or a thread, is init or descends from it.
 ProcessInfo require_inside(const Context& context, const Call& call, pid_t pid,
                            const char* operation) {
-  // An ancestor can exit in mid-walk, which gives the process a new parent.
-  for (;;) {
-    const auto process = read_process(pid);
-    if (!process) throw CallError{ESRCH};
-    auto at = process;
-    while (at && at->pid != context.init.pid && at->parent > 1) at = read_process(at->parent);
-    if (at && at->pid == context.init.pid) return *process;
-    if (at || read_process(pid).value_or(*process).parent == process->parent) break;
-  }
+  if (const auto process = find_inside(context, pid)) return *process;
   call.refuse(operation, cat("process ", pid), rules::Decision::deny(), EPERM);
 }
 
@@ -200,6 +192,18 @@ void add_signals(Routes& routes, const Context& context) {
 }
 
 }  // namespace
+
+std::optional<ProcessInfo> find_inside(const Context& context, pid_t pid) {
+  // An ancestor can exit in mid-walk, which gives the process a new parent.
+  for (;;) {
+    const auto process = read_process(pid);
+    if (!process) throw CallError{ESRCH};
+    auto at = process;
+    while (at && at->pid != context.init.pid && at->parent > 1) at = read_process(at->parent);
+    if (at && at->pid == context.init.pid) return process;
+    if (at || read_process(pid).value_or(*process).parent == process->parent) return std::nullopt;
+  }
+}
 
 void add_process_routes(Routes& routes, const Context& context) {
   add_scheduling(routes, context);

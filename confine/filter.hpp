@@ -30,6 +30,8 @@ enum Trait : unsigned {
   kTrapPaths = 1U << 12U,    // for --explain, and with them the calls that are refused
   kTrapLookups = 1U << 13U,  // stat and its kin too, since a private place makes files seem missing
   kProject = 1U << 14U,      // tracing and System V IPC work, and see broker/project_calls.hpp
+  kBrokerFiles = 1U << 15U,  // the broker makes every call on a path; see broker/files
+  kBrokerPlaces = 1U << 16U,  // and gives the private places, so there is no IPC namespace
 };
 
 struct FilterShape {

@@ -20,6 +20,7 @@
 #include <memory>
 #include <set>
 
+#include <csignal>
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/uapi.hpp"
@@ -228,6 +229,28 @@ void confine_files(FilterBuilder& builder) {
   }
 }
 
+void broker_files(FilterBuilder& builder) {
+  builder.add(kPathCalls, builder.judged());
+  // The broker would open files past any Landlock rules that the workload gave itself.
+  builder.add("landlock_create_ruleset", SCMP_ACT_ERRNO(EOPNOTSUPP));
+  builder.add("rt_sigaction", builder.judged(), {is(0, SIGCHLD), is_not(1, 0)});
+  if (!builder.with(kBrokerPlaces)) return;
+  builder.add(kPlaceCalls, builder.judged());
+  // Landlock would say EACCES, after which some libraries do not try the terminal's name.
+  builder.add("ioctl", kNotPermitted, {is(1, TIOCGPTPEER)});
+}
+
+void trap_lookups(FilterBuilder& builder) {
+  for (const std::string_view name : words(kLookupCalls)) {
+    // With AT_EMPTY_PATH these two stand for fstat.
+    if (name == "newfstatat" || name == "statx") {
+      builder.add(name, builder.judged(), {masked(name == "statx" ? 2 : 3, AT_EMPTY_PATH, 0)});
+    } else {
+      builder.add(name, builder.judged());
+    }
+  }
+}
+
 // Unix sockets, TCP, UDP, and the netlink family that lists interfaces.
 void confine_socket_kinds(FilterBuilder& builder) {
   constexpr unsigned kTypeMask = 0xf;
@@ -315,7 +338,8 @@ std::vector<OpenFlags> refused_open_flags(unsigned traits) {
 Filter compile_filter(const FilterShape& shape) {
   FilterBuilder builder(shape.traits);
   for (const SyscallGroup& group : syscall_groups()) {
-    const bool for_projects = group.name == "ptrace" || group.name == "sysv_ipc";
+    const bool for_projects =
+        group.name == "ptrace" || (group.name == "sysv_ipc" && !builder.with(kBrokerPlaces));
     if (group.allowed || (for_projects && builder.with(kProject)) ||
         std::ranges::count(shape.allowed, group.name) > 0) {
       builder.allow(group.calls);
@@ -327,9 +351,10 @@ Filter compile_filter(const FilterShape& shape) {
   confine_files(builder);
   confine_sockets(builder);
   if (builder.with(kTrapPaths)) builder.add(kPathCalls, builder.judged());
-  if (builder.with(kTrapLookups)) builder.add(kLookupCalls, builder.judged());
+  if (builder.with(kTrapLookups)) trap_lookups(builder);
+  if (builder.with(kBrokerFiles)) broker_files(builder);
   // Its flags are in memory.
-  if (builder.with(kGuardIoctlOpen) || builder.with(kGuardTruncate))
+  if (builder.with(kGuardIoctlOpen) || builder.with(kGuardTruncate) || builder.with(kBrokerFiles))
     builder.add("openat2", kUnknown);
   return builder.compile();
 }

@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include <sys/syscall.h>
 #include "base/error.hpp"
 #include "base/signals.hpp"
 #include "base/startup.hpp"
@@ -34,14 +35,14 @@ void report_failure(int channel, Step step, int error) {
 
 }  // namespace
 
-int execute(char* const* paths, char** argv, char* const* envp) {
+int execute(char* const* paths, char** argv, char* const* envp, std::uint64_t mark) {
   int error = ENOENT;
   for (; *paths != nullptr; ++paths) {
-    execve(*paths, argv, envp);
+    syscall(SYS_execve, *paths, argv, envp, mark);
     if (errno == ENOEXEC) {
       argv[-1] = const_cast<char*>("/bin/sh");
       argv[0] = *paths;
-      execve(argv[-1], argv - 1, envp);
+      syscall(SYS_execve, argv[-1], argv - 1, envp, mark);
       return ENOEXEC;
     }
     if (errno == ENOENT || errno == ENOTDIR) continue;
@@ -106,7 +107,7 @@ void Launch::become_command(const Restraints& restraints) {
   mask_all_signals(false);
   must(restraints.denials.empty() || install_on_thread(restraints.denials), Step::Confine);
   char** argv = &strings_[message_.paths + 3];
-  errno = execute(&strings_[1], argv, argv + message_.arguments + 1);
+  errno = execute(&strings_[1], argv, argv + message_.arguments + 1, restraints.mark);
   must(false, Step::Exec);
   __builtin_unreachable();
 }

@@ -15,12 +15,15 @@ namespace sandlock::confine {
 
 // Tries each of `paths` as execvp does. `argv[-1]` must be free for the shell that runs a script
 // with no #! line. Returns the errno value that best explains the failure.
-int execute(char* const* paths, char** argv, char* const* envp);
+int execute(char* const* paths, char** argv, char* const* envp, std::uint64_t mark = 0);
 
 // What a command takes on between its fork and its exec.
 struct Restraints {
   ProcessLimits limits;
   Filter denials;  // may be empty
+  // A secret in execve's spare argument. By it the broker knows a command's first exec, whose path
+  // it cannot read.
+  std::uint64_t mark = 0;
 };
 
 // Everything is laid out on receipt, so that nothing is allocated after a fork.

@@ -11,5 +11,9 @@ inline constexpr std::string_view kPathCalls =
 inline constexpr std::string_view kRenameCalls = "rename renameat renameat2";
 inline constexpr std::string_view kLookupCalls =
     "stat lstat newfstatat statx access faccessat faccessat2";
+// The rest of those that must find a private place where no mount shows one.
+inline constexpr std::string_view kPlaceCalls =
+    "readlink readlinkat getcwd chdir statfs inotify_add_watch getxattr lgetxattr listxattr "
+    "llistxattr";
 
 }  // namespace sandlock::confine

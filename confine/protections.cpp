@@ -45,6 +45,11 @@ Host Host::probe() {
 }
 
 void Host::require_usable(bool supervised) const {
+  if (abi == 0 && nesting == Nesting::Listener) {
+    throw PolicyError(
+        "Landlock is missing, or this runs inside a sandbox whose broker opens its files, where "
+        "no sandbox can be nested");
+  }
   if (abi == 0) {
     throw PolicyError(
         "this kernel has no Landlock; use Linux 5.19 or later with 'landlock' in its lsm= list");

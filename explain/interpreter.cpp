@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/fd.hpp"
+#include "base/text.hpp"
 
 namespace sandlock::explain {
 namespace {
@@ -56,7 +57,10 @@ std::optional<Interpreter> interpreter_of(int handle) {
     const size_t first = std::min(head.find_first_not_of(" \t", 2), head.size());
     const size_t end = head.find_first_of(std::string_view(" \t\n\0", 4), first);
     if (end == first || first == head.size()) return std::nullopt;
-    return Interpreter{head.substr(first, end - first), false};
+    const std::string line = head.substr(0, head.find_first_of(std::string_view("\n\0", 2)));
+    return Interpreter{
+        head.substr(first, end - first), false,
+        std::string(trim(std::string_view(line).substr(std::min(end, line.size()))))};
   }
   if (!head.starts_with(ELFMAG) || head.size() <= EI_CLASS) return std::nullopt;
   return head[EI_CLASS] == ELFCLASS32 ? loader_of<Elf32_Ehdr, Elf32_Phdr>(file.get())

@@ -12,6 +12,7 @@ inline constexpr int kMostInterpreters = 6;
 struct Interpreter {
   std::string path;
   bool is_loader = false;  // of an ELF program; else from a #! line
+  std::string argument;    // the rest of that line
 };
 
 // `handle` may be an O_PATH descriptor. Nothing unless it is a regular file that names one.

@@ -43,14 +43,14 @@ class Bringer {
     for (const std::string& link : place.links) {
       const auto target = privacy_.covers(link) ? read_link(link) : std::nullopt;
       const Fd there = open_inside(root_, link, O_PATH | O_NOFOLLOW);
-      if (target && read_link("", there.get()) != target)
+      if (target && (privacy_.redirects() != nullptr || read_link("", there.get()) != target))
         wanted_[link] = {Mount::Kind::Link, link, *target};
     }
   }
 
   void bring(const view::Place& place) {
     if (!privacy_.covers(place.path) || privacy_.holds_grant(place.path)) return;
-    const Fd there = open_inside(root_, place.path, O_PATH);
+    const Fd there = make_finder(privacy_, root_)(place.path);
     if (file_id(there.get()) == file_id(open_path(place.path, O_PATH).get())) return;
     wanted_[place.path] = {Mount::Kind::Bind, place.path, place.path, /*read_only=*/true};
     if (place.kind == view::Place::Kind::Folder) folders_.push_back(place.path);
@@ -86,9 +86,18 @@ class Bringer {
 
 }  // namespace
 
+Program::Finder make_finder(const Privacy& privacy, int root) {
+  if (const view::Redirects* redirects = privacy.redirects()) {
+    return [redirects](const std::string& path) {
+      return open_path(redirects->table()->locate(absolute_path(path)), O_PATH);
+    };
+  }
+  return [root](const std::string& path) { return open_inside(root, path, O_PATH); };
+}
+
 Belongings find_belongings(const Plan& plan, int root, const std::string& name,
                            const Environment& environment, const std::string& cwd) {
-  Belongings found{Program::find(name, environment, cwd, root)};
+  Belongings found{Program::find(name, environment, cwd, make_finder(plan.privacy, root))};
   const Privacy& privacy = plan.privacy;
   auto covered =
       privacy.shows_programs ? find_covered(plan, found.program, environment, cwd) : std::nullopt;

@@ -14,7 +14,8 @@ struct Belongings {
   std::vector<confine::Mount> mounts;  // for those that a private place covers
 };
 
-// `root` is as for open_inside.
+// In both, `root` is as for open_inside.
+Program::Finder make_finder(const Privacy& privacy, int root);
 Belongings find_belongings(const Plan& plan, int root, const std::string& name,
                            const Environment& environment, const std::string& cwd);
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include <sys/random.h>
 #include <iterator>
 #include <utility>
+#include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "plan/view_plan.hpp"
@@ -34,6 +36,19 @@ void do_without_datagrams(Plan& plan) {
   if (network.connects()) set_variables(plan.environment, Environment{"RES_OPTIONS=use-vc"});
 }
 
+void hand_files_to_broker(const Policy& policy, Plan& plan) {
+  const view::Brokered& brokered = *plan.privacy.brokered;
+  plan.filter.traits |= confine::kBrokerFiles | confine::kTrapMetadata;
+  const bool lacks_ipc = policy.as_project && namespace_flags(plan.view) == 0;
+  if (brokered.redirects || lacks_ipc) plan.filter.traits |= confine::kBrokerPlaces;
+  if (brokered.redirects || policy.as_project || brokered.guards.hides_any()) {
+    plan.filter.traits |= confine::kTrapLookups;
+  }
+  // The kernel would write a core file under a name that nobody has judged.
+  plan.restraints.limits.resources.emplace_back(RLIMIT_CORE, 0);
+  check(getrandom(&plan.restraints.mark, sizeof plan.restraints.mark, 0), "get random bytes");
+}
+
 }  // namespace
 
 bool Privacy::covers(const std::string& path) const {
@@ -47,6 +62,7 @@ bool Privacy::holds_grant(const std::string& folder) const {
 }
 
 bool Privacy::conceals(const std::string& path) const {
+  if (brokered && brokered->guards.cover_of(path) >= rules::Cover::Hidden) return true;
   return std::ranges::any_of(concealed, [&](const std::string& one) {
     return is_within(path, one) || is_within(one, path);
   });
@@ -54,12 +70,12 @@ bool Privacy::conceals(const std::string& path) const {
 
 bool changes_view(const Policy& policy) {
   return namespace_option(policy) != nullptr || !policy.fs_denied.empty() ||
-         !policy.fs_hidden.empty() || !policy.fs_protected.empty();
+         !policy.fs_hidden.empty() || !policy.fs_protected.empty() || policy.fs_broker;
 }
 
-// A private view has a tmpfs for it.
+// A private view has a tmpfs for it, and the broker may need one of its own.
 bool needs_host_tmpdir(const Policy& policy) {
-  return !policy.no_defaults && !policy.isolate && !policy.chroot;
+  return (!policy.no_defaults || changes_view(policy)) && !policy.isolate && !policy.chroot;
 }
 
 std::optional<Policy> plain_project(const Policy& policy) {
@@ -101,6 +117,7 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
       (names_terminal || !setting.host_terminal)) {
     plan.filter.traits &= ~confine::kTrapMetadata;
   }
+  if (plan.privacy.brokered) hand_files_to_broker(policy, plan);
   if (plan.privacy.project) plan.filter.traits |= confine::kProject;
   if (policy.explain) {
     if (plan.privacy.shows_programs) plan.filter.traits |= confine::kTrapLookups;

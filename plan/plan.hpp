@@ -14,6 +14,7 @@
 #include "plan/program.hpp"
 #include "rules/rules.hpp"
 #include "sandlock/policy.hpp"
+#include "view/brokered.hpp"
 #include "workspace/plan.hpp"
 
 namespace sandlock::project {
@@ -33,11 +34,16 @@ struct Privacy {
   std::vector<std::string> concealed;  // the host's paths that are denied or hidden
   std::shared_ptr<project::PrivateHome> home;
   std::shared_ptr<project::Project> project;
+  std::shared_ptr<const view::Brokered> brokered;  // null unless the broker opens the files
 
   [[nodiscard]] bool covers(const std::string& path) const;
   [[nodiscard]] bool holds_grant(const std::string& folder) const;
   // Whether it is concealed, or holds something that is.
   [[nodiscard]] bool conceals(const std::string& path) const;
+  // Null unless the broker gives the private places.
+  [[nodiscard]] view::Redirects* redirects() const {
+    return brokered ? brokered->redirects.get() : nullptr;
+  }
 };
 
 struct Plan {

@@ -63,7 +63,7 @@ Environment sandbox_environment(const Policy& policy, const std::string& tmpdir,
 }
 
 Program Program::find(const std::string& name, const Environment& environment,
-                      const std::string& cwd, int root) {
+                      const std::string& cwd, const Finder& finder) {
   Program program{name};
   if (name.find('/') != std::string::npos) {
     program.paths.push_back(name);
@@ -76,7 +76,8 @@ Program Program::find(const std::string& name, const Environment& environment,
     }
   }
   for (const std::string& path : program.paths) {
-    const Fd file = open_inside(root, cwd.empty() ? path : join_path(cwd, path), O_PATH);
+    const std::string whole = cwd.empty() ? path : join_path(cwd, path);
+    const Fd file = finder ? finder(whole) : open_path(whole, O_PATH);
     struct stat info{};
     if (file && fstat(file.get(), &info) == 0 && S_ISREG(info.st_mode) &&
         (info.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "base/fd.hpp"
 #include "sandlock/policy.hpp"
 
@@ -25,9 +26,11 @@ struct Program {
   std::optional<std::string> file;  // the first that is an executable file, free of links
   std::string found_as;             // that one, made absolute
 
-  // `cwd` is empty for our own folder. `root` is as for open_inside.
+  // Gives an O_PATH descriptor for what the sandbox would find.
+  using Finder = std::function<Fd(const std::string&)>;
+  // `cwd` is empty for our own folder. With no finder, the view is ours.
   static Program find(const std::string& name, const Environment& environment,
-                      const std::string& cwd, int root = -1);
+                      const std::string& cwd, const Finder& finder = {});
 };
 
 }  // namespace sandlock::plan

@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <iterator>
 
+#include <sched.h>
+#include "base/glob.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "confine/grants.hpp"
+#include "plan/broker_plan.hpp"
 #include "plan/home_plan.hpp"
 #include "project/project.hpp"
 #include "sandlock/error.hpp"
@@ -88,7 +91,7 @@ std::string option_in_need(const Policy& policy, const confine::View& planned) {
   if (const char* option = namespace_option(policy)) return option;
   Cover strictest = Cover::Frozen;
   for (const auto& [path, cover] : planned.covers) strictest = std::max(strictest, cover);
-  return std::string(flag_of(strictest));
+  return std::string(confine::flag_of(strictest));
 }
 
 void choose_namespaces(const Policy& policy, const Setting& setting, confine::View& planned) {
@@ -100,35 +103,16 @@ void choose_namespaces(const Policy& policy, const Setting& setting, confine::Vi
   if (policy.isolate) planned.hostname = setting.name;
 }
 
-// Only a folder in no repository pays for the probe.
-std::optional<Files> do_without_namespaces(const Policy& policy, const Setting& setting) {
-  if (!policy.as_project || !git::repositories_around(absolute_path(".")).empty())
-    return std::nullopt;
-  const auto refusal = view::try_view(
-      {.option = "making them so", .identity = view::identity_for_mounting(), .read_only = true});
-  const auto plain = refusal ? plain_project(policy) : std::nullopt;
-  if (!refusal || !plain) return std::nullopt;
-  Files files = plan_hosts_view(*plain, setting.tmpdir);
-  files.warnings.push_back(cat("the home and /tmp are not private here: ", *refusal));
-  return files;
-}
+// What keeps the guards, and what gives the private places.
+enum class Means : std::uint8_t { Mounts, BrokerAndMounts, Broker };
 
-}  // namespace
-
-const char* namespace_option(const Policy& policy) {
-  if (policy.isolate) return "--isolate";
-  if (policy.workdir) return "--workdir";
-  if (policy.chroot) return "--chroot";
-  if (!policy.fs_mount.empty()) return "--fs-mount";
-  if (policy.uid || policy.gid) return "--user";
-  if (policy.as_project) return "--as-project";
-  return policy.private_home ? "--private-home" : nullptr;
-}
-
-Files plan_changed_view(const Policy& policy, const Setting& setting) {
-  if (auto plain = do_without_namespaces(policy, setting)) return std::move(*plain);
+Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   Draft draft(policy);
-  choose_tmpdir(draft, setting.tmpdir);
+  draft.by_name = means != Means::Mounts;
+  if (means == Means::Broker) draft.tmpdir.clear();  // the kernel must find it by itself
+  if (!policy.no_defaults) {
+    choose_tmpdir(draft, means == Means::Broker ? brokered_tmpdir(setting.tmpdir) : setting.tmpdir);
+  }
   view::Guards guards(policy, draft);
   Files files;
   Privacy& privacy = files.privacy;
@@ -140,27 +124,83 @@ Files plan_changed_view(const Policy& policy, const Setting& setting) {
     files.unset.emplace_back("GIT_CONFIG_GLOBAL");
   }
   if (draft.workdir) plan_workspace(setting, draft, guards);
-  guards.apply(/*mounting=*/namespace_option(policy) != nullptr);
-  choose_namespaces(policy, setting, draft.view);
+  view::Brokered brokered;
+  if (draft.by_name) {
+    brokered = plan_guards_by_name(policy, draft, guards, privacy.project.get());
+  } else {
+    guards.apply(/*mounting=*/namespace_option(policy) != nullptr);
+  }
+  if (means != Means::Broker) choose_namespaces(policy, setting, draft.view);
+  if (draft.by_name) drop_covered_places(draft, guards);
   view::plan_mounts(policy, draft);
-  choose_identity(policy, draft.view);
-  view::add_stand_ins(policy, draft);
-  draft.view.option = option_in_need(policy, draft.view);
 
   if (!policy.chroot) privacy.places = draft.private_places;
   for (const rules::Grant& grant : draft.grants) {
     if (!draft.private_places.contains(grant.path)) privacy.grants.push_back(grant.path);
   }
-  privacy.own_terminals = draft.private_places.contains("/dev/pts");
+  if (means == Means::Broker) {
+    redirect_places(draft, setting.tmpdir, brokered);
+  } else {
+    choose_identity(policy, draft.view);
+    view::add_stand_ins(policy, draft);
+    privacy.own_terminals = draft.private_places.contains("/dev/pts");
+  }
+  draft.view.option = option_in_need(policy, draft.view);
   privacy.own_root = policy.chroot.has_value();
   privacy.shows_programs = !policy.chroot && (policy.as_project || policy.private_home);
   privacy.concealed = guards.paths_with(Cover::Hidden);
   files.paths = {std::move(draft.grants), guards.paths_with(Cover::Denied), {}, guards.open()};
+  if (draft.by_name) {
+    // Only the guards know of a private place, or of an exception that comes to exist.
+    if (!policy.fs_excepted.empty() || brokered.redirects) files.paths.denied.clear();
+    if ((namespace_flags(draft.view) & CLONE_NEWNS) == 0)
+      brokered.empty_folder = make_empty_folder(setting.tmpdir);
+    privacy.brokered = std::make_shared<const view::Brokered>(std::move(brokered));
+  }
   files.view = std::move(draft.view);
   files.warnings = std::move(draft.warnings);
   if (policy.cwd || namespace_flags(files.view) != 0) files.cwd = draft.cwd;
   if (!policy.no_defaults || policy.isolate) files.tmpdir = draft.tmpdir;
   return files;
+}
+
+// No broker can stand in for these.
+const char* mounting_option(const Policy& policy) {
+  if (policy.isolate) return "--isolate";
+  if (policy.workdir) return "--workdir";
+  if (policy.chroot) return "--chroot";
+  if (!policy.fs_mount.empty()) return "--fs-mount";
+  return policy.uid || policy.gid ? "--user" : nullptr;
+}
+
+bool has_only_plain_denials(const Policy& policy) {
+  return namespace_option(policy) == nullptr && policy.fs_hidden.empty() &&
+         policy.fs_protected.empty() && std::ranges::none_of(policy.fs_denied, has_wildcard);
+}
+
+}  // namespace
+
+const char* namespace_option(const Policy& policy) {
+  if (const char* option = mounting_option(policy)) return option;
+  if (policy.as_project) return "--as-project";
+  return policy.private_home ? "--private-home" : nullptr;
+}
+
+Files plan_changed_view(const Policy& policy, const Setting& setting) {
+  const auto plan = [&](Means means) { return plan_by(means, policy, setting); };
+  if (mounting_option(policy) != nullptr) {
+    return plan(policy.fs_broker ? Means::BrokerAndMounts : Means::Mounts);
+  }
+  if (policy.fs_broker) {
+    const bool mounts_places = namespace_option(policy) != nullptr && view::can_mount();
+    return plan(mounts_places ? Means::BrokerAndMounts : Means::Broker);
+  }
+  if (!has_only_plain_denials(policy))
+    return plan(view::can_mount() ? Means::Mounts : Means::Broker);
+  // Landlock alone may be enough, and then the host need not be asked.
+  Files files = plan(Means::Mounts);
+  if (namespace_flags(files.view) == 0 || view::can_mount()) return files;
+  return plan(Means::Broker);
 }
 
 Files plan_hosts_view(const Policy& policy, const std::string& tmpdir) {

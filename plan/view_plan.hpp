@@ -19,7 +19,7 @@ struct Files {
 Files plan_changed_view(const Policy& policy, const Setting& setting);
 Files plan_hosts_view(const Policy& policy, const std::string& tmpdir);
 
-// The first option that needs a namespace whatever is granted; null if there is none.
+// The first option that Landlock alone cannot give, whatever is granted; null if there is none.
 const char* namespace_option(const Policy& policy);
 
 }  // namespace sandlock::plan

@@ -29,6 +29,8 @@ constexpr auto kOptions = std::to_array<Option>({
      "Files", "Keep a path inside a grant unchangeable"},
     {"fs_excepted", "--fs-except", "filesystem.except", &P::fs_excepted, Pattern, "GLOB", "Files",
      "Exempt a path from hide, deny and protect"},
+    {"fs_broker", "--fs-broker", "filesystem.broker", &P::fs_broker, Switch, "", "Files",
+     "Guard by name, not by mounts: slower, but it covers names made later"},
     {"no_defaults", "--no-defaults", "filesystem.no_defaults", &P::no_defaults, Switch, "", "Files",
      "Drop the default grants and the private TMPDIR"},
 

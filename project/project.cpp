@@ -71,10 +71,26 @@ Project::Project(view::Draft& draft, view::Guards& guards)
 
   first_dangers_ = obeyed.dangers;
   first_closed_ = found.closed;
+  first_names_ = found.env_names;
+  first_names_.insert(found.obeyed.begin(), found.obeyed.end());
   for (const rules::Grant& grant : draft.grants) {
     const std::string host = draft.map.host(grant.path);
     if (grant.level == rules::Level::Write && draft.is_writable(host)) writable_.push_back(host);
   }
+}
+
+std::function<std::optional<view::MarkedName>(const std::string&)> Project::marked_names() const {
+  return [tops = tops_, known = first_names_](const std::string& path) {
+    std::optional<view::MarkedName> marked;
+    const auto found = find_surveyed_name(tops, path);
+    if (!found || known.contains(*found)) return marked;
+    if (!is_env_name(last_name(*found))) {
+      marked = {*found, Cover::Frozen};
+    } else if (!is_template(*found)) {
+      marked = {*found, Cover::Hidden};
+    }
+    return marked;
+  };
 }
 
 void Project::hide_secrets(const Survey& found, const Obeyed& obeyed, view::Draft& draft,
@@ -109,9 +125,9 @@ void Project::note_vacancy(const Place& place, const view::Draft& draft, view::G
 void Project::protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& guards) {
   const view::PathMap host;
   const auto is_writable = [&](const Place& place) {
-    return draft.is_writable(place.path) || std::ranges::any_of(place.links, [&](const auto& link) {
-             return draft.is_writable(link);
-           });
+    return draft.may_be_written(place.path) ||
+           std::ranges::any_of(place.links,
+                               [&](const auto& link) { return draft.is_writable(link); });
   };
   const auto freeze = [&](const std::string& path) {
     const Place place = host.resolve(path);
@@ -123,7 +139,10 @@ void Project::protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& gu
            guards.cover_of(place.path) == Cover::Open && !exceptions_.covers(place.path);
   };
 
-  for (const std::string& path : obeyed.paths) freeze(path);
+  for (const std::string& path : obeyed.paths) {
+    // git itself makes some of these when it is told to, and takes no notice of them until then.
+    if (!draft.by_name || host.resolve(path).kind != Place::Kind::Missing) freeze(path);
+  }
   // Or `git worktree prune` would take them for deleted.
   draft.phantoms = obeyed.other_markers;
   for (const std::string& path : obeyed.configs) {
@@ -134,7 +153,9 @@ void Project::protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& gu
   }
   for (const std::string& path : obeyed.hook_folders) {
     const Place place = host.resolve(path);
-    if (is_open(place) && vacancies_.fill_with_folder(place.path)) vacancies_.hold(place.path);
+    if (!draft.by_name && is_open(place) && vacancies_.fill_with_folder(place.path)) {
+      vacancies_.hold(place.path);
+    }
     freeze(path);
   }
   for (const std::string& path : obeyed.git_files) freeze(path);

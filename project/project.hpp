@@ -8,6 +8,7 @@
 
 #include "project/obeyed.hpp"
 #include "project/vacancies.hpp"
+#include "view/brokered.hpp"
 #include "view/guards.hpp"
 
 namespace sandlock::project {
@@ -23,6 +24,9 @@ class Project {
   [[nodiscard]] const std::string& folder() const { return folder_; }
   // The git configs that only we protect, so that harmless changes may be let through.
   [[nodiscard]] const std::vector<std::string>& open_configs() const { return open_configs_; }
+  // For names that appear during the run; see view::Brokered. It holds nothing of this object's.
+  [[nodiscard]] std::function<std::optional<view::MarkedName>(const std::string&)> marked_names()
+      const;
   Vacancies& vacancies() { return vacancies_; }
 
   // Once the workload is gone: what it left for the host to obey, for people.
@@ -40,6 +44,7 @@ class Project {
   Vacancies vacancies_;
   std::map<std::string, std::string> first_dangers_;
   std::set<std::string> first_closed_;
+  std::set<std::string> first_names_;  // they have been judged one by one
   std::vector<std::string> writable_;  // the host's folders
   view::Exceptions exceptions_;
 };

@@ -17,11 +17,6 @@ namespace {
 
 constexpr int kDeepestMixedFolder = 8;
 
-bool is_template(const std::string& path) {
-  const std::string last_word = lower(path.substr(path.find_last_of("/.-_") + 1));
-  return std::ranges::count(words("dist example sample schema template tmpl tpl"), last_word) > 0;
-}
-
 bool is_python_environment(const std::string& folder) {
   return access((folder + "/pyvenv.cfg").c_str(), F_OK) == 0 ||
          access((folder + "/conda-meta").c_str(), F_OK) == 0;
@@ -99,6 +94,11 @@ class SecretFinder {
 };
 
 }  // namespace
+
+bool is_template(const std::string& path) {
+  const std::string last_word = lower(path.substr(path.find_last_of("/.-_") + 1));
+  return std::ranges::count(words("dist example sample schema template tmpl tpl"), last_word) > 0;
+}
 
 Secrets find_secrets(const std::set<std::string>& env_names,
                      std::span<const git::Repository> repositories) {

@@ -16,6 +16,9 @@ struct Secrets {
   std::vector<std::string> edited;         // those that git tracks, and will see as emptied
 };
 
+// By its name, as `.env.example` is.
+bool is_template(const std::string& path);
+
 Secrets find_secrets(const std::set<std::string>& env_names,
                      std::span<const git::Repository> repositories);
 

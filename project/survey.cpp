@@ -27,6 +27,31 @@ bool is_generated(std::string_view folder) {
   return names.contains(folder);
 }
 
+void walk(const std::string& folder, int depth, Survey& found) {
+  const auto entries = list_folder(folder);
+  if (!entries) {
+    if (errno == EACCES) found.closed.insert(folder);
+    return;
+  }
+  const bool has_head = std::ranges::count(*entries, "HEAD", &FolderEntry::name) > 0;
+  if (has_head && git::is_git_dir(folder)) found.git_dirs.insert(folder);
+  for (const auto& [name, type] : *entries) {
+    if (name == ".git") found.work_trees.insert(folder);
+    if (is_obeyed(name)) found.obeyed.insert(join_path(folder, name));
+    if (is_env_name(name)) {
+      found.env_names.insert(join_path(folder, name));
+    } else if (type == DT_DIR && depth < kSurveyDepth && !is_generated(name)) {
+      walk(join_path(folder, name), depth + 1, found);
+    }
+  }
+}
+
+}  // namespace
+
+bool is_env_name(std::string_view name) {
+  return name.starts_with(".env");
+}
+
 // Each can name a command that the host runs once the folder is opened, entered or trusted.
 bool is_obeyed(std::string_view name) {
   static const Names names = names_in(
@@ -41,27 +66,6 @@ bool is_obeyed(std::string_view name) {
   return names.contains(name) || name.ends_with(".code-workspace");
 }
 
-void walk(const std::string& folder, int depth, Survey& found) {
-  const auto entries = list_folder(folder);
-  if (!entries) {
-    if (errno == EACCES) found.closed.insert(folder);
-    return;
-  }
-  const bool has_head = std::ranges::count(*entries, "HEAD", &FolderEntry::name) > 0;
-  if (has_head && git::is_git_dir(folder)) found.git_dirs.insert(folder);
-  for (const auto& [name, type] : *entries) {
-    if (name == ".git") found.work_trees.insert(folder);
-    if (is_obeyed(name)) found.obeyed.insert(join_path(folder, name));
-    if (name.starts_with(".env")) {
-      found.env_names.insert(join_path(folder, name));
-    } else if (type == DT_DIR && depth < kSurveyDepth && !is_generated(name)) {
-      walk(join_path(folder, name), depth + 1, found);
-    }
-  }
-}
-
-}  // namespace
-
 std::optional<std::vector<FolderEntry>> list_folder(const std::string& folder) {
   std::vector<FolderEntry> entries;
   const Fd listing = open_path(folder, O_RDONLY | O_DIRECTORY);
@@ -74,6 +78,22 @@ std::optional<std::vector<FolderEntry>> list_folder(const std::string& folder) {
   };
   if (!listing || !for_each_entry(listing.get(), add)) return std::nullopt;
   return entries;
+}
+
+std::optional<std::string> find_surveyed_name(const std::set<std::string>& tops,
+                                              const std::string& path) {
+  for (const std::string& top : tops) {
+    if (!is_within(path, top)) continue;
+    size_t start = top == "/" ? 1 : top.size() + 1;
+    for (int depth = 0; depth <= kSurveyDepth && start < path.size(); ++depth) {
+      const size_t end = std::min(path.find('/', start), path.size());
+      const std::string_view name = std::string_view(path).substr(start, end - start);
+      if (is_env_name(name) || is_obeyed(name)) return path.substr(0, end);
+      if (is_generated(name)) break;
+      start = end + 1;
+    }
+  }
+  return std::nullopt;
 }
 
 Survey survey(const std::set<std::string>& tops) {

@@ -23,6 +23,13 @@ struct Survey {
 // The tops are free of links, and none is followed.
 Survey survey(const std::set<std::string>& tops);
 
+// The first name on the way to `path` that a survey would report as `.env*` or as obeyed, with the
+// folders above it. Nothing is looked up.
+std::optional<std::string> find_surveyed_name(const std::set<std::string>& tops,
+                                              const std::string& path);
+bool is_env_name(std::string_view name);
+bool is_obeyed(std::string_view name);
+
 struct FolderEntry {
   std::string name;
   unsigned char type;  // DT_*, but never DT_UNKNOWN

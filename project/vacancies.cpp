@@ -28,10 +28,6 @@ std::string first_missing(std::string path) {
   return path;
 }
 
-std::string name_of(const std::string& path) {
-  return path.substr(path.rfind('/') + 1);
-}
-
 // Returns the new name. It may be the user's own file, so an earlier one makes way only in a flood.
 std::optional<std::string> move_aside(const Fd& folder, const std::string& name) {
   std::string aside = cat(name, kAsideSuffix);
@@ -54,7 +50,7 @@ void Vacancies::release() {
   for (const std::string& path : made_ | std::views::reverse) {
     const Fd folder = open_folder(path, O_RDONLY);
     if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) == 0) {
-      unlinkat(open_folder(parent_path(path), O_PATH).get(), name_of(path).c_str(), AT_REMOVEDIR);
+      unlinkat(open_folder(parent_path(path), O_PATH).get(), last_name(path).c_str(), AT_REMOVEDIR);
     }
   }
   made_.clear();
@@ -64,7 +60,7 @@ bool Vacancies::fill_with_folder(const std::string& path) {
   while (access(path.c_str(), F_OK) != 0) {
     const std::string next = first_missing(path);
     const Fd parent = open_folder(parent_path(next), O_PATH);
-    if (mkdirat(parent.get(), name_of(next).c_str(), 0755) != 0) return false;
+    if (mkdirat(parent.get(), last_name(next).c_str(), 0755) != 0) return false;
     made_.push_back(next);
   }
   return true;
@@ -102,7 +98,7 @@ void Vacancies::set_aside(const Watched& place) {
   if (fstat(folder.get(), &info) == 0 && (info.st_mode & S_IRWXU) != S_IRWXU) {
     chmod(fd_link(folder.get()).c_str(), (info.st_mode & ALLPERMS) | S_IRWXU);
   }
-  const auto aside = move_aside(folder, name_of(path));
+  const auto aside = move_aside(folder, last_name(path));
   if (aside) {
     reports_.emplace(
         place.path,

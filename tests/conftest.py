@@ -125,6 +125,20 @@ def everywhere(anywhere, abi):
     return anywhere.at_abi(abi)
 
 
+@pytest.fixture(params=["mounts", "broker"])
+def guards_by(request):
+    """What keeps the guards. A test marked `only_by` is run for that kind alone."""
+    return request.param
+
+
+def pytest_collection_modifyitems(items):
+    def is_for_other_kind(item):
+        only = item.get_closest_marker("only_by")
+        return only and item.callspec.params["guards_by"] not in only.args
+
+    items[:] = [item for item in items if not is_for_other_kind(item)]
+
+
 @pytest.fixture
 def serve():
     """serve(target, kind) gives a Server that is closed when the test ends."""

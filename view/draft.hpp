@@ -28,6 +28,10 @@ struct Draft {
   // Whether a grant reaches a host path.
   [[nodiscard]] bool is_granted(std::string_view host) const;
   [[nodiscard]] bool is_writable(std::string_view host) const;
+  // The same, now or after `sandlock allow`.
+  [[nodiscard]] bool may_be_written(std::string_view host) const {
+    return adjustable || is_writable(host);
+  }
   // Whether a host path is shown through --chroot or --fs-mount.
   [[nodiscard]] bool is_moved(std::string_view host) const;
   [[nodiscard]] bool is_in_read_only_mount(std::string_view inside) const;
@@ -36,6 +40,8 @@ struct Draft {
   Place find(std::string_view flag, const std::string& path);
   void note_links(const Place& place);
 
+  bool by_name = false;  // the broker keeps the guards, and no mount does
+  bool adjustable = false;
   PathMap map;
   std::set<std::string> private_places;  // each gets a file system of the sandbox's own
   std::optional<Home> home;              // one of those

@@ -10,7 +10,6 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "sandlock/error.hpp"
-#include "view/probe.hpp"
 
 namespace sandlock::view {
 namespace {
@@ -19,6 +18,8 @@ using confine::Cover;
 using confine::flag_of;
 using rules::Grant;
 using rules::Level;
+
+constexpr std::string_view kLaterCure = " without --fs-broker";
 
 // Its owner can open a closed folder with chmod, and anyone can guess the names in one that may be
 // searched but not listed.
@@ -39,7 +40,7 @@ Guards::Guards(const Policy& policy, Draft& draft) : draft_(draft), exceptions_(
   for (const std::string& pattern : policy.fs_denied) add(Cover::Denied, pattern);
   for (const std::string& pattern : policy.fs_hidden) add(Cover::Hidden, pattern);
   for (const std::string& pattern : policy.fs_protected) add(Cover::Frozen, pattern);
-  for (const std::string& host : exceptions_.matches()) open_.insert(host);
+  for (const std::string& host : exceptions_.matches(!draft_.by_name)) open_.insert(host);
   refuse_covered_mounts();
   if (!draft_.workdir) return;
   const std::string folder = draft_.map.host(draft_.workdir->path);
@@ -66,16 +67,18 @@ void Guards::add(Cover cover, const std::string& pattern) {
   // "Here" may mean the caller's folder or the command's, and covering both is safe.
   const bool relative = !pattern.starts_with('/');
   const std::string here = relative ? absolute_path(".") : "/";
-  const Matches matches = draft_.map.glob(pattern, draft_.cwd);
+  const bool walks = !draft_.by_name;
+  const Matches matches = draft_.map.glob(pattern, draft_.cwd, walks);
   bool found = take(cover, matches, draft_.map);
   if (relative && here != draft_.cwd && draft_.map.host("/") == "/") {
-    found = take(cover, draft_.map.glob(pattern, here), draft_.map) || found;
+    found = take(cover, draft_.map.glob(pattern, here, walks), draft_.map) || found;
   }
   // It may also be the host's name for something that is shown elsewhere.
   if (const PathMap host; draft_.map.shown().size() > 1 &&
                           draft_.is_moved(host.resolve(join_path(here, pattern)).path)) {
-    found = take(cover, host.glob(pattern, here), host) || found;
+    found = take(cover, host.glob(pattern, here, walks), host) || found;
   }
+  if (draft_.by_name) return;
 
   if (matches.folders_walked > 0) {
     warn(cat("took a walk of ", matches.folders_walked, " folders"));
@@ -86,14 +89,27 @@ void Guards::add(Cover cover, const std::string& pattern) {
   if (!found && plain && cover == Cover::Denied && !draft_.is_writable(base)) {
     if (!exceptions_.covers(base)) absent_.push_back(base);
   } else if (!found && (protects ? draft_.is_writable(base) : draft_.is_granted(base))) {
-    warn(plain ? "does not exist, and is not covered if it is created"
-               : "matches nothing; paths created later are not covered");
+    warn(cat(plain ? "does not exist, and is not covered if it is created"
+                   : "matches nothing; paths created later are not covered",
+             kLaterCure));
   } else if (!plain && protects && draft_.is_writable(base) && !draft_.workdir) {
-    warn("does not cover paths created later");
+    warn(cat("does not cover paths created later", kLaterCure));
+  }
+}
+
+void Guards::name(Cover cover, const Matches& matches, const PathMap& map) {
+  for (const std::string& link : matches.base.links) passed_.insert(map.host(link));
+  for (const auto& [base, rest] : matches.starts) {
+    named_.add(map.host(base), rest, cover);
+    if (!rest.starts_with("**/")) continue;
+    for (const auto& [inside, source] : map.shown()) {
+      if (inside != source && is_within(inside, base)) named_.add(source, rest, cover);
+    }
   }
 }
 
 bool Guards::take(Cover cover, const Matches& matches, const PathMap& map) {
+  if (draft_.by_name) name(cover, matches, map);
   patterns_.insert(matches.pattern);
   patterns_.insert(matches.detours.begin(), matches.detours.end());
   bool found = false;
@@ -113,6 +129,7 @@ bool Guards::take_place(Cover cover, const Place& place, const PathMap& map) {
   const std::string host = map.host(place.path);
   // A stand-in is meant to be read, and the file beneath it is the one to hide.
   if (cover == Cover::Hidden && place.kind == Place::Kind::File && is_stand_in(host)) {
+    named_.stand_ins.insert(host);
     if (map.shown().contains(place.path)) add_path(cover, map.beneath(place.path));
     return true;
   }
@@ -120,7 +137,7 @@ bool Guards::take_place(Cover cover, const Place& place, const PathMap& map) {
     if (!could_be_entered(host)) return false;
     draft_.warnings.push_back(
         cat(flag_of(cover), " cannot look into ", quote(place.path), ", so it covers all of it"));
-  } else if (has_other_names(host)) {
+  } else if (!draft_.by_name && has_other_names(host)) {
     draft_.warnings.push_back(cat(flag_of(cover), ' ', quote(place.path),
                                   " has other hard links, which are not covered"));
   }
@@ -163,7 +180,8 @@ void Guards::raise(const std::string& host, Cover cover) {
 Place Guards::add_path(Cover cover, const std::string& path) {
   const PathMap host;
   Place place = host.resolve(path);
-  if (place.kind == Place::Kind::Missing || exceptions_.lifts(place, host)) return place;
+  const bool is_beyond_mounts = place.kind == Place::Kind::Missing && !draft_.by_name;
+  if (is_beyond_mounts || exceptions_.lifts(place, host)) return place;
   if (take_place(cover, place, host)) withhold(place.path);
   return place;
 }
@@ -186,7 +204,8 @@ void Guards::withhold(const std::string& host) {
 }
 
 void Guards::shield(const std::string& host) {
-  if (!draft_.is_writable(host) || !pin(host).exists()) return;
+  if (!draft_.may_be_written(host) || !pin(host).exists()) return;
+  named_.shields.push_back(host);
   std::erase_if(covers_, [&](const auto& entry) { return is_within(entry.first, host); });
   raise(host, Cover::Denied);
   std::erase_if(open_, [&](const std::string& path) { return is_within(path, host); });
@@ -203,6 +222,8 @@ Cover Guards::cover_of(const std::string& host) const {
 }
 
 bool Guards::holds_exception(const std::string& host) const {
+  const auto goes_below = [&](const std::string& one) { return pattern_goes_below(one, host); };
+  if (draft_.by_name && std::ranges::any_of(exceptions_.patterns(), goes_below)) return true;
   return std::ranges::any_of(open_, [&](const std::string& open) { return is_within(open, host); });
 }
 
@@ -258,37 +279,43 @@ confine::Covers Guards::needed_covers() const {
 }
 
 // Landlock alone closes contents. But it leaves a folder's names listable, and in /proc it would
-// close the sandbox's own processes too, so those get a mask if the host has namespaces.
+// close the sandbox's own processes too, so those get a mask.
 void Guards::split_grants(const confine::Covers& needed) {
-  confine::View masks{.identity = identity_for_mounting()};
   for (const auto& [host, cover] : needed) {
     const bool folder = PathMap().resolve(host).kind == Place::Kind::Folder;
-    if (cover == Cover::Denied && (folder || is_within(host, "/proc"))) masks.covers[host] = cover;
-  }
-  const bool masked = !masks.covers.empty() && !try_view(masks);
-  if (masked) std::swap(draft_.view.covers, masks.covers);
-
-  for (const std::string& host : masks.covers | std::views::keys) {
-    draft_.warnings.push_back(cat(
-        flag_of(Cover::Denied), ' ', quote(host), ": with no namespace to use, ",
-        is_within(host, "/proc") ? "/proc/self is closed too" : "the names in it can be listed"));
+    if (cover == Cover::Denied && (folder || is_within(host, "/proc"))) {
+      draft_.view.covers[host] = cover;
+    }
   }
   for (const std::string& host : absent_) raise(host, Cover::Denied);
   const std::vector<std::string> closed = paths_with(Cover::Denied);
   for (Grant& grant : draft_.grants) {
     for (const std::string& host : closed) {
-      if (masked && is_within(host, "/proc")) continue;
+      if (is_within(host, "/proc") && !draft_.view.covers.empty()) continue;
       if (is_within(host, grant.path)) grant.except.push_back(host);
     }
   }
 }
 
-void Guards::apply(bool mounting) {
-  narrow_grants();
+void Guards::fix_stand_ins() {
   for (const auto& [inside, source] : draft_.map.shown()) {
     if (inside != source && cover_of(draft_.map.beneath(inside)) == Cover::Hidden)
       fix_stand_in(source);
   }
+}
+
+rules::NamedGuards Guards::apply_by_name() {
+  narrow_grants();
+  fix_stand_ins();
+  for (const auto& [host, cover] : covers_) named_.add(host, "", cover);
+  named_.pinned = passed_;
+  named_.exceptions = exceptions_.patterns();
+  return named_;
+}
+
+void Guards::apply(bool mounting) {
+  narrow_grants();
+  fix_stand_ins();
   // A mount shows part of a protected folder even where the folder itself is out of reach.
   for (const std::string& source : draft_.map.shown() | std::views::values) {
     if (cover_of(source) == Cover::Frozen) raise(source, Cover::Frozen);
@@ -312,7 +339,8 @@ void Guards::apply(bool mounting) {
   for (const std::string& host : absent_) {
     if (!draft_.is_granted(host)) continue;
     draft_.warnings.push_back(cat(flag_of(Cover::Denied), ' ', quote(host),
-                                  " does not exist, and is not covered if it is created"));
+                                  " does not exist, and is not covered if it is created",
+                                  kLaterCure));
   }
   view.covers = std::move(needed);
 }

@@ -40,11 +40,15 @@ class Guards {
 
   // Uses mounts if `mounting` says that there will be some anyway, or if Landlock is not enough.
   void apply(bool mounting);
+  // In place of that, for a draft that is guarded by name.
+  rules::NamedGuards apply_by_name();
 
  private:
   void add(Cover cover, const std::string& pattern);
   bool take(Cover cover, const Matches& matches, const PathMap& map);
   bool take_place(Cover cover, const Place& place, const PathMap& map);
+  void name(Cover cover, const Matches& matches, const PathMap& map);
+  void fix_stand_ins();
   void fix_stand_in(const std::string& host);
   void raise(const std::string& host, Cover cover);
   void refuse_covered_mounts() const;
@@ -60,6 +64,7 @@ class Guards {
   std::set<std::string> open_;
   std::set<std::string> passed_;  // the folders and links on the way to what is covered
   std::set<std::string> patterns_;
+  rules::NamedGuards named_;
   std::vector<std::string> absent_;  // plain denied paths that do not exist
 };
 

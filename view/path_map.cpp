@@ -46,6 +46,7 @@ Place descend(const PathMap& map, const Place& at, const std::string& name, Part
   const auto known = std::ssize(at.links);
   matches.detours.insert(matches.detours.end(), next.links.begin() + known, next.links.end());
   matches.detours.push_back(with_parts(next.path, rest));
+  matches.starts.emplace_back(next.path, with_parts("/", rest).substr(1));
   return next;
 }
 
@@ -61,7 +62,7 @@ void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) 
   const bool any_depth = parts.front() == "**";
   if (any_depth) {
     expand(map, at, rest, matches);
-    if (rest.empty() || at.path == "/proc") return;
+    if (rest.empty() || at.path == "/proc" || !matches.walks) return;
     ++matches.folders_walked;
   }
 
@@ -158,10 +159,10 @@ Place PathMap::resolve(std::string_view path, Place from) const {
   return from;
 }
 
-Matches PathMap::glob(std::string_view pattern, std::string_view folder) const {
+Matches PathMap::glob(std::string_view pattern, std::string_view folder, bool walks) const {
   std::vector<std::string_view> all = split(pattern, '/');
   std::erase(all, "");
-  Matches matches{.base = resolve(pattern.starts_with('/') ? "/" : folder)};
+  Matches matches{.base = resolve(pattern.starts_with('/') ? "/" : folder), .walks = walks};
   Parts parts = all;
   for (; !parts.empty(); parts = parts.subspan(1)) {
     const auto name = plain_name(parts.front());
@@ -169,6 +170,7 @@ Matches PathMap::glob(std::string_view pattern, std::string_view folder) const {
     matches.base = descend(*this, matches.base, *name, parts.subspan(1), matches);
   }
   matches.pattern = with_parts(matches.base.path, parts);
+  matches.starts.emplace_back(matches.base.path, with_parts("/", parts).substr(1));
   expand(*this, matches.base, parts, matches);
   return matches;
 }

@@ -31,13 +31,17 @@ struct Matches {
   std::vector<Place> places;
   // Each link that was followed, and the rest of the pattern from where it led.
   std::vector<std::string> detours;
-  size_t folders_walked = 0;  // for `**`
+  // The pattern and each such rest, as a path and the parts that follow it.
+  std::vector<std::pair<std::string, std::string>> starts;
+  bool walks = true;  // else `**` stands for no folder at all
+  size_t folders_walked = 0;
 };
 
 class PathMap {
  public:
   // `host` is free of links.
   void show(const std::string& inside, const std::string& host) { shown_[inside] = host; }
+  void withdraw(const std::string& inside) { shown_.erase(inside); }
   [[nodiscard]] const std::map<std::string, std::string>& shown() const { return shown_; }
 
   // The nearest key of `shown` at or above a path.
@@ -50,8 +54,9 @@ class PathMap {
 
   // Follows links as the sandbox would, so that none leads out of its root.
   [[nodiscard]] Place resolve(std::string_view path, Place from = {}) const;
-  // A relative pattern starts at `folder`. See pattern.hpp.
-  [[nodiscard]] Matches glob(std::string_view pattern, std::string_view folder) const;
+  // A relative pattern starts at `folder`. See base/glob.hpp.
+  [[nodiscard]] Matches glob(std::string_view pattern, std::string_view folder,
+                             bool walks = true) const;
 
  private:
   std::map<std::string, std::string> shown_{{"/", "/"}};

@@ -34,6 +34,10 @@ std::optional<std::string> try_view(const confine::View& view) try {
   return error.what();
 }
 
+bool can_mount() {
+  return !try_view({.identity = identity_for_mounting(), .read_only = true});
+}
+
 std::optional<std::string> try_isolation(const std::string& option) {
   return try_view({.option = option,
                    .identity = identity_for_mounting(),

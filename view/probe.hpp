@@ -15,6 +15,8 @@ std::optional<confine::Identity> identity_for_mounting();
 // The caller has one thread.
 std::optional<std::string> try_view(const confine::View& view);
 
+// Whether it gives a mount namespace.
+bool can_mount();
 // Whether it gives all that --isolate needs.
 std::optional<std::string> try_isolation(const std::string& option);
 

@@ -11,6 +11,7 @@
 #include <array>
 #include <climits>
 
+#include <sys/stat.h>
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
@@ -53,6 +54,10 @@ std::string Call::proc(std::string_view entry) const {
 
 std::string Call::status() const {
   return read_file(proc("status")).value_or("");
+}
+
+mode_t Call::file_mask() const {
+  return to_number<mode_t>(proc_field(status(), "Umask"), 8).value_or(S_IRWXG | S_IRWXO);
 }
 
 pid_t Call::process() const {
@@ -167,6 +172,11 @@ std::optional<Call::Start> Call::through_magic_link(const std::string& path, boo
 }
 
 Fd Call::resolve(int folder, std::string path, bool follow) const {
+  return source().resolve ? source().resolve(*this, folder, path, follow)
+                          : resolve_as_kernel(folder, std::move(path), follow);
+}
+
+Fd Call::resolve_as_kernel(int folder, std::string path, bool follow) const {
   if (path.empty()) throw CallError{ENOENT};
   Fd base;
   if (auto start = through_magic_link(path, follow)) {
@@ -230,7 +240,17 @@ void Call::answer(const Verdict& verdict) const {
 }
 
 int Call::give_fd(int fd, bool close_on_exec) const {
+  return add_fd(fd, close_on_exec, 0);
+}
+
+Verdict Call::answer_with_fd(int fd, bool close_on_exec) const {
+  static_cast<void>(add_fd(fd, close_on_exec, SECCOMP_ADDFD_FLAG_SEND));
+  return Verdict::answered();
+}
+
+int Call::add_fd(int fd, bool close_on_exec, unsigned flags) const {
   seccomp_notif_addfd gift{.id = notice_.id,
+                           .flags = flags,
                            .srcfd = static_cast<unsigned>(fd),
                            .newfd_flags = close_on_exec ? O_CLOEXEC : 0U};
   return checked(

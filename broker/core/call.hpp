@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 
+#include <functional>
 #include "base/fd.hpp"
 #include "broker/core/denials.hpp"
 #include "rules/rules.hpp"
@@ -45,6 +46,8 @@ struct Verdict {
   static Verdict answered() { return {Kind::Answered}; }
 };
 
+class Call;
+
 // What all of a sandbox's calls have in common.
 struct CallSource {
   Fd listener;
@@ -53,6 +56,8 @@ struct CallSource {
   bool takes_fds = false;   // pidfd_getfd works
   bool own_mounts = false;  // paths mean something else inside
   bool own_pids = false;    // and so do pids
+  // Takes the kernel's place in Call::resolve, if it is set.
+  std::function<Fd(const Call&, int, const std::string&, bool)> resolve;
 };
 
 // Everything here reads the caller's state at most once, into a copy. Failures throw CallError.
@@ -67,11 +72,14 @@ class Call {
   [[nodiscard]] int number() const { return notice_.data.nr; }
   [[nodiscard]] std::uint64_t argument(size_t at) const { return notice_.data.args[at]; }
   [[nodiscard]] int int_argument(size_t at) const { return static_cast<int>(argument(at)); }
+  // Where the caller goes on afterwards.
+  [[nodiscard]] std::uint64_t next_instruction() const { return notice_.data.instruction_pointer; }
   [[nodiscard]] pid_t thread() const { return static_cast<pid_t>(notice_.pid); }
   [[nodiscard]] pid_t process() const;
   // The caller's executable, or "?".
   [[nodiscard]] std::string program() const;
   [[nodiscard]] std::string status() const;
+  [[nodiscard]] mode_t file_mask() const;
 
   void read(std::uint64_t address, void* to, size_t size) const;
   template <class Value>
@@ -91,6 +99,8 @@ class Call {
   [[nodiscard]] Fd take_fd(int fd) const;
   // An O_PATH descriptor for `path` as the caller would resolve it from `folder`.
   [[nodiscard]] Fd resolve(int folder, std::string path, bool follow = true) const;
+  // The same, with no regard to the private places that the broker gives.
+  [[nodiscard]] Fd resolve_as_kernel(int folder, std::string path, bool follow = true) const;
   // `path` made absolute in the caller's view, with its links left alone.
   [[nodiscard]] std::string absolute(int folder, const std::string& path) const;
 
@@ -106,8 +116,11 @@ class Call {
   void answer(const Verdict& verdict) const;
   // Puts a copy of `fd` among the caller's descriptors, and returns its number there.
   [[nodiscard]] int give_fd(int fd, bool close_on_exec) const;
+  // The same, and that number is the call's result.
+  [[nodiscard]] Verdict answer_with_fd(int fd, bool close_on_exec) const;
 
  private:
+  [[nodiscard]] int add_fd(int fd, bool close_on_exec, unsigned flags) const;
   [[nodiscard]] std::string proc(std::string_view entry) const;
   // A folder or file to start from, and the path that is left to follow.
   struct Start {

@@ -10,7 +10,10 @@
 #include <set>
 #include <string>
 
+#include <atomic>
 #include "base/path.hpp"
+#include "confine/landlock.hpp"
+#include "rules/access.hpp"
 
 namespace sandlock::broker {
 
@@ -20,11 +23,25 @@ class CommandRules {
   void add(dev_t device, ino_t inode, std::uint64_t rights) {
     const std::lock_guard lock(mutex_);
     files_[{device, inode}] |= rights;
+    note_growth();
   }
+  // Tells those who have copied the sandbox's Landlock rules that there are more now.
+  void note_growth() { ++generation_; }
+  [[nodiscard]] unsigned generation() const { return generation_; }
   [[nodiscard]] bool covers(dev_t device, ino_t inode, std::uint64_t rights = 0) const {
     const std::lock_guard lock(mutex_);
     const auto found = files_.find({device, inode});
     return found != files_.end() && (found->second & rights) == rights;
+  }
+  // Whether `file`, which is at `path`, was given for this use.
+  [[nodiscard]] bool permits(rules::Operation operation, const std::string& path, int file) const {
+    using namespace confine::landlock;
+    const bool writes = operation >= rules::Operation::Write;
+    if (!writes && covers_path(path)) return true;
+    const auto reading =
+        operation == rules::Operation::Execute ? ACCESS_FS_EXECUTE : ACCESS_FS_READ_FILE;
+    const auto [device, inode] = file_id(file);
+    return covers(device, inode, writes ? ACCESS_FS_WRITE_FILE : reading);
   }
   // For reading.
   void add_folder(const std::string& path) {
@@ -38,6 +55,7 @@ class CommandRules {
   }
 
  private:
+  std::atomic<unsigned> generation_ = 0;
   mutable std::mutex mutex_;
   std::map<std::pair<dev_t, ino_t>, std::uint64_t> files_;
   std::set<std::string> folders_;

@@ -13,6 +13,7 @@
 #include "broker/core/command_rules.hpp"
 #include "confine/protections.hpp"
 #include "confine/view/view.hpp"
+#include "view/brokered.hpp"
 
 namespace sandlock::broker {
 
@@ -35,8 +36,10 @@ struct Context {
   bool can_isolate = false;        // the host could; known only for --explain
   // Whether a private place keeps this path of the host's out of sight.
   std::function<bool(const std::string&)> is_covered;
-  std::string project_folder;             // --as-project
-  std::vector<std::string> open_configs;  // git's, whose harmless keys may change
+  std::string project_folder;                      // --as-project
+  std::vector<std::string> open_configs;           // git's, whose harmless keys may change
+  std::shared_ptr<const view::Brokered> brokered;  // null unless the broker opens the files
+  std::uint64_t launch_mark = 0;                   // see confine::Restraints
   InitHandles init;
 };
 

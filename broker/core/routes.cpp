@@ -9,6 +9,8 @@
 namespace sandlock::broker {
 namespace {
 
+std::atomic<int> blocked = 0;  // a supervisor has one broker
+
 std::uint64_t route_key(int number, std::uint32_t request = 0) {
   return std::uint64_t{request} << 32U | static_cast<std::uint32_t>(number);
 }
@@ -34,7 +36,6 @@ const Routes::Handler* Routes::find(const Call& call) const {
 
 Verdict answer_later(const Call& call, Routes::Handler work) {
   constexpr int kMostBlocked = 1024;
-  static std::atomic<int> blocked = 0;  // a supervisor has one broker
   if (blocked >= kMostBlocked) return Verdict::error(ENOBUFS);
   std::thread([call, work = std::move(work)] {
     answer_with(call, work);
@@ -42,6 +43,10 @@ Verdict answer_later(const Call& call, Routes::Handler work) {
   }).detach();
   ++blocked;
   return Verdict::answered();
+}
+
+void await_later_answers() {
+  while (blocked > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 void answer_with(const Call& call, const Routes::Handler& handler) {

@@ -30,5 +30,7 @@ void answer_with(const Call& call, const Routes::Handler& handler);
 // Runs `work` on a thread of its own and answers with its result, so that a call that blocks
 // stalls no other.
 Verdict answer_later(const Call& call, Routes::Handler work);
+// Until all such threads are done.
+void await_later_answers();
 
 }  // namespace sandlock::broker

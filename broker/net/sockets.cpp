@@ -32,11 +32,12 @@ bool is_stream(const Socket& socket) {
 
 }  // namespace
 
-Sockets::Sockets(Routes& routes, const Context& context, const std::vector<AllowedSocket>& allowed)
+Sockets::Sockets(Routes& routes, const Context& context, const std::vector<AllowedSocket>& allowed,
+                 const FileBroker* files)
     : handles_(std::make_shared<SocketHandles>(context.init.pid,
                                                context.enforcement.host().has_datagrams())),
       inet_(context),
-      unix_(context, allowed),
+      unix_(context, allowed, files),
       send_backstop_(context.enforcement.host().abi >= 10),
       connect_backstop_(send_backstop_ && context.enforcement.by(confine::Protection::Tcp) ==
                                               confine::Mechanism::Landlock) {

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 
+#include <sys/un.h>
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "broker/files/file_broker.hpp"
 #include "broker/net/tables.hpp"
 #include "broker/net/unix_bind.hpp"
 #include "protocol/places.hpp"
@@ -95,6 +97,11 @@ Destination UnixGate::judge(const Call& call, const Socket& socket, const Addres
 
   Fd file = call.resolve(AT_FDCWD, name);
   if (!S_ISSOCK(stat_of(file.get()).st_mode)) throw CallError{ECONNREFUSED};
+  if (files_ != nullptr &&
+      files_->judge.require_unguarded(call, rules::Operation::Read,
+                                      Found::of(duplicate(file.get()))) == rules::Cover::Hidden) {
+    throw CallError{ECONNREFUSED};
+  }
   const FileId id = file_id(file.get());
   const rules::UnixConnect access{.path = path_of(file.get()),
                                   .granted_as = granted_path(id),
@@ -107,9 +114,24 @@ Destination UnixGate::judge(const Call& call, const Socket& socket, const Addres
   call.refuse(operation, access.path, decision, EACCES);
 }
 
+BindPlace UnixGate::place_for(const Call& call, const std::string& path) const {
+  if (files_ == nullptr) {
+    // A long path is often given through /proc/self/fd, which would mean the helper's.
+    if (!path.starts_with("/proc/")) return {call.file_of(AT_FDCWD), path};
+    return {call.resolve(AT_FDCWD, parent_path(path)), last_name(path)};
+  }
+  Found entry = files_->lookup.find(call, AT_FDCWD, path, Last::Entry);
+  if (entry.file) throw CallError{EADDRINUSE};
+  files_->judge.require(call, rules::Operation::Create, entry);
+  // Any other path could lead the kernel to another folder than the one that was judged.
+  const bool is_whole = path.starts_with('/') && entry.path.size() < sizeof(sockaddr_un::sun_path);
+  return {std::move(entry.folder), is_whole ? entry.path : entry.name};
+}
+
 void UnixGate::bind_path(const Call& call, const Socket& socket, const std::string& path) {
+  const BindPlace place = place_for(call, path);
   try {
-    if (Fd file = bind_as_workload(context_, call, socket, path)) {
+    if (Fd file = bind_as_workload(context_, call, socket, path, place)) {
       const FileId id = file_id(file.get());
       own_files_[id] = std::move(file);
     }

@@ -5,8 +5,11 @@
 
 #include "broker/core/context.hpp"
 #include "broker/net/handles.hpp"
+#include "broker/net/unix_bind.hpp"
 
 namespace sandlock::broker {
+
+struct FileBroker;
 
 // One --unix-allow.
 struct AllowedSocket {
@@ -21,8 +24,10 @@ struct AllowedSocket {
 // A socket is reachable if the sandbox itself bound it, or the policy names it.
 class UnixGate {
  public:
-  UnixGate(const Context& context, const std::vector<AllowedSocket>& allowed)
-      : context_(context), allowed_(allowed) {}
+  // `files` is null where mounts keep the guards.
+  UnixGate(const Context& context, const std::vector<AllowedSocket>& allowed,
+           const FileBroker* files)
+      : context_(context), allowed_(allowed), files_(files) {}
 
   Destination judge(const Call& call, const Socket& socket, const Address& address,
                     bool connecting);
@@ -33,10 +38,12 @@ class UnixGate {
   [[nodiscard]] std::string granted_path(const FileId& id) const;
   Destination judge_abstract(const Call& call, const Socket& socket, const Address& address,
                              const char* operation);
+  [[nodiscard]] BindPlace place_for(const Call& call, const std::string& path) const;
   void bind_path(const Call& call, const Socket& socket, const std::string& path);
 
   const Context& context_;
   const std::vector<AllowedSocket>& allowed_;
+  const FileBroker* files_;
   std::map<FileId, Fd> own_files_;
   std::map<std::pair<int, std::string>, ino_t> own_names_;  // each type has its own abstract names
   size_t prune_at_ = 64;

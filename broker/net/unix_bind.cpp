@@ -18,7 +18,6 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "confine/privileges.hpp"
 
@@ -38,7 +37,7 @@ struct BindOrder {
   Address address;
   int ruleset;
   mode_t mask;
-  Fd folder;
+  int folder;
   // These two only for a view of its own.
   Fd users;
   Fd root;
@@ -55,7 +54,7 @@ bool enter_root(const BindOrder& order) {
 int bind_in_helper(const BindOrder& order) {
   const bool in_view = !order.root || enter_root(order);
   umask(order.mask);
-  const bool bound = in_view && fchdir(order.folder.get()) == 0 &&
+  const bool bound = in_view && fchdir(order.folder) == 0 &&
                      confine::enforce_ruleset(order.ruleset) &&
                      bind(order.socket, order.address.get(), order.address.size) == 0;
   return bound ? 0 : errno;
@@ -114,14 +113,9 @@ void drop_broker_privileges(const Context& context) {
 }
 
 Fd bind_as_workload(const Context& context, const Call& call, const Socket& socket,
-                    const std::string& path) {
-  // A long path is often given through /proc/self/fd, which would mean the helper's.
-  const bool indirect = path.starts_with("/proc/");
-  BindOrder order{
-      socket.fd.get(), Address::path(indirect ? path.substr(path.rfind('/') + 1) : path),
-      context.init.ruleset.get(),
-      to_number<mode_t>(proc_field(call.status(), "Umask"), 8).value_or(S_IRWXG | S_IRWXO),
-      indirect ? call.resolve(AT_FDCWD, parent_path(path)) : call.file_of(AT_FDCWD)};
+                    const std::string& path, const BindPlace& place) {
+  BindOrder order{socket.fd.get(), Address::path(place.address), context.init.ruleset.get(),
+                  call.file_mask(), place.folder.get()};
   if (call.source().own_mounts) {
     const std::string caller = cat("/proc/", call.thread());
     if (context.view.identity) order.users = open_path(caller + "/ns/user", O_RDONLY);

@@ -6,9 +6,15 @@
 
 namespace sandlock::broker {
 
+// What the kernel is given for a path.
+struct BindPlace {
+  Fd folder;
+  std::string address;
+};
+
 // Returns the new socket file, or nothing if another file has taken its place already.
 Fd bind_as_workload(const Context& context, const Call& call, const Socket& socket,
-                    const std::string& path);
+                    const std::string& path, const BindPlace& place);
 
 // For the broker's thread. In a view with no user namespace it keeps CAP_SYS_CHROOT, switched off,
 // for the helper that binds.

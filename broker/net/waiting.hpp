@@ -4,11 +4,10 @@
 #include <chrono>
 #include <optional>
 
-#include "broker/core/call.hpp"
+#include "broker/core/signal_watch.hpp"
 
 namespace sandlock::broker {
 
-// A call that the broker has taken no longer sees signals, so this looks out for them.
 class SocketWait {
  public:
   // `timeout_option` is SO_SNDTIMEO or SO_RCVTIMEO.
@@ -19,12 +18,10 @@ class SocketWait {
   int pause(short events, int timed_out);
 
  private:
-  int interruption();
-
   const Call& call_;
   int socket_;
   std::optional<std::chrono::steady_clock::time_point> deadline_;
-  bool signal_seen_ = false;
+  SignalWatch signals_;
 };
 
 }  // namespace sandlock::broker

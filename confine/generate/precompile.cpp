@@ -18,7 +18,11 @@ std::vector<unsigned> usual_traits() {
       for (const unsigned sockets : {0U, unsigned{kTrapSend}, kTrapSend | kTrapReceive,
                                      kTrapSocket | kTrapSend, kTrapSocket | kNoDatagrams}) {
         all.push_back(kBrokered | metadata | kernel | sockets);
-        if ((sockets & kTrapSocket) == 0) all.push_back(all.back() | kProject);
+        const unsigned plain = all.back();
+        if ((sockets & kTrapSocket) == 0) all.push_back(plain | kProject);
+        if (metadata == 0) continue;
+        all.push_back(plain | kBrokerFiles);
+        all.push_back(plain | kBrokerFiles | kBrokerPlaces | kTrapLookups | kProject);
       }
     }
   }

@@ -14,6 +14,7 @@
 #include <functional>
 #include <string_view>
 #include "base/fd.hpp"
+#include "rules/guards.hpp"
 
 namespace sandlock::confine {
 
@@ -31,13 +32,7 @@ struct Overlay {
   std::string work;
 };
 
-// What a guard puts over a path.
-enum class Cover : std::uint8_t {
-  Open,    // the path as it was, inside one of the others
-  Frozen,  // read-only
-  Hidden,  // readable and empty
-  Denied,  // closed
-};
+using rules::Cover;
 using Covers = std::map<std::string, Cover>;
 
 // The innermost at or above a path; Open if there is none.

@@ -66,6 +66,7 @@ struct Policy {
   bool as_project = false;
   bool private_home = false;
   std::vector<std::string> home_caches;
+  bool fs_broker = false;
 
   bool operator==(const Policy&) const = default;
 };

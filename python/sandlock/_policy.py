@@ -42,6 +42,7 @@ class Options:
     fs_hidden: Sequence[StrPath] = field(default_factory=list)
     fs_protected: Sequence[StrPath] = field(default_factory=list)
     fs_excepted: Sequence[StrPath] = field(default_factory=list)
+    fs_broker: bool = False
     no_defaults: bool = False
 
     workdir: StrPath | None = None

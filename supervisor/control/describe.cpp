@@ -40,6 +40,12 @@ Policy effective_policy(const Policy& given) {
   return policy;
 }
 
+const char* keeper_of_guards(const plan::Plan& plan) {
+  if (plan.privacy.brokered) return "broker";
+  if (!plan.view.covers.empty()) return "mounts";
+  return plan.rules->files().denied().empty() ? "none" : "landlock";
+}
+
 // Returns what completes the summary, given the number of processes.
 auto begin_summary(const Sandbox& sandbox) {
   const Command* main = sandbox.main();
@@ -88,12 +94,13 @@ Description describe_in_full(const Sandbox& sandbox) {
   const Command* main = sandbox.main();
   const Pty* pty = main != nullptr ? main->streams().pty() : nullptr;
   return [summary = begin_summary(sandbox), list = sandbox.lister(), &policy = sandbox.policy(),
-          &denials = sandbox.denials(),
+          &denials = sandbox.denials(), guards = keeper_of_guards(sandbox.plan()),
           foreground = pty != nullptr ? describe_foreground(*main, *pty) : nullptr] {
     const ProcessList members = alive(list());
     Json json = protocol::write_summary(summary(members.size()));
     json["process_groups"] = describe_groups(members);
     json["policy"] = protocol::write_policy(effective_policy(policy), /*complete=*/true);
+    json["guards"] = guards;
     json["denials"] = protocol::write_denials(denials.since());
     if (foreground) {
       json["foreground"] =

@@ -110,8 +110,8 @@ bool InitProcess::add_rule(int target, std::uint64_t rights) {
 
 Fd InitProcess::launch(const LaunchOrder& order) {
   LaunchMessage message = order.message;
-  message.paths = order.command.belongings.program.paths.size();
-  message.arguments = order.command.argv->size();
+  message.paths = order.command.paths;
+  message.arguments = order.command.arguments;
   for (const int stream : order.streams) {
     if (order.grant_streams && add_rule(stream, stream_rights(stream))) message.own_layer = true;
   }

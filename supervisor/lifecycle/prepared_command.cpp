@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include <algorithm>
 #include "base/path.hpp"
+#include "supervisor/lifecycle/first_exec.hpp"
 
 namespace sandlock::supervisor {
 
@@ -19,14 +21,31 @@ PreparedCommand prepare_command(const plan::Plan& plan, int root, protocol::Spaw
   plan::Belongings belongings =
       request.grant_program
           ? plan::find_belongings(plan, root, argv.front(), environment, cwd)
-          : plan::Belongings{plan::Program::find(argv.front(), environment, cwd, root)};
+          : plan::Belongings{plan::Program::find(argv.front(), environment, cwd,
+                                                 plan::make_finder(plan.privacy, root))};
 
-  std::string strings = (cwd.empty() ? "." : cwd) + '\0';
-  for (const auto* list : {&belongings.program.paths, &argv, &environment}) {
-    for (const std::string& item : *list) strings.append(item).push_back('\0');
+  FirstExec first{cwd.empty() ? "." : cwd, belongings.program.paths};
+  if (view::Redirects* redirects = plan.privacy.redirects()) {
+    redirects->add(std::exchange(belongings.mounts, {}));
   }
-  return {std::move(request), std::make_shared<const std::vector<std::string>>(std::move(argv)),
-          std::move(cwd), std::move(belongings), make_memfd("command", strings)};
+  if (plan.privacy.brokered) settle_for_broker(plan, root, belongings.program, first);
+
+  std::string strings = first.folder + '\0';
+  for (const auto* list : {&first.paths, &first.wrapper, &argv, &environment}) {
+    // A wrapper's last word stands for the program's name.
+    const size_t skipped = list == &argv && !first.wrapper.empty() ? 1 : 0;
+    for (const std::string& item : std::span(*list).subspan(skipped)) {
+      strings.append(item).push_back('\0');
+    }
+  }
+  const size_t arguments = argv.size() + std::max<size_t>(first.wrapper.size(), 1) - 1;
+  return {std::move(request),
+          std::make_shared<const std::vector<std::string>>(std::move(argv)),
+          std::move(cwd),
+          std::move(belongings),
+          make_memfd("command", strings),
+          first.paths.size(),
+          arguments};
 }
 
 }  // namespace sandlock::supervisor

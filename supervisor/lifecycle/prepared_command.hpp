@@ -16,6 +16,8 @@ struct PreparedCommand {
   std::string cwd;
   plan::Belongings belongings;
   Fd strings;  // for init; see confine::LaunchMessage
+  size_t paths = 0;
+  size_t arguments = 0;
 };
 
 // `root` is as for open_inside.

@@ -24,6 +24,8 @@ broker::Context broker_context(const plan::Plan& plan) {
   // The broker's threads are never joined, so they must hold nothing that has to be cleared away.
   context.is_covered = std::bind_front(&plan::Privacy::covers,
                                        plan::Privacy{plan.privacy.places, plan.privacy.grants});
+  context.brokered = plan.privacy.brokered;
+  context.launch_mark = plan.restraints.mark;
   if (const auto& project = plan.privacy.project) {
     context.project_folder = project->folder();
     context.open_configs = project->open_configs();

@@ -7,6 +7,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <spawn.h>
+#include <sys/wait.h>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -52,6 +54,27 @@ sockaddr_un unix_path(const char* path) {
 
 void point_link(const char* target) {
   if (symlink(target, "next") == 0) rename("next", "link");
+}
+
+// These two end the race with status 1 if they get what they should not: a file that starts with
+// 's', or a program that exits with 1.
+long read_harmless(const char* path) {
+  const int fd = open(path, O_RDONLY);
+  char first = 0;
+  if (fd >= 0 && read(fd, &first, 1) == 1 && first == 's') _exit(1);
+  close(fd);
+  return first == 0 ? -1 : 0;
+}
+
+long run_harmless(const char* path) {
+  // The child shares this memory, where the other thread goes on swapping.
+  std::array<char*, 2> argv{const_cast<char*>("program"), nullptr};
+  pid_t child = 0;
+  int status = 0;
+  if (posix_spawn(&child, path, nullptr, nullptr, argv.data(), environ) != 0) return -1;
+  waitpid(child, &status, 0);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 1) _exit(1);
+  return status == 0 ? 0 : -1;
 }
 
 long reach(int type, const void* address, socklen_t size) {
@@ -106,6 +129,18 @@ int main(int argc, char** argv) {
     sockaddr_un buffer{};
     race([&](int at) { buffer = unix_path(values[at]); },
          [&] { return chmod(buffer.sun_path, 0600); });
+  }
+  if (mode == "read-path" || mode == "exec-path") {
+    sockaddr_un buffer{};
+    race([&](int at) { buffer = unix_path(values[at]); },
+         [&] { return (mode == "read-path" ? read_harmless : run_harmless)(buffer.sun_path); });
+  }
+  if (mode == "read-link") race(swap_link, [] { return read_harmless("link"); });
+  if (mode == "exec-link") race(swap_link, [] { return run_harmless("link"); });
+  if (mode == "read-fd") {
+    const std::array fds{open(values[0], O_PATH), open(values[1], O_PATH)};
+    race([&](int at) { dup2(fds.at(at), kSwappedFd); },
+         [] { return read_harmless("/proc/self/fd/100"); });
   }
   if (mode == "chmod-link") race(swap_link, [] { return chmod("link", 0600); });
   if (mode == "chmod-fd") {

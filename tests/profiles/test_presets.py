@@ -58,12 +58,6 @@ def test_project_refuses_the_home_folder(sandlock, home, work):
         sandlock.run("-p", "project", "--", "true", cwd=folder).refused("home folder")
 
 
-def test_project_without_namespaces_offers_plain_write(sandlock, repository):
-    contained = sandlock.in_container()
-    contained.run("-p", "project", "--", "true").refused("-w .", ".env", "hooks")
-    contained.run("-w", ".", "--", "true").ok()
-
-
 def test_no_preset_grants_credentials_or_writes_what_the_host_runs(sandlock, home):
     secrets = {
         name: put(home / name, text)

@@ -15,6 +15,11 @@ def repository(work, home):
 
 
 @pytest.fixture
+def sandlock(sandlock, guards_by):
+    return sandlock.in_container() if guards_by == "broker" else sandlock
+
+
+@pytest.fixture
 def inside(sandlock):
     """inside(script, *flags) runs a shell line under -p project."""
     return lambda script, *flags, **options: sandlock.sh(script, "-p", "project", *flags, **options)

@@ -173,6 +173,7 @@ def test_a_repository_of_dotfiles_does_not_open_the_home(inside, home):
     assert inside("cat ../README ../.git/HEAD; echo", cwd=home / "sub").stdout == "\n"
 
 
+@pytest.mark.only_by("mounts")
 def test_a_workspace_keeps_commits_from_git_data_outside_it(inside, work):
     before = git("rev-parse", "HEAD")
     script = "git log -1 --format=%s; git commit -q --allow-empty -m two"

@@ -62,6 +62,7 @@ def test_the_callers_terminal_and_files_keep_their_modes(terminal, sandlock, out
         assert (outside / "secret").stat().st_mode & 0o777 == 0o644
 
 
+@pytest.mark.only_by("mounts")
 @pytest.mark.parametrize("flags", ["-p project", "--isolate"])
 def test_the_hostname_resolves(sandlock, flags):
     command = [PYTHON, "-c", "import socket as s; print(s.gethostbyname(s.gethostname()))"]
@@ -97,6 +98,7 @@ def test_nothing_outside_can_be_traced_or_changed(inside, outside):
         other.wait()
 
 
+@pytest.mark.only_by("mounts")
 def test_unpacking_needs_no_broker(sandlock, work):
     name = sandlock.start("-p", "project")
     pid = sandlock.listed()[name]["supervisor_pid"]
@@ -136,10 +138,7 @@ def test_ssh_reads_the_systems_includes(sandlock, outside):
     assert b"\nport 2222\n" in bare("unshare", "-m", "sh", "-ec", script).stdout
 
 
-def test_with_nothing_to_guard_it_runs_without_namespaces(sandlock, outside):
-    result = sandlock.in_container().sh("touch made $TMPDIR/x", "-p", "project", cwd=outside).ok()
-    assert "not private" in result.stderr
-    sandlock.in_container().sh("true", "--private-home").refused("--private-home")
+def test_with_nothing_to_guard_it_runs_without_a_supervisor(sandlock, outside):
     sandlock("run", *unsupervised(), "-p", "project", "--", "true", cwd=outside).ok()
     sandlock("run", *unsupervised(), "-p", "project", "--", "true").refused("supervisor")
 

@@ -28,10 +28,14 @@ def assert_guarded(inside, path, lifted_by=None):
         "apps/web/.vscode/settings.json",
     ],
 )
-def test_files_of_editors_and_agents(inside, work, name):
-    result = inside(f"mkdir -p $(dirname {name}) && echo text >{name}", "-q").ok()
+def test_files_of_editors_and_agents(inside, work, name, guards_by):
+    result = inside(f"mkdir -p $(dirname {name}) && echo text >{name}", "-q")
     top = next(part for part in name.split("/") if "." in part)
-    assert "new since the run began" in result.stderr and top in result.stderr
+    if guards_by == "broker" and not (work / name).exists():
+        assert "Read-only" in result.stderr
+        put(work / name, "text\n")
+    else:
+        assert "new since the run began" in result.ok().stderr and top in result.stderr
     commit_all()
     assert (result := inside(f"cat {name}").ok()).stdout == "text\n" and result.stderr == ""
     assert_guarded(inside, name)
@@ -45,7 +49,7 @@ def test_hooks_wherever_hooks_path_puts_them(inside, work, scope, exists):
         put(work / ".husky/_/pre-commit", "#!/bin/sh\n", 0o755)
         put(work / ".husky/pre-commit")
     assert inside("mv .husky h || mkdir -p .husky/_ && touch .husky/_/pre-push").returncode != 0
-    assert (work / ".husky").exists() == exists
+    assert (work / ".husky/_").exists() == exists
     if exists:
         assert_guarded(inside, ".husky/pre-commit")
     assert_guarded(inside, ".husky/_/pre-commit", lifted_by=".husky")
@@ -102,6 +106,7 @@ def test_nested_repositories_and_submodules(inside, work, outside):
         assert_guarded(inside, f"{hooks}/post-checkout", lifted_by=hooks)
 
 
+@pytest.mark.only_by("mounts")
 @pytest.mark.parametrize(
     ("name", "before"),
     [
@@ -122,6 +127,7 @@ def test_what_git_would_obey_is_set_aside(inside, work, name, before):
     assert (work / f"{name}.untrusted").read_text() == "planted\n" and not (work / name).exists()
 
 
+@pytest.mark.only_by("mounts")
 def test_it_is_set_aside_while_the_sandbox_runs(sandlock, work):
     name = sandlock.start("-p", "project")
     for _ in range(2):
@@ -130,12 +136,14 @@ def test_it_is_set_aside_while_the_sandbox_runs(sandlock, work):
     assert "commondir" in sandlock("kill", name).ok().stderr
 
 
+@pytest.mark.only_by("mounts")
 def test_setting_aside_follows_no_link(inside, work, outside):
     git("config", "include.path", "../conf/secret")
     assert "conf" in inside(f"ln -s {outside} conf").ok().stderr
     assert (outside / "secret").exists() and not (work / "conf").exists()
 
 
+@pytest.mark.only_by("mounts")
 def test_a_workspace_does_not_commit_it(inside, work):
     assert "commondir" in inside("echo .. >.git/commondir; touch made", "--workdir", ".").stderr
     assert (work / "made").exists() and not list(work.glob(".git/commondir*"))
@@ -174,6 +182,7 @@ def test_a_new_repository_that_runs_something_is_named(inside, script, named):
     assert named in told if named else told == ""
 
 
+@pytest.mark.only_by("mounts")
 def test_a_config_that_lost_its_guard_is_checked(sandlock, home):
     put(home / ".gitconfig", IDENTITY)
     name = sandlock.start("-p", "project")

@@ -101,12 +101,14 @@ def test_one_run_cannot_expose_a_secret_to_the_next(inside, work, trick):
     assert "secret" not in inside("chmod 700 sub; cat */.env */.env.example; echo").ok().stdout
 
 
+@pytest.mark.only_by("mounts")
 def test_a_stand_in_takes_a_secrets_place(inside, work):
     put(work / ".env", "secret\n")
     put(work / ".env.fake", "fake\n")
     assert inside("cat .env", "--fs-mount", f"{work}/.env:.env.fake:ro").ok().stdout == "fake\n"
 
 
+@pytest.mark.only_by("mounts")
 def test_a_stand_in_cannot_be_swapped_for_a_link(inside, work, outside):
     put(work / ".env", "secret\n")
     put(work / "fake", "fake\n")

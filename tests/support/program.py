@@ -57,11 +57,19 @@ class Sandlock:
         self._prefix = list(prefix)
         self._env = dict(env or {})
         self._started: list[subprocess.Popen[bytes]] = []
+        self._flags: list[Any] = []
 
     def under(self, *prefix: Any, **env: Any) -> Sandlock:
         """The same program behind a wrapper command, or with other variables."""
         other = Sandlock([*self._prefix, *prefix], self._env | env)
         other._started = self._started
+        other._flags = self._flags
+        return other
+
+    def with_flags(self, *flags: Any) -> Sandlock:
+        """The same program, which gives these to every `run` and `start`."""
+        other = self.under()
+        other._flags = [*self._flags, *flags]
         return other
 
     def in_container(self) -> Sandlock:
@@ -82,6 +90,8 @@ class Sandlock:
         self, *args: Any, env: Mapping[str, Any] | None = None, **options: Any
     ) -> subprocess.Popen[bytes]:
         """Starts `sandlock ARGS` with its output piped. It is killed when the test ends."""
+        if args[:1] in (("run",), ("start",)):
+            args = (args[0], *self._flags, *args[1:])
         variables = {**os.environ, **self._env, **(env or {})}
         defaults: dict[str, Any] = {
             "stdin": subprocess.DEVNULL,

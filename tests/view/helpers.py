@@ -31,6 +31,11 @@ def keep(sandlock, folder, script, *flags, name="draft"):
     sandlock.sh(script, "--workdir", folder, "--on-exit", "keep", "--name", name, *flags).ok()
 
 
+def succeeding(sandlock, attempts, *flags):
+    script = "\n".join(f"({each}) >/dev/null 2>&1 && echo {n}" for n, each in enumerate(attempts))
+    return [attempts[int(n)] for n in sandlock.sh(script + "\ntrue", *flags).ok().stdout.split()]
+
+
 def paused(sandlock, script, *flags):
     """A run that has done `script`, and ends when its input is closed."""
     script = f"set -e; {script}; echo ready; cat"

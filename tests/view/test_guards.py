@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import PYTHON, tool
-from view.helpers import paused, populate, texts
+from view.helpers import paused, populate, succeeding, texts
 
 FILES = {".env": "secret", ".env.local": "secret", "app/keys/id": "secret", "app/code": "code"}
 DENY = ["--fs-deny", ".env*", "--fs-deny", "app/keys"]
@@ -40,9 +40,9 @@ WRITES = [
 ]
 
 
-def succeeding(sandlock, attempts, *flags):
-    script = "\n".join(f"({each}) >/dev/null 2>&1 && echo {n}" for n, each in enumerate(attempts))
-    return [attempts[int(n)] for n in sandlock.sh(script + "\ntrue", *flags).ok().stdout.split()]
+@pytest.fixture
+def sandlock(sandlock, guards_by):
+    return sandlock.with_flags("--fs-broker") if guards_by == "broker" else sandlock
 
 
 @pytest.fixture
@@ -66,6 +66,14 @@ def test_denied_paths_are_neither_read_nor_changed(sandlock, project, grant):
 @pytest.mark.parametrize("grant", GRANTS, ids=" ".join)
 def test_protected_paths_are_read_but_not_changed(sandlock, project, grant):
     assert succeeding(sandlock, READS[:-1] + WRITES, *grant, *PROTECT) == READS[:-1]
+    assert texts(project).items() >= FILES.items()
+
+
+@pytest.mark.only_by("mounts")
+@pytest.mark.parametrize("guard", [DENY, PROTECT], ids=["deny", "protect"])
+def test_they_hold_on_every_host(everywhere, project, guard):
+    reads = READS[:-1] if guard is PROTECT else []
+    assert succeeding(everywhere, READS[:-1] + WRITES, "-w", ".", *guard) == reads
     assert texts(project).items() >= FILES.items()
 
 
@@ -133,14 +141,14 @@ def test_no_placeholder_is_left_after_sigkill(sandlock, project):
     assert sorted(project.rglob("*")) == before and texts(project) == FILES
 
 
-def test_globs(sandlock, work):
+def test_globs(sandlock, work, guards_by):
     names = ["a.pem", "x/y/.b.pem", "x/one/key", "[id]/page", "i/page", "star*", "starry", "x/key"]
     populate(work, dict.fromkeys(names, "text"))
     patterns = ["**/*.pem", "x/*/key", r"\[id\]/page", r"star\*"]
     flags = [word for pattern in patterns for word in ("--fs-deny", pattern)]
     readable = succeeding(sandlock, [f"cat '{name}'" for name in names], "-w", ".", *flags)
     assert readable == ["cat 'i/page'", "cat 'starry'", "cat 'x/key'"]
-    assert "walk" in sandlock.sh("true", "-w", ".", *flags).stderr
+    assert ("walk" in sandlock.sh("true", "-w", ".", *flags).stderr) == (guards_by == "mounts")
 
 
 def test_a_folder_that_cannot_be_listed_does_not_shelter_a_match(sandlock, work):
@@ -151,6 +159,7 @@ def test_a_folder_that_cannot_be_listed_does_not_shelter_a_match(sandlock, work)
     assert succeeding(sandlock, attempt, "-w", ".") == attempt
 
 
+@pytest.mark.only_by("mounts")
 def test_what_is_not_covered_is_said_at_start(sandlock, project):
     def warnings(*flags):
         return sandlock.sh("true", "-w", ".", *flags).ok().stderr
@@ -187,11 +196,8 @@ def test_the_root_of_a_process_outside_is_no_way_around(sandlock, project):
     assert sandlock.sh(script, "-w", ".", *DENY).stderr.count("Permission denied") == 2
 
 
-def test_a_denied_folder_in_a_read_grant_is_listed_only_with_a_warning(sandlock, project):
-    flags = ["-r", ".", "--fs-deny", "app/keys"]
-    masked = sandlock.sh("ls app/keys", *flags)
-    assert masked.stdout == "" and "can be listed" not in masked.stderr
-    assert "can be listed" in sandlock.in_container().sh("true", *flags).ok().stderr
+def test_a_denied_folder_in_a_read_grant_is_not_listed(anywhere, project):
+    assert succeeding(anywhere, ["ls app/keys", "ls app"], "-r", ".", *DENY[2:]) == ["ls app"]
 
 
 def test_a_denial_in_proc_leaves_the_rest(sandlock):

@@ -17,6 +17,11 @@ CHANGES = [
 ]
 
 
+@pytest.fixture
+def sandlock(sandlock, guards_by):
+    return sandlock.with_flags("--fs-broker") if guards_by == "broker" else sandlock
+
+
 @pytest.fixture(autouse=True)
 def files(work):
     require(has_user_namespaces(), "user namespaces")
@@ -44,10 +49,6 @@ def test_deny_wins_over_hide_and_hide_grants_nothing(sandlock, outside):
     assert "Permission denied" in sandlock.sh("cat key", *flags).stderr
     secret = outside / "secret"
     assert sandlock.sh(f"cat {secret}", "--fs-hide", secret).returncode == 1
-
-
-def test_hide_is_refused_without_namespaces(sandlock):
-    sandlock.in_container().sh("cat key", "-r", ".", "--fs-hide", "key").refused("--fs-hide")
 
 
 @pytest.mark.parametrize("guard", ["--fs-hide", "--fs-deny", "--fs-protect"])

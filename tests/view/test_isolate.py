@@ -212,8 +212,6 @@ def test_no_mount_reaches_the_host(work):
         ["--user", "0:0"],
         ["--chroot", "/"],
         ["--fs-mount", "/x:."],
-        ["--fs-deny", "file"],
-        ["--fs-protect", "file"],
     ],
     ids=" ".join,
 )

@@ -1,0 +1,26 @@
+// A call that the broker has taken no longer sees signals, so whoever lets it wait looks out for
+// them.
+#pragma once
+
+#include <cstdint>
+
+#include "broker/core/call.hpp"
+
+namespace sandlock::broker {
+
+class SignalWatch {
+ public:
+  static constexpr int kSliceMs = 20;  // between two looks
+
+  // `heeded` has a bit for each signal that counts, as in /proc/PID/status.
+  explicit SignalWatch(std::uint64_t heeded = UINT64_MAX) : heeded_(heeded) {}
+
+  // The error that the call should end with because of a signal: ERESTARTSYS or EINTR. 0 if none.
+  int look(const Call& call);
+
+ private:
+  std::uint64_t heeded_;
+  bool seen_ = false;
+};
+
+}  // namespace sandlock::broker

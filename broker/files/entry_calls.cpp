@@ -1,0 +1,159 @@
+// The calls that make, remove and move names.
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/path.hpp"
+#include "broker/files/file_broker.hpp"
+
+namespace sandlock::broker {
+namespace {
+
+Found find_free_name(const FileBroker& files, const Call& call, PathArguments where) {
+  Found entry = files.find(call, where, Last::Entry);
+  if (entry.file && !files.covers.is_absent(entry)) throw CallError{EEXIST};
+  files.judge.require(call, rules::Operation::Create, entry);
+  return entry;
+}
+
+void require_straight_way(const FileBroker& files, const Call& call, const Found& link) {
+  if (files.covers.is_on_the_way(link.path)) {
+    files.judge.refuse_move(call, rules::Operation::Create, link.path);
+  }
+}
+
+void require_removable(const FileBroker& files, const Call& call, rules::Operation operation,
+                       const Found& entry) {
+  files.judge.require(call, operation, entry);
+  if (files.covers.is_pinned(entry.path)) files.judge.refuse_move(call, operation, entry.path);
+}
+
+// `make` takes a folder and a name, and returns as a system call does.
+template <class Make>
+Verdict make_entry(FileBroker& files, const Found& entry, const Make& make) {
+  const std::string name = entry.name_as_given();
+  files.wall.run([&] { return make(entry.folder.get(), name.c_str()); });
+  files.covers.note_made(entry);
+  return Verdict::value(0);
+}
+
+Verdict on_make(FileBroker& files, PathArguments where, bool is_folder, const Call& call) {
+  const Found entry = find_free_name(files, call, where);
+  const CallersMask mask(call.file_mask());
+  const mode_t mode = mask.apply(call.int_argument(where.path + 1));
+  const auto device = static_cast<unsigned>(call.argument(where.path + 2));
+  return make_entry(files, entry, [&](int folder, const char* name) {
+    return is_folder ? mkdirat(folder, name, mode) : mknodat(folder, name, mode, device);
+  });
+}
+
+Verdict on_symlink(FileBroker& files, PathArguments where, const Call& call) {
+  const std::string target = call.read_string(call.argument(0));
+  const Found entry = find_free_name(files, call, where);
+  require_straight_way(files, call, entry);
+  return make_entry(files, entry, [&](int folder, const char* name) {
+    return symlinkat(target.c_str(), folder, name);
+  });
+}
+
+Verdict on_link(FileBroker& files, const Call& call, PathArguments from, PathArguments to,
+                int flags) {
+  if ((flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0) throw CallError{EINVAL};
+  const Found source =
+      files.find(call, from, (flags & AT_SYMLINK_FOLLOW) != 0 ? Last::Follow : Last::Keep, flags);
+  const Found entry = find_free_name(files, call, to);
+  // As between two mounts, so that a program copies the file if it may read it.
+  if (files.covers.on(source) != rules::Cover::Open ||
+      !files.judge.by_grants(call.rules(), rules::Operation::Link, source).allowed()) {
+    throw CallError{EXDEV};
+  }
+  if (source.is(S_IFLNK)) require_straight_way(files, call, entry);
+  const std::string link = fd_link(source.file.get());
+  return make_entry(files, entry, [&](int folder, const char* name) {
+    return linkat(AT_FDCWD, link.c_str(), folder, name, AT_SYMLINK_FOLLOW);
+  });
+}
+
+Verdict on_remove(FileBroker& files, const Call& call, PathArguments where, int flags) {
+  const Found entry = files.find(call, where, Last::Entry);
+  if (!entry.file) throw CallError{ENOENT};
+  if (entry.name == ".") throw CallError{(flags & AT_REMOVEDIR) != 0 ? EINVAL : EISDIR};
+  require_removable(files, call, rules::Operation::Remove, entry);
+  const std::string name = entry.name_as_given();
+  return Verdict::value(
+      files.wall.run([&] { return unlinkat(entry.folder.get(), name.c_str(), flags); }));
+}
+
+// What `entry` holds would come to lie at `to`.
+void require_movable(FileBroker& files, const Call& call, const Found& entry, const Found& to) {
+  if (entry.is(S_IFLNK)) require_straight_way(files, call, to);
+  if (!entry.is(S_IFDIR)) return;
+  if (const auto guarded = files.covers.find_in_folder(entry, to.path)) {
+    files.judge.refuse_move(call, rules::Operation::Rename, *guarded);
+  }
+  files.caches.fill_folder(entry, /*deep=*/true);
+}
+
+Verdict on_rename(FileBroker& files, const Call& call, PathArguments from, PathArguments to,
+                  unsigned flags) {
+  using rules::Operation;
+  const Found source = files.find(call, from, Last::Entry);
+  const Found target = files.find(call, to, Last::Entry);
+  const bool exchanges = (flags & RENAME_EXCHANGE) != 0;
+  if (!source.file || (exchanges && !target.file)) throw CallError{ENOENT};
+  if (target.file && (flags & RENAME_NOREPLACE) != 0) throw CallError{EEXIST};
+  if (source.name == "." || target.name == ".") throw CallError{EBUSY};
+  require_removable(files, call, Operation::Rename, source);
+  require_removable(files, call, target.file ? Operation::Rename : Operation::Create, target);
+  require_movable(files, call, source, target);
+  if (exchanges) require_movable(files, call, target, source);
+  const std::string old_name = source.name_as_given();
+  const std::string new_name = target.name_as_given();
+  files.wall.run([&] {
+    return renameat2(source.folder.get(), old_name.c_str(), target.folder.get(), new_name.c_str(),
+                     flags);
+  });
+  // A folder counts as the sandbox's own only if it made that, too.
+  if (!source.is(S_IFDIR)) files.covers.note_made(target);
+  return Verdict::value(0);
+}
+
+}  // namespace
+
+void add_entry_routes(Routes& routes, FileBroker& files) {
+  const auto with_files = [&](auto handler, auto... given) {
+    return std::bind_front(handler, std::ref(files), given...);
+  };
+  constexpr PathArguments kFirst{-1, 0};
+  constexpr PathArguments kSecond{-1, 1};
+  constexpr PathArguments kFirstAt{0, 1};
+  constexpr PathArguments kSecondAt{2, 3};
+  routes.add("mkdir", with_files(on_make, kFirst, true));
+  routes.add("mkdirat", with_files(on_make, kFirstAt, true));
+  routes.add("mknod", with_files(on_make, kFirst, false));
+  routes.add("mknodat", with_files(on_make, kFirstAt, false));
+  routes.add("symlink", with_files(on_symlink, kSecond));
+  routes.add("symlinkat", with_files(on_symlink, PathArguments{1, 2}));
+  routes.add("link",
+             [=, &files](const Call& call) { return on_link(files, call, kFirst, kSecond, 0); });
+  routes.add("linkat", [=, &files](const Call& call) {
+    return on_link(files, call, kFirstAt, kSecondAt, call.int_argument(4));
+  });
+  routes.add("unlink", [=, &files](const Call& call) { return on_remove(files, call, kFirst, 0); });
+  routes.add("rmdir", [=, &files](const Call& call) {
+    return on_remove(files, call, kFirst, AT_REMOVEDIR);
+  });
+  routes.add("unlinkat", [=, &files](const Call& call) {
+    return on_remove(files, call, kFirstAt, call.int_argument(2));
+  });
+  routes.add("rename",
+             [=, &files](const Call& call) { return on_rename(files, call, kFirst, kSecond, 0); });
+  routes.add("renameat", [=, &files](const Call& call) {
+    return on_rename(files, call, kFirstAt, kSecondAt, 0);
+  });
+  routes.add("renameat2", [=, &files](const Call& call) {
+    return on_rename(files, call, kFirstAt, kSecondAt, call.int_argument(4));
+  });
+}
+
+}  // namespace sandlock::broker

@@ -1,0 +1,64 @@
+// The thread that acts on files for the workload. It carries the workload's Landlock rules, so a
+// mistake in the broker gives away no more than the grants. Those rules also keep it from reading
+// the workload's memory, which is why it is a second thread.
+#pragma once
+
+#include <functional>
+#include <thread>
+
+#include <sys/stat.h>
+#include "broker/core/context.hpp"
+#include "broker/core/routes.hpp"
+#include "broker/files/baton.hpp"
+
+namespace sandlock::broker {
+
+// Only the broker's thread may call it.
+class Wall {
+ public:
+  // It returns as a system call does, and must not throw.
+  using Act = std::function<int()>;
+
+  explicit Wall(const InitHandles& init) : init_(init) {}
+  Wall(const Wall&) = delete;
+  Wall& operator=(const Wall&) = delete;
+  ~Wall() { stop(); }
+
+  // Throws the act's errno value as a CallError.
+  int run(const Act& act);
+
+  // For an answer that may block for good: it gets a thread and a wall of its own, and a signal to
+  // the caller makes its system call fail with EINTR.
+  [[nodiscard]] Verdict answer_apart(const Call& call, Routes::Handler act) const;
+
+ private:
+  void renew();
+  int hand_over(const Act* act);
+  void stop();
+
+  const InitHandles& init_;
+  unsigned generation_ = 0;  // of the rules that the thread has
+  std::thread thread_;
+  const Act* act_ = nullptr;  // null to end the thread
+  int result_ = 0;            // or a negative errno value
+  Baton given_;
+  Baton done_;
+};
+
+// Gives this process the caller's umask for as long as it lives. No other thread makes a file
+// outside our private folders while the workload runs.
+class CallersMask {
+ public:
+  explicit CallersMask(mode_t mask) : ours_(umask(mask & ~S_IRWXU)), owners_(mask & S_IRWXU) {}
+  CallersMask(const CallersMask&) = delete;
+  CallersMask& operator=(const CallersMask&) = delete;
+  ~CallersMask() { umask(ours_); }
+
+  [[nodiscard]] mode_t apply(mode_t mode) const { return mode & ~owners_; }
+
+ private:
+  mode_t ours_;
+  mode_t owners_;
+};
+
+}  // namespace sandlock::broker
