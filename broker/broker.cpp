@@ -10,6 +10,7 @@
 #include "base/signals.hpp"
 #include "base/text.hpp"
 #include "base/uapi.hpp"
+#include "broker/core/dispatcher.hpp"
 #include "broker/explainer.hpp"
 #include "broker/files/file_broker.hpp"
 #include "broker/metadata.hpp"
@@ -40,7 +41,7 @@ bool opens_unchecked(const Context& context, const Call& call) {
 
 struct Broker::State {
   Context context;
-  std::vector<AllowedSocket> allowed_sockets;
+  std::unique_ptr<AllowedSockets> allowed_sockets;
   std::shared_ptr<CallSource> source;
   std::optional<WritableInodes> writable;
   std::optional<Explainer> explainer;
@@ -82,8 +83,8 @@ void Broker::State::run() {
   }
   add_metadata_routes(routes, context, *writable, files.get());
   add_process_routes(routes, context);
-  const Sockets sockets(routes, context, allowed_sockets, files.get());
-  const Routes::Handler unknown = [](const Call&) { return Verdict::error(EACCES); };
+  const Sockets sockets(routes, context, *allowed_sockets, files.get());
+  Dispatcher dispatcher(routes);
 
   for (;;) {
     seccomp_notif notice{};
@@ -91,18 +92,14 @@ void Broker::State::run() {
       if (has_no_callers_left(listener)) return await_later_answers();
       continue;
     }
-    const Call call(source, notice);
-    const Routes::Handler* handler = routes.find(call);
-    answer_with(call, handler != nullptr ? *handler : unknown);
+    dispatcher.answer(Call(source, notice));
   }
 }
 
-Broker::Broker(const Policy& policy, Context context, std::shared_ptr<const rules::Rules> rules,
-               std::shared_ptr<DenialLog> denials) {
+Broker::Broker(const Policy& policy, Context context, std::shared_ptr<Oversight> oversight) {
   const int namespaces = confine::namespace_flags(context.view);
-  std::vector<AllowedSocket> allowed = AllowedSocket::open_all(policy, *rules);
-  CallSource source{.rules = std::move(rules),
-                    .denials = std::move(denials),
+  auto allowed = std::make_unique<AllowedSockets>(policy);
+  CallSource source{.oversight = std::move(oversight),
                     .takes_fds = context.enforcement.host().takes_fds,
                     .own_mounts = (namespaces & CLONE_NEWNS) != 0,
                     .own_pids = (namespaces & CLONE_NEWPID) != 0};
@@ -112,14 +109,14 @@ Broker::Broker(const Policy& policy, Context context, std::shared_ptr<const rule
 
 void Broker::attach(InitHandles init) {
   state_->context.init = std::move(init);
-  state_->writable.emplace(state_->source->rules->files().grants(),
-                           state_->context.init.root.get());
+  const auto rules = state_->source->oversight->rules();
+  state_->writable.emplace(rules->files().grants(), state_->context.init.root.get());
   Context& context = state_->context;
   if (context.brokered) {
     if (!context.init.empty_folder) {
       context.init.empty_folder = open_path(context.brokered->empty_folder, O_PATH);
     }
-    state_->files = std::make_unique<FileBroker>(context, state_->source->rules);
+    state_->files = std::make_unique<FileBroker>(context, rules);
     state_->source->resolve = [&lookup = state_->files->lookup](const Call& call, int folder,
                                                                 const std::string& path,
                                                                 bool follow) {
@@ -128,8 +125,12 @@ void Broker::attach(InitHandles init) {
   }
   if ((context.filter_traits & confine::kProject) != 0) state_->project.emplace(context);
   if ((context.filter_traits & confine::kTrapPaths) != 0) {
-    state_->explainer.emplace(context, *state_->source->rules);
+    state_->explainer.emplace(context, *rules);
   }
+}
+
+AllowedSockets& Broker::allowed_sockets() {
+  return *state_->allowed_sockets;
 }
 
 void Broker::serve(Fd listener) {

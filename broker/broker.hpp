@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "broker/core/context.hpp"
+#include "broker/net/unix.hpp"
 #include "sandlock/policy.hpp"
 
 namespace sandlock::broker {
@@ -11,13 +12,13 @@ namespace sandlock::broker {
 class Broker {
  public:
   // Throws PolicyError for a --unix-allow that cannot be granted.
-  Broker(const Policy& policy, Context context, std::shared_ptr<const rules::Rules> rules,
-         std::shared_ptr<DenialLog> denials);
+  Broker(const Policy& policy, Context context, std::shared_ptr<Oversight> oversight);
 
   // Before the first command, while every grant is still where the policy found it.
   void attach(InitHandles init);
   // Starts its thread, which lasts as long as any process can make a call.
   void serve(Fd listener);
+  AllowedSockets& allowed_sockets();
 
  private:
   struct State;

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 
+#include <sys/syscall.h>
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "broker/exec_events.hpp"
 #include "confine/syscalls.hpp"
 #include "explain/cures.hpp"
 #include "explain/folders.hpp"
@@ -72,6 +74,17 @@ class CoveredCaller final : public NotifiedCaller {
  private:
   const Context& context_;
 };
+
+// A program in memory counts too, though it needs no grant.
+void observe_exec(const Call& call) {
+  const bool has_folder = call.number() == SYS_execveat;
+  const Fd file =
+      NotifiedCaller(call).resolve(has_folder ? call.int_argument(0) : AT_FDCWD,
+                                   call.read_string(call.argument(has_folder ? 1 : 0)), true);
+  if (file && faccessat(AT_FDCWD, fd_link(file.get()).c_str(), X_OK, AT_EACCESS) == 0) {
+    record_exec(call, path_of(file.get()));
+  }
+}
 
 // Our thread has the caller's ids and, like it, no capabilities.
 int ordinary_error(const PathUse& use) {
@@ -149,21 +162,35 @@ void Explainer::observe_covered(const Call& call) const {
   }
 }
 
-void Explainer::observe(const Call& call) const try {
-  // A broker that opens the files records its own refusals.
-  for (const PathUse& use : context_.brokered ? std::vector<PathUse>()
-                                              : explain::decode_path_call(NotifiedCaller(call))) {
+void Explainer::observe_uses(const Call& call) const {
+  const std::vector<PathUse> uses = explain::decode_path_call(NotifiedCaller(call));
+  bool is_refused = false;
+  for (const PathUse& use : uses) {
     Denial denial{std::string(explain::operation_name(use.operation)), use.target};
     if (const Cover guard = find_guard(call, use); guard != Cover::Open) {
       denial.guard = confine::flag_of(guard);
-      call.record(std::move(denial));
     } else if (const auto refusal = find_refusal(call, use)) {
       denial.allow = explain::cure_for_path(use, *refusal, context_.can_isolate);
-      call.record(std::move(denial));
+    } else {
+      continue;
     }
+    is_refused = true;
+    call.record(std::move(denial));
   }
-  if ((context_.filter_traits & confine::kTrapLookups) != 0) observe_covered(call);
-} catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the kernel will say the same
+  if (is_exec(call) && !is_refused && call.events().is_on()) observe_exec(call);
+}
+
+void Explainer::observe(const Call& call) const try {
+  // A broker that opens the files records its own refusals.
+  if (!context_.brokered) observe_uses(call);
+  if (context_.names_covered) observe_covered(call);
+} catch (const CallError& failure) {
+  // The supervisor has recorded each command's first exec.
+  const bool is_unreadable = failure.error != EFAULT && failure.error != ENAMETOOLONG;
+  if (!context_.brokered && is_exec(call) && is_unreadable &&
+      call.argument(3) != context_.launch_mark) {
+    record_exec(call, "?");
+  }
 }
 
 void Explainer::add_refusals(Routes& routes) const {

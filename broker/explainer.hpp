@@ -1,4 +1,4 @@
-// --explain: working out which calls the kernel will refuse, and recording them.
+// For --explain and --audit: working out which calls the kernel will refuse, and recording them.
 #pragma once
 
 #include <map>
@@ -25,6 +25,7 @@ class Explainer {
   [[nodiscard]] confine::Cover find_guard(const Call& call, const explain::PathUse& use) const;
   [[nodiscard]] std::optional<rules::Decision> find_refusal(const Call& call,
                                                             const explain::PathUse& use) const;
+  void observe_uses(const Call& call) const;
   void observe_covered(const Call& call) const;
 
   const Context& context_;

@@ -63,10 +63,21 @@ Target find_target(const Call& call, Naming naming, bool null_is_descriptor) {
   return {call.resolve(folder, path, (flags & AT_SYMLINK_NOFOLLOW) == 0)};
 }
 
-// `files` is null where mounts keep the guards.
 struct Limits {
+  const Context& context;
   WritableInodes& writable;
-  const FileBroker* files;
+  const FileBroker* files;  // null where mounts keep the guards
+
+  // Grants that can change go by name, which is sound while the broker makes every rename.
+  [[nodiscard]] std::string granted_path(int file, const std::string& path) const {
+    if (!context.adjustable) return writable.granted_path(file, path);
+    // A stream from the host may have a name that also exists in the view.
+    const bool is_foreign =
+        context.init.root && !path.ends_with(" (deleted)") &&
+        file_id(open_inside(context.init.root.get(), path, O_PATH | O_NOFOLLOW).get()) !=
+            file_id(file);
+    return is_foreign ? "" : path;
+  }
 };
 
 void require_writable(const Limits& limits, const Call& call, const Target& target,
@@ -82,7 +93,7 @@ void require_writable(const Limits& limits, const Call& call, const Target& targ
     throw CallError{path.empty() ? ENAMETOOLONG : EPERM};
   }
   const rules::Decision decision = call.rules().decide(rules::PathAccess{
-      path, rules::Operation::Metadata, limits.writable.granted_path(target.file.get(), path)});
+      path, rules::Operation::Metadata, limits.granted_path(target.file.get(), path)});
   if (decision.allowed()) return;
   struct stat info{};
   checked(fstat(target.file.get(), &info));
@@ -91,7 +102,7 @@ void require_writable(const Limits& limits, const Call& call, const Target& targ
   // No grant would help with someone else's file, or is wise for a device.
   const bool could_change = info.st_uid == geteuid() || access(target.link().c_str(), W_OK) == 0;
   if (!could_change || S_ISCHR(info.st_mode)) throw CallError{error};
-  call.refuse(operation, path, decision, error);
+  call.require_excuse(operation, path, decision, error);
 }
 
 long change_mode(const Call& call, const Target& target, size_t first) {
@@ -207,7 +218,7 @@ Verdict truncate_file(const Limits& limits, const Call& call) {
 
 void add_metadata_routes(Routes& routes, const Context& context, WritableInodes& writable,
                          const FileBroker* files) {
-  const Limits limits{writable, files};
+  const Limits limits{context, writable, files};
   const auto handler = [&limits](const char* operation, Naming naming, Change change) {
     const bool times = std::string_view(operation) == "utime";
     return [limits, operation, naming, times, change = std::move(change)](const Call& call) {

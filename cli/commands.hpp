@@ -19,6 +19,10 @@ int pause_command(const Arguments& arguments);
 int resume_command(const Arguments& arguments);
 int wait_command(const Arguments& arguments);
 int logs_command(const Arguments& arguments);
+int events_command(const Arguments& arguments);
+int allow_command(const Arguments& arguments);
+int revoke_command(const Arguments& arguments);
+int approve_command(const Arguments& arguments);
 int check_command(const Arguments& arguments);
 
 int learn_command(const Arguments& arguments);

@@ -37,8 +37,8 @@ Offer sandbox_names(std::string_view command) {
     for (const auto& kept : workspace::Workspace::list()) offer.candidates[kept.name];
     if (of_workspaces) return offer;
   }
-  const bool ended_too =
-      command == "wait" || command == "logs" || command == "kill" || command == "prune";
+  const bool ended_too = command == "wait" || command == "logs" || command == "events" ||
+                         command == "kill" || command == "prune";
   for (const protocol::RuntimeFolder& folder : protocol::runtime_folders()) {
     for (const std::string& name : folder.names(protocol::kSocketSuffix)) {
       if (command != "prune" && (folder.connect(name) || errno == EAGAIN)) offer.candidates[name];

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/live_sandbox.hpp"
 #include "cli/output.hpp"
 #include "cli/report.hpp"
 #include "policy/profile/profile.hpp"
@@ -15,31 +16,8 @@
 namespace sandlock::cli {
 namespace {
 
-using namespace std::chrono_literals;
 using protocol::Connection;
 using protocol::Message;
-
-constexpr auto kPatience = 5s;
-
-// Throws a refusal.
-Message ask(const std::string& name, const protocol::Request& request) {
-  Connection connection(protocol::connect_to_sandbox(name));
-  connection.send(request);
-  std::optional<Message> reply = connection.receive_for(kPatience);
-  if (!reply) {
-    throw SandboxError(cat("sandbox ", quote(name), " does not answer; if it is a stopped job, ",
-                           "continue it with `fg`. The request is carried out if it wakes."));
-  }
-  reply->throw_if_error();
-  return std::move(*reply);
-}
-
-std::string parse_name(Parser& parser, const Arguments& arguments) {
-  std::string name;
-  parser.positional("NAME", "The sandbox", name);
-  parser.parse(arguments);
-  return name;
-}
 
 // A terminal would obey the workload's escape sequences.
 void print_log(std::string_view data) {
@@ -51,28 +29,6 @@ void print_log(std::string_view data) {
     data.remove_prefix(std::min(end + 1, data.size()));
   }
   print(shown);
-}
-
-// Sends `request` and returns its first reply, or nothing if the sandbox is gone or just going.
-std::optional<Message> ask_if_live(std::optional<Connection>& connection, const std::string& name,
-                                   const protocol::Request& request) {
-  const bool prompt = !std::holds_alternative<protocol::request::Wait>(request);
-  auto socket = protocol::find_sandbox(name);
-  if (!socket) return std::nullopt;
-  try {
-    connection.emplace(std::move(*socket)).send(request);
-    if (auto reply = prompt ? connection->receive_for(kPatience) : connection->receive())
-      return reply;
-  } catch (const SandboxError&) {
-    return std::nullopt;
-  }
-  throw SandboxError(cat("sandbox ", quote(name), " does not answer"));
-}
-
-protocol::EndedRecord ended_record(const std::string& name) {
-  auto record = protocol::read_ended(name);
-  if (!record) protocol::throw_no_such_sandbox(name);
-  return std::move(*record);
 }
 
 }  // namespace

@@ -44,16 +44,10 @@ std::vector<Flag> split_flags(const std::vector<std::string>& arguments) {
   return flags;
 }
 
-bool names_loopback(const Flag& flag) {
-  return flag.size() == 2 && flag[0] == "--net-allow" &&
-         (flag[1].starts_with("127.") || flag[1].starts_with("[::1]") ||
-          flag[1].starts_with("udp://127.") || flag[1].starts_with("udp://[::1]"));
-}
-
 // A port of this machine's, from the range that the kernel picks in.
 bool names_random_port(const Flag& flag) {
   constexpr int kFirstEphemeral = 32768;
-  if (!names_loopback(flag) && flag[0] != "--net-allow-bind") return false;
+  if (!explain::names_loopback(flag) && flag[0] != "--net-allow-bind") return false;
   return to_number<int>(flag.back().substr(flag.back().rfind(':') + 1)) >= kFirstEphemeral;
 }
 
@@ -83,17 +77,6 @@ std::vector<Flag> flags_for(std::span<const Denial> denials) {
   for (const std::string& path : writes) flags.push_back({"-w", path});
   flags.insert(flags.end(), others.begin(), others.end());
   return flags;
-}
-
-std::string_view risk_of(const Flag& flag) {
-  if (is_read(flag) || is_write(flag)) return explain::sensitivity(flag[1], is_write(flag));
-  if (flag.size() == 2 && flag[0] == "--unix-allow") return explain::socket_sensitivity(flag[1]);
-  if (flag.size() == 2 && flag[0] == "--net-allow-bind") {
-    return "a port to other machines; a server on 127.0.0.1 needs only --net-local";
-  }
-  if (names_loopback(flag))
-    return "a program that runs outside the sandbox, and all that it will do";
-  return {};
 }
 
 std::string quoted(Flag flag) {
@@ -252,7 +235,7 @@ std::string summarize_denials(const Outcome& outcome, const Policy& policy,
   std::vector<std::string> line;
   for (const Flag& flag : flags_for(denials)) {
     line.push_back(quoted(flag));
-    const std::string_view risk = risk_of(flag);
+    const std::string_view risk = explain::risk_of(flag);
     if (risk.empty()) continue;
     text += cat("sandlock: ", paint(STDERR_FILENO, Tone::Warning, "sensitive:"), ' ', line.back(),
                 " opens ", risk, '\n');
@@ -270,7 +253,7 @@ std::string hint_at_denials(std::span<const Denial> denials) {
   const Denial& first = denials.front();
   std::string text = cat("sandlock: denied ", describe(first));
   if (!first.allow.empty()) text += cat("; ", quoted(first.allow), " permits it");
-  if (const auto risk = risk_of(first.allow); !risk.empty()) {
+  if (const auto risk = explain::risk_of(first.allow); !risk.empty()) {
     text += cat(" (", paint(STDERR_FILENO, Tone::Warning, "sensitive:"), " it opens ", risk, ')');
   }
   return text;

@@ -2,6 +2,7 @@
 #include "client/job.hpp"
 #include "client/requests.hpp"
 #include "client/site.hpp"
+#include "policy/options.hpp"
 #include "protocol/survey.hpp"
 #include "protocol/values.hpp"
 
@@ -59,6 +60,33 @@ const std::vector<std::string>& Sandbox::warnings() const {
 std::string Sandbox::inspect() const {
   return protocol::display(
       *site_->ask(protocol::request::Inspect{}).expect<protocol::reply::Inspect>().sandbox);
+}
+
+client::Site& client::site_of(Sandbox& sandbox) {
+  return *sandbox.site_;
+}
+
+void client::on_approval(Sandbox& sandbox, ServeApproval serve) {
+  site_of(sandbox).on_approval(std::move(serve));
+}
+
+void Sandbox::on_access(AccessHandler handler) {
+  if (!handler) throw PolicyError("on_access needs a function");
+  site_->on_approval(
+      std::bind_front(&client::ApprovalThreads::serve,
+                      std::make_shared<client::ApprovalThreads>(std::move(handler))));
+}
+
+std::vector<std::string> Sandbox::allow(const Policy& rules) {
+  return site_->ask(protocol::request::Allow{as_rule_change(rules)})
+      .expect<protocol::reply::Adjusted>()
+      .warnings;
+}
+
+std::vector<std::string> Sandbox::revoke(const Policy& rules) {
+  return site_->ask(protocol::request::Revoke{as_rule_change(rules)})
+      .expect<protocol::reply::Adjusted>()
+      .warnings;
 }
 
 void Sandbox::pause() {

@@ -99,8 +99,25 @@ Fd Site::dial() const {
 Site::Opening Site::open_channel() const {
   if (lasting()) return {std::make_unique<Channel>(dial())};
   Opening opening{Channel::launch()};
-  opening.created = opening.channel->post(creation());
+  std::unique_lock lock(mutex_);
+  const ServeApproval serve = serve_approval_;
+  lock.unlock();
+  protocol::request::Create create = creation();
+  if (!serve) {
+    opening.created = opening.channel->post(create);
+    return opening;
+  }
+  create.policy.ask = true;
+  const auto created = opening.channel->ask(create).expect<protocol::reply::Created>();
+  serve(std::make_shared<Approval>(
+      folder_of(created.name, created.supervisor_pid).connect(created.name)));
   return opening;
+}
+
+void Site::on_approval(ServeApproval serve) {
+  if (lasting()) serve(std::make_shared<Approval>(dial()));
+  const std::scoped_lock lock(mutex_);
+  std::swap(serve_approval_, serve);  // the old one goes after the lock, since that may wait
 }
 
 protocol::Message Site::ask(const protocol::Request& request) const {

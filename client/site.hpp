@@ -1,8 +1,10 @@
 // Where commands run: a fresh sandbox for each, or a lasting one.
 #pragma once
 
+#include "client/approval.hpp"
 #include "client/channel.hpp"
 #include "protocol/places.hpp"
+#include "sandlock/sandbox.hpp"
 
 namespace sandlock::client {
 
@@ -27,6 +29,8 @@ class Site {
   };
   [[nodiscard]] Opening open_channel() const;
 
+  void on_approval(ServeApproval serve);
+
   // The rest throws unless the sandbox is a lasting one.
   protocol::Message ask(const protocol::Request& request) const;  // NOLINT(modernize-use-nodiscard)
   void request_close(bool success, Duration grace);
@@ -46,7 +50,8 @@ class Site {
   pid_t supervisor_pid_ = 0;
   std::unique_ptr<Channel> watcher_;  // the owner's connection, or one that waits for the end
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  ServeApproval serve_approval_;
   std::optional<bool> success_;  // as the first close gave it
   std::optional<Outcome> outcome_;
   Poller poller_;

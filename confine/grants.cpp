@@ -130,6 +130,10 @@ std::vector<Grant> follow_links(std::vector<Grant> grants) {
   return grants;
 }
 
+void add_grant_on(const Ruleset& ruleset, int target, Level level) {
+  ruleset.allow(target, rights_for(level) & (is_folder(target) ? UINT64_MAX : kOnFiles));
+}
+
 void add_grants(const Ruleset& ruleset, std::span<const Grant> grants) {
   for (const Grant& grant : grants) add_grant(ruleset, grant);
 }

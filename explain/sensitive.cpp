@@ -109,4 +109,25 @@ std::string_view socket_sensitivity(std::string_view path) {
   return "a daemon's socket, and all that the daemon will do";
 }
 
+bool names_loopback(const std::vector<std::string>& flag) {
+  return flag.size() == 2 && flag[0] == "--net-allow" &&
+         (flag[1].starts_with("127.") || flag[1].starts_with("[::1]") ||
+          flag[1].starts_with("udp://127.") || flag[1].starts_with("udp://[::1]"));
+}
+
+std::string_view risk_of(const std::vector<std::string>& flag) {
+  if (flag.size() != 2) return {};
+  if (flag[0] == "-r" || flag[0] == "-w") return sensitivity(flag[1], flag[0] == "-w");
+  if (flag[0] == "--unix-allow") return socket_sensitivity(flag[1]);
+  if (flag[0] == "--net-allow-bind") {
+    return "a port to other machines; a server on 127.0.0.1 needs only --net-local";
+  }
+  if (names_loopback(flag))
+    return "a program that runs outside the sandbox, and all that it will do";
+  if (flag[0] == "--net-allow" && flag[1].starts_with("169.254.")) {
+    return "where cloud machines get their credentials";
+  }
+  return {};
+}
+
 }  // namespace sandlock::explain

@@ -9,6 +9,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "plan/view_plan.hpp"
+#include "policy/options.hpp"
 #include "policy/units.hpp"
 #include "project/project.hpp"
 #include "sandlock/error.hpp"
@@ -32,8 +33,24 @@ void do_without_datagrams(Plan& plan) {
   if (network.covers_udp()) {
     plan.warnings.push_back(cat("only TCP is open: ", confine::kNoDatagramsReason));
   }
-  // The C library then asks its name server over TCP.
-  if (network.connects()) set_variables(plan.environment, Environment{"RES_OPTIONS=use-vc"});
+}
+
+bool could_write_audit(const Policy& policy) {
+  return policy.audit && std::ranges::any_of(policy.fs_writable, [&](const std::string& path) {
+           const auto real = real_path(path);
+           return real && is_within(audit_path(policy), *real);
+         });
+}
+
+// The C library's defaults give up on a name long before a person has answered.
+void set_resolver_options(const Policy& policy, const confine::Host& host, Plan& plan) {
+  std::vector<std::string> options;
+  if (!host.has_datagrams() && (plan.rules->network().connects() || is_adjustable(policy))) {
+    options.emplace_back("use-vc");  // it then asks its name server over TCP
+  }
+  if (policy.ask) options.emplace_back("timeout:30");
+  if (!options.empty())
+    set_variables(plan.environment, Environment{"RES_OPTIONS=" + join(options, " ")});
 }
 
 void hand_files_to_broker(const Policy& policy, Plan& plan) {
@@ -46,7 +63,6 @@ void hand_files_to_broker(const Policy& policy, Plan& plan) {
   }
   // The kernel would write a core file under a name that nobody has judged.
   plan.restraints.limits.resources.emplace_back(RLIMIT_CORE, 0);
-  check(getrandom(&plan.restraints.mark, sizeof plan.restraints.mark, 0), "get random bytes");
 }
 
 }  // namespace
@@ -68,9 +84,15 @@ bool Privacy::conceals(const std::string& path) const {
   });
 }
 
+std::string audit_path(const Policy& policy) {
+  const std::string path = absolute_path(policy.audit.value_or(""));
+  return join_path(real_path(parent_path(path)).value_or(parent_path(path)), last_name(path));
+}
+
 bool changes_view(const Policy& policy) {
   return namespace_option(policy) != nullptr || !policy.fs_denied.empty() ||
-         !policy.fs_hidden.empty() || !policy.fs_protected.empty() || policy.fs_broker;
+         !policy.fs_hidden.empty() || !policy.fs_protected.empty() || policy.fs_broker ||
+         is_adjustable(policy) || could_write_audit(policy);
 }
 
 // A private view has a tmpfs for it, and the broker may need one of its own.
@@ -128,6 +150,10 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
     plan.warnings.push_back(cat("no program fits in --max-memory ", *policy.max_memory, hint));
   }
   if (!host.has_datagrams()) do_without_datagrams(plan);
+  set_resolver_options(policy, host, plan);
+  if (plan.privacy.brokered || records_files(policy)) {
+    check(getrandom(&plan.restraints.mark, sizeof plan.restraints.mark, 0), "get random bytes");
+  }
   return plan;
 }
 

@@ -74,6 +74,9 @@ struct Setting {
 // Throws PolicyError if this host cannot enforce the policy. The caller has one thread.
 Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& setting);
 
+// The file of --audit, in its real folder.
+std::string audit_path(const Policy& policy);
+
 // Whether any option changes what the sandbox sees of the user's files.
 bool changes_view(const Policy& policy);
 bool needs_host_tmpdir(const Policy& policy);

@@ -12,6 +12,7 @@
 #include "confine/grants.hpp"
 #include "plan/broker_plan.hpp"
 #include "plan/home_plan.hpp"
+#include "policy/options.hpp"
 #include "project/project.hpp"
 #include "sandlock/error.hpp"
 #include "view/guards.hpp"
@@ -95,7 +96,8 @@ std::string option_in_need(const Policy& policy, const confine::View& planned) {
 }
 
 void choose_namespaces(const Policy& policy, const Setting& setting, confine::View& planned) {
-  planned.read_only = policy.isolate || policy.as_project;
+  // A grant that comes later could not be written.
+  planned.read_only = (policy.isolate || policy.as_project) && !is_adjustable(policy);
   // Whoever allows System V IPC by name means the host's.
   planned.own_ipc =
       policy.isolate ||
@@ -123,6 +125,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
     plan_git_config(policy, *privacy.home, draft, guards);
     files.unset.emplace_back("GIT_CONFIG_GLOBAL");
   }
+  if (policy.audit) guards.seal(audit_path(policy));
   if (draft.workdir) plan_workspace(setting, draft, guards);
   view::Brokered brokered;
   if (draft.by_name) {
@@ -189,8 +192,10 @@ const char* namespace_option(const Policy& policy) {
 Files plan_changed_view(const Policy& policy, const Setting& setting) {
   const auto plan = [&](Means means) { return plan_by(means, policy, setting); };
   if (mounting_option(policy) != nullptr) {
-    return plan(policy.fs_broker ? Means::BrokerAndMounts : Means::Mounts);
+    return plan(policy.fs_broker || is_adjustable(policy) ? Means::BrokerAndMounts : Means::Mounts);
   }
+  // A mount would cover what is allowed later.
+  if (is_adjustable(policy)) return plan(Means::Broker);
   if (policy.fs_broker) {
     const bool mounts_places = namespace_option(policy) != nullptr && view::can_mount();
     return plan(mounts_places ? Means::BrokerAndMounts : Means::Broker);
@@ -207,9 +212,9 @@ Files plan_hosts_view(const Policy& policy, const std::string& tmpdir) {
   Files files{.paths = {confine::requested_grants(policy)}, .tmpdir = tmpdir};
   std::vector<rules::Grant>& grants = files.paths.grants;
   if (!policy.no_defaults) {
-    // Landlock follows their links itself, so only --explain need pay for that.
-    std::ranges::move(policy.explain ? confine::follow_links(confine::default_grants())
-                                     : confine::default_grants(),
+    // Landlock follows their links itself, so only a record of refusals need pay for that.
+    std::ranges::move(records_files(policy) ? confine::follow_links(confine::default_grants())
+                                            : confine::default_grants(),
                       std::back_inserter(grants));
   }
   if (!tmpdir.empty()) grants.push_back({tmpdir, Level::Write});

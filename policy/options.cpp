@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
 #include "policy/units.hpp"
@@ -92,6 +93,17 @@ constexpr auto kOptions = std::to_array<Option>({
     {"cwd", "--cwd", "program.cwd", &P::cwd, Path, "DIR", "Process", "Start in this folder"},
     {"grace", "--grace", "program.grace", &P::grace, Duration, "DURATION", "Process",
      "Time from SIGTERM to SIGKILL (default 2s)"},
+
+    {"adjustable", "--adjustable", "config.adjustable", &P::adjustable, Switch, "", "While it runs",
+     "Let `sandlock allow` and `revoke` change its rules"},
+    {"ask", "--ask", "config.ask", &P::ask, Switch, "", "While it runs",
+     "The same, and let `sandlock approve` decide what would be refused"},
+    {"ask_timeout", "--ask-timeout", "config.ask_timeout", &P::ask_timeout, Duration, "DURATION",
+     "While it runs", "Time until the answer is no (default 60s)"},
+    {"audit", "--audit", "config.audit", &P::audit, Path, "FILE", "While it runs",
+     "Append what it runs, reaches and is refused, as JSON lines"},
+    {"audit_args", "--audit-args", "config.audit_args", &P::audit_args, Switch, "", "While it runs",
+     "Include each program's arguments, which may hold tokens"},
 
     {"extra_deny_syscalls", "--extra-deny-syscall", "syscalls.extra_deny", &P::extra_deny_syscalls,
      Text, "NAME|GROUP", "Kernel", "Refuse a system call or a group"},
@@ -217,6 +229,22 @@ void merge_policy(Policy& base, const Policy& over) {
   }
 }
 
+Policy as_rule_change(const Policy& policy) {
+  Policy change;
+  for (const Option& option : kOptions) {
+    for (const std::string& value : option.get(policy)) {
+      if (std::ranges::count(words(kAdjustableOptions), option.name) == 0) {
+        throw PolicyError(cat(option.label(), " cannot change while a sandbox runs"));
+      }
+      option.set(change, option.kind == Path ? absolute_path(value) : value);
+    }
+  }
+  if (change == Policy()) {
+    throw PolicyError("name a rule: -r, -w, --net-allow, --net-allow-bind or --unix-allow");
+  }
+  return change;
+}
+
 void validate_policy(const Policy& policy) {
   Policy copy;
   merge_policy(copy, policy);
@@ -224,6 +252,8 @@ void validate_policy(const Policy& policy) {
                           policy.on_error == BranchAction::Keep || policy.fs_storage)) {
     throw PolicyError("'keep' and --fs-storage act on a workspace; add --workdir DIR");
   }
+  if (policy.ask_timeout && !policy.ask) throw PolicyError("--ask-timeout needs --ask");
+  if (policy.audit_args && !policy.audit) throw PolicyError("--audit-args needs --audit FILE");
   if (!policy.home_caches.empty() && !policy.private_home) {
     throw PolicyError("--home-cache keeps its writes in the private home; add --private-home");
   }

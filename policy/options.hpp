@@ -56,8 +56,23 @@ std::span<const Option> policy_options();
 // By `name`; null if there is none.
 const Option* find_option(std::string_view name);
 
+// The options that `allow` and `revoke` take, by name.
+inline constexpr std::string_view kAdjustableOptions =
+    "fs_readable fs_writable net_allow net_allow_bind unix_allow";
+
+inline bool is_adjustable(const Policy& policy) {
+  return policy.adjustable || policy.ask;
+}
+// Whether refused files and calls are recorded, as refused sockets always are.
+inline bool records_files(const Policy& policy) {
+  return policy.explain || policy.audit || is_adjustable(policy);
+}
+
 // Adds `over`'s lists to `base`'s, and lets its single values win.
 void merge_policy(Policy& base, const Policy& over);
+// For `allow` and `revoke`: with its paths anchored at the current folder, since the supervisor has
+// another. Throws PolicyError if it has any other option than theirs, or none.
+Policy as_rule_change(const Policy& policy);
 // Throws PolicyError if a value or a combination is wrong, whatever the machine.
 void validate_policy(const Policy& policy);
 

@@ -69,12 +69,13 @@ void make_room(const RuntimeFolder& folder, std::uint64_t wanted) {
 }  // namespace
 
 bool write_ended(const RuntimeFolder& folder, std::string_view name, const EndedRecord& record) {
-  make_room(folder, record.log.size());
+  make_room(folder, record.log.size() + record.events.size());
   // Readers look here only once the socket is gone, which is after this.
   const std::string path = cat(name, kEndedSuffix);
   const Fd file =
       open_at(folder.fd.get(), path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
-  Json head{{"type", "ended"}, {"outcome", write_outcome(record.outcome)}};
+  Json head{
+      {"type", "ended"}, {"outcome", write_outcome(record.outcome)}, {"events", record.events}};
   head["outcome"]["changes"].clear();  // `wait` does not show them, and they may outgrow a frame
   if (file && write_all(file.get(), encode_frame(head, 0) + record.log)) return true;
   unlinkat(folder.fd.get(), path.c_str(), 0);
@@ -89,7 +90,8 @@ std::optional<EndedRecord> read_ended(std::string_view name) {
     reader.feed(*bytes);
     const auto head = reader.next();
     if (!head) throw SandboxError(cat("the record of ", quote(name), " is cut short; kill it"));
-    return EndedRecord{read_outcome(head->body.at("outcome")), reader.rest()};
+    return EndedRecord{read_outcome(head->body.at("outcome")), reader.rest(),
+                       head->body.value("events", "")};
   }
   return std::nullopt;
 }

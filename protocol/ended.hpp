@@ -1,4 +1,4 @@
-// What a started sandbox leaves for `wait` and `logs`.
+// What a started sandbox leaves for `wait`, `logs` and `events`.
 #pragma once
 
 #include <ctime>
@@ -14,6 +14,7 @@ namespace sandlock::protocol {
 struct EndedRecord {
   Outcome outcome;
   std::string log;
+  std::string events;  // the last few lines
 };
 
 struct EndedFile {
@@ -24,7 +25,8 @@ struct EndedFile {
 };
 
 // Writing one makes room: the oldest records lose their logs, and only past that go themselves.
-// The file is one frame, {"type": "ended", "outcome": ...}, and then the log's bytes.
+// The file is one frame, {"type": "ended", "outcome": ..., "events": ...}, and then the log's
+// bytes.
 bool write_ended(const RuntimeFolder& folder, std::string_view name, const EndedRecord& record);
 std::optional<EndedRecord> read_ended(std::string_view name);
 // Newest first in each runtime folder.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "protocol/frame.hpp"
+#include "sandlock/access.hpp"
 #include "sandlock/outcome.hpp"
 
 namespace sandlock::protocol {
@@ -88,6 +89,24 @@ struct State {
   static constexpr std::string_view kType = "state";
   std::string state;
 };
+struct Adjusted {
+  static constexpr std::string_view kType = "adjusted";
+  std::vector<std::string> warnings;
+};
+struct Question {
+  static constexpr std::string_view kType = "question";
+  std::uint64_t question = 0;
+  AccessRequest access;
+};
+// The question is open no longer.
+struct Settled {
+  static constexpr std::string_view kType = "settled";
+  std::uint64_t question = 0;
+};
+struct Events {
+  static constexpr std::string_view kType = "events";
+  std::string lines;
+};
 // From a newer supervisor.
 struct Unknown {
   static constexpr std::string_view kType = "unknown";
@@ -97,6 +116,7 @@ struct Unknown {
 
 using Reply = std::variant<reply::Ok, reply::Error, reply::Created, reply::Started,
                            reply::Foreground, reply::Status, reply::Inspect, reply::Log,
-                           reply::Exited, reply::Ended, reply::State, reply::Unknown>;
+                           reply::Exited, reply::Ended, reply::State, reply::Adjusted,
+                           reply::Question, reply::Settled, reply::Events, reply::Unknown>;
 
 }  // namespace sandlock::protocol

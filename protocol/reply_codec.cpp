@@ -135,6 +135,48 @@ void read_reply(const Frame& frame, reply::State& state) {
   state.state = frame.body.at("state").get<std::string>();
 }
 
+void write_reply(const reply::Adjusted& adjusted, Frame& frame) {
+  frame.body["warnings"] = write_byte_list(adjusted.warnings);
+}
+void read_reply(const Frame& frame, reply::Adjusted& adjusted) {
+  adjusted.warnings = read_byte_list(frame.body.at("warnings"));
+}
+
+void write_reply(const reply::Question& question, Frame& frame) {
+  const AccessRequest& access = question.access;
+  frame.body.update({{"question", question.question},
+                     {"operation", access.operation},
+                     {"target", write_bytes(access.target)},
+                     {"program", write_bytes(access.program)},
+                     {"pid", access.pid},
+                     {"allow", write_byte_list(access.allow)},
+                     {"sensitive", access.sensitive}});
+}
+void read_reply(const Frame& frame, reply::Question& question) {
+  const Json& json = frame.body;
+  question.question = json.at("question").get<std::uint64_t>();
+  question.access = {.operation = json.at("operation").get<std::string>(),
+                     .target = read_bytes(json.at("target")),
+                     .program = read_bytes(json.at("program")),
+                     .pid = json.at("pid").get<pid_t>(),
+                     .allow = read_byte_list(json.at("allow")),
+                     .sensitive = json.at("sensitive").get<std::string>()};
+}
+
+void write_reply(const reply::Settled& settled, Frame& frame) {
+  frame.body["question"] = settled.question;
+}
+void read_reply(const Frame& frame, reply::Settled& settled) {
+  settled.question = frame.body.at("question").get<std::uint64_t>();
+}
+
+void write_reply(const reply::Events& events, Frame& frame) {
+  frame.body["lines"] = events.lines;
+}
+void read_reply(const Frame& frame, reply::Events& events) {
+  events.lines = frame.body.at("lines").get<std::string>();
+}
+
 // `envelope` holds the fields that say what the message belongs to.
 Encoded encode_in(const Json& envelope, const Reply& reply, std::vector<Fd> fds) {
   Frame frame{envelope, std::move(fds)};

@@ -14,6 +14,7 @@ namespace {
 // In the order of their enumerations.
 constexpr std::array<std::string_view, 5> kStreams{"null", "fd", "feed", "capture", "log"};
 constexpr std::array<std::string_view, 3> kTargets{"group", "foreground", "all"};
+constexpr std::array<std::string_view, 3> kAnswers{"no", "once", "sandbox"};
 
 WindowSize read_window_size(const Json& json) {
   const auto side = [&](const char* name) {
@@ -153,6 +154,35 @@ void write_request(const request::Kill& request, Json& json) {
 void read_request(const Json& json, request::Kill& request) {
   request.grace = read_grace(json);
   request.success = json.value("success", false);
+}
+
+template <class Change>
+concept ChangesRules =
+    std::same_as<Change, request::Allow> || std::same_as<Change, request::Revoke>;
+
+template <ChangesRules Change>
+void write_request(const Change& request, Json& json) {
+  json["rules"] = write_policy(request.rules);
+}
+template <ChangesRules Change>
+void read_request(const Json& json, Change& request) {
+  request.rules = read_policy(json.at("rules"));
+}
+
+void write_request(const request::Answer& request, Json& json) {
+  json["question"] = request.question;
+  json["answer"] = write_enum(request.answer, kAnswers);
+}
+void read_request(const Json& json, request::Answer& request) {
+  request.question = json.at("question").get<std::uint64_t>();
+  request.answer = read_enum<Answer>(json.at("answer"), kAnswers);
+}
+
+void write_request(const request::Events& request, Json& json) {
+  json["follow"] = request.follow;
+}
+void read_request(const Json& json, request::Events& request) {
+  request.follow = json.value("follow", false);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "protocol/spawn_request.hpp"
+#include "sandlock/access.hpp"
 #include "sandlock/policy.hpp"
 #include "sandlock/process.hpp"
 
@@ -83,6 +84,26 @@ struct Kill {
   Grace grace;
   bool success = false;
 };
+struct Allow {
+  static constexpr std::string_view kType = "allow";
+  Policy rules;
+};
+struct Revoke {
+  static constexpr std::string_view kType = "revoke";
+  Policy rules;
+};
+struct Approve {
+  static constexpr std::string_view kType = "approve";
+};
+struct Answer {
+  static constexpr std::string_view kType = "answer";
+  std::uint64_t question = 0;
+  sandlock::Answer answer = sandlock::Answer::No;
+};
+struct Events {
+  static constexpr std::string_view kType = "events";
+  bool follow = false;
+};
 
 }  // namespace request
 
@@ -90,6 +111,7 @@ using Request = std::variant<request::Create, request::Release, request::Spawn, 
                              request::Attach, request::Resize, request::Foreground, request::Signal,
                              request::Pause, request::Resume, request::Terminate, request::Keep,
                              request::Discard, request::Status, request::Inspect, request::Logs,
-                             request::Subscribe, request::Wait, request::Kill>;
+                             request::Subscribe, request::Wait, request::Kill, request::Allow,
+                             request::Revoke, request::Approve, request::Answer, request::Events>;
 
 }  // namespace sandlock::protocol

@@ -7,6 +7,8 @@
 #include <array>
 #include <exception>
 
+#include <nanobind/stl/shared_ptr.h>
+#include "client/approval.hpp"
 #include "client/waiting.hpp"
 #include "policy/options.hpp"
 #include "sandlock/sandlock.hpp"
@@ -236,6 +238,24 @@ void bind_process(nb::module_& module) {
       .def("terminate", [](Process& process) { process.terminate(); }, Unlock());
 }
 
+void bind_approval(nb::module_& module) {
+  using client::Approval;
+  nb::class_<Approval>(module, "Approval")
+      .def("next",
+           [](Approval& approval) {
+             const auto asked = unlocked([&] { return approval.next(); });
+             if (!asked) return nb::object(nb::none());
+             const AccessRequest& access = asked->access;
+             return nb::object(nb::make_tuple(asked->question, to_str(access.operation),
+                                              to_str(access.target), to_str(access.program),
+                                              access.pid, to_list(access.allow, to_str),
+                                              to_str(access.sensitive)));
+           })
+      .def("answer", [](Approval& approval, std::uint64_t question,
+                        int answer) { approval.answer(question, static_cast<Answer>(answer)); })
+      .def("close", &Approval::close);
+}
+
 void bind_sandbox(nb::module_& module) {
   nb::class_<Sandbox>(module, "Sandbox")
       .def_static("start", [](const Policy& policy,
@@ -252,6 +272,21 @@ void bind_sandbox(nb::module_& module) {
       .def("inspect",
            [](const Sandbox& sandbox) {
              return to_str(unlocked([&] { return sandbox.inspect(); }));
+           })
+      .def("on_approval",
+           [](Sandbox& sandbox, const nb::callable& serve) {
+             // Both this and what starts a supervisor hold the GIL.
+             client::on_approval(
+                 sandbox,
+                 [serve](const std::shared_ptr<client::Approval>& approval) { serve(approval); });
+           })
+      .def("allow",
+           [](Sandbox& sandbox, const Policy& rules) {
+             return to_list(unlocked([&] { return sandbox.allow(rules); }), to_str);
+           })
+      .def("revoke",
+           [](Sandbox& sandbox, const Policy& rules) {
+             return to_list(unlocked([&] { return sandbox.revoke(rules); }), to_str);
            })
       .def("pause", &Sandbox::pause, Unlock())
       .def("resume", &Sandbox::resume, Unlock())
@@ -297,5 +332,6 @@ NB_MODULE(_native, module) {
   module.attr("DEFAULT_CAPTURE_LIMIT") = sandlock::kDefaultCaptureLimit;
   sandlock::bind_policy(module);
   sandlock::bind_process(module);
+  sandlock::bind_approval(module);
   sandlock::bind_sandbox(module);
 }

@@ -26,9 +26,10 @@ Rules::Rules(const Policy& policy, ResolvedPaths paths)
       sockets_(std::move(paths.sockets)),
       open_abstract_(std::ranges::count(policy.disable, kAbstractScope) > 0),
       needs_{.sends = network_.connects() || network_.opens_ports() || network_.is_local() ||
-                      !policy.unix_allow.empty(),
-             .receives = network_.steers_dns(),
-             .paths = policy.explain,
+                      !policy.unix_allow.empty() || is_adjustable(policy),
+             .receives = network_.steers_dns() || is_adjustable(policy) ||
+                         (policy.audit && network_.connects()),
+             .paths = records_files(policy),
              .affinity = !policy.cpu_cores.empty()} {}
 
 Decision Rules::decide(const Access& access) const {

@@ -24,7 +24,7 @@ struct ResolvedPaths {
 struct Needs {
   bool sends = false;     // sendmsg, since some address is open
   bool receives = false;  // so that our DNS answers seem to come from the name server
-  bool paths = false;     // every call that takes one, for --explain
+  bool paths = false;     // every call that takes one, to record those that are refused
   bool affinity = false;  // for --cpu-cores
 
   bool operator==(const Needs&) const = default;
@@ -42,6 +42,7 @@ class Rules {
   [[nodiscard]] Needs needs() const { return needs_; }
 
   [[nodiscard]] const FileRules& files() const { return files_; }
+  [[nodiscard]] const std::vector<std::string>& sockets() const { return sockets_; }
   [[nodiscard]] const NetworkRules& network() const { return network_; }
 
  private:

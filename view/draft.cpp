@@ -8,6 +8,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
+#include "policy/options.hpp"
 #include "view/private_places.hpp"
 
 namespace sandlock::view {
@@ -32,7 +33,7 @@ Place require_folder(std::string_view flag, Place place) {
 
 }  // namespace
 
-Draft::Draft(const Policy& policy) {
+Draft::Draft(const Policy& policy) : adjustable(is_adjustable(policy)) {
   if (policy.chroot) {
     map.show("/", require_folder("--chroot", find_on_host("--chroot", *policy.chroot)).path);
     map.show("/dev", "/dev");

@@ -211,6 +211,15 @@ void Guards::shield(const std::string& host) {
   std::erase_if(open_, [&](const std::string& path) { return is_within(path, host); });
 }
 
+void Guards::seal(const std::string& host) {
+  if (!draft_.may_be_written(host)) return;
+  if (exceptions_.covers(host)) {
+    throw PolicyError(cat("--fs-except would let the sandbox write --audit ", quote(host),
+                          "; keep the file somewhere else"));
+  }
+  add_path(Cover::Frozen, host);
+}
+
 Cover Guards::cover_of(const std::string& host) const {
   Cover strictest = Cover::Open;
   for (std::string path = host;; path = parent_path(path)) {

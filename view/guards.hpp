@@ -28,6 +28,9 @@ class Guards {
   // Keeps one of our own folders from a sandbox that could write it.
   void shield(const std::string& host);
 
+  // Keeps the file of --audit from being changed.
+  void seal(const std::string& host);
+
   // By the guards so far.
   [[nodiscard]] Cover cover_of(const std::string& host) const;
   [[nodiscard]] const Exceptions& exceptions() const { return exceptions_; }

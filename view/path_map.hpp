@@ -41,7 +41,6 @@ class PathMap {
  public:
   // `host` is free of links.
   void show(const std::string& inside, const std::string& host) { shown_[inside] = host; }
-  void withdraw(const std::string& inside) { shown_.erase(inside); }
   [[nodiscard]] const std::map<std::string, std::string>& shown() const { return shown_; }
 
   // The nearest key of `shown` at or above a path.

@@ -97,14 +97,6 @@ void Redirects::show(const std::string& path) {
   add(steps);
 }
 
-void Redirects::withdraw(const std::string& path) {
-  const std::lock_guard lock(mutex_);
-  if (path == "/" || !table_->leaves_alone(path)) return;
-  auto next = std::make_shared<Table>(*table_);
-  next->map.withdraw(path);
-  table_ = std::move(next);
-}
-
 std::shared_ptr<const Redirects::Table> Redirects::table() const {
   const std::lock_guard lock(mutex_);
   return table_;

@@ -39,7 +39,6 @@ class Redirects {
   void add(std::span<const confine::Mount> steps);
   // Lets a path of the host's show through the private place that covers it, if one does.
   void show(const std::string& path);
-  void withdraw(const std::string& path);
   [[nodiscard]] std::shared_ptr<const Table> table() const;
 
  private:

@@ -17,6 +17,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/uapi.hpp"
+#include "explain/cures.hpp"
 
 namespace sandlock::broker {
 namespace {
@@ -54,6 +55,10 @@ std::string Call::proc(std::string_view entry) const {
 
 std::string Call::status() const {
   return read_file(proc("status")).value_or("");
+}
+
+Actor Call::actor() const {
+  return {to_number<pid_t>(proc_field(status(), "Tgid")).value_or(thread()), program()};
 }
 
 mode_t Call::file_mask() const {
@@ -208,12 +213,39 @@ std::string Call::absolute(int folder, const std::string& path) const {
 
 void Call::record(std::string_view operation, std::string target,
                   const rules::Decision& decision) const {
-  source().denials->record(operation, std::move(target), program(), decision);
+  record({.operation = std::string(operation),
+          .target = std::move(target),
+          .allow = explain::flags_of(decision)});
 }
 
 void Call::record(Denial denial) const {
-  denial.program = program();
-  source().denials->record(std::move(denial));
+  source().oversight->record(std::move(denial), events().is_on() ? actor() : Actor{0, program()});
+}
+
+bool Call::is_excused(std::string_view operation, const std::string& target,
+                      const rules::Decision& decision) const {
+  Question::Key key{operation, target};
+  if (const auto known = answers_.find(key); known != answers_.end()) {
+    was_excused_ = was_excused_ || known->second;
+    return known->second;
+  }
+  Questions& questions = source().oversight->questions;
+  if (!may_ask_ || !decision.remedy || !questions.is_heard()) return false;
+  Questions::Ticket ticket = questions.ask({key, actor(), *decision.remedy});
+  if (ticket) throw MustWait{std::move(key), std::move(ticket)};
+  return false;
+}
+
+void Call::require_excuse(std::string_view operation, std::string target,
+                          const rules::Decision& decision, int error) const {
+  if (!is_excused(operation, target, decision))
+    refuse(operation, std::move(target), decision, error);
+}
+
+Call Call::renewed() const {
+  Call again(source_, notice_);
+  again.answers_ = answers_;
+  return again;
 }
 
 void Call::refuse(std::string_view operation, std::string target, const rules::Decision& decision,

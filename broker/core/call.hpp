@@ -11,8 +11,9 @@
 #include <string>
 
 #include <functional>
+#include <map>
 #include "base/fd.hpp"
-#include "broker/core/denials.hpp"
+#include "broker/core/oversight.hpp"
 #include "rules/rules.hpp"
 
 namespace sandlock::broker {
@@ -20,6 +21,12 @@ namespace sandlock::broker {
 // Thrown by anything that handles a call, to fail it with an errno value.
 struct CallError {
   int error;
+};
+
+// Thrown when a call must wait for somebody's answer. It is then handled again from the start.
+struct MustWait {
+  Question::Key key;
+  Questions::Ticket ticket;
 };
 
 // Returns `result`, or throws errno as a CallError.
@@ -51,8 +58,7 @@ class Call;
 // What all of a sandbox's calls have in common.
 struct CallSource {
   Fd listener;
-  std::shared_ptr<const rules::Rules> rules;
-  std::shared_ptr<DenialLog> denials;
+  std::shared_ptr<Oversight> oversight;
   bool takes_fds = false;   // pidfd_getfd works
   bool own_mounts = false;  // paths mean something else inside
   bool own_pids = false;    // and so do pids
@@ -64,7 +70,7 @@ struct CallSource {
 class Call {
  public:
   Call(std::shared_ptr<const CallSource> source, const seccomp_notif& notice)
-      : source_(std::move(source)), rules_(source_->rules), notice_(notice) {}
+      : source_(std::move(source)), rules_(source_->oversight->rules()), notice_(notice) {}
 
   [[nodiscard]] const CallSource& source() const { return *source_; }
   // As they stood when the call arrived.
@@ -79,6 +85,8 @@ class Call {
   // The caller's executable, or "?".
   [[nodiscard]] std::string program() const;
   [[nodiscard]] std::string status() const;
+  [[nodiscard]] Actor actor() const;
+  [[nodiscard]] EventLog& events() const { return source_->oversight->events; }
   [[nodiscard]] mode_t file_mask() const;
 
   void read(std::uint64_t address, void* to, size_t size) const;
@@ -111,6 +119,18 @@ class Call {
   [[noreturn]] void refuse(std::string_view operation, std::string target,
                            const rules::Decision& decision, int error) const;
 
+  // Before a refusal: whether somebody has said yes to this very thing. May throw MustWait.
+  [[nodiscard]] bool is_excused(std::string_view operation, const std::string& target,
+                                const rules::Decision& decision) const;
+  // Returns if it is excused, and else refuses.
+  void require_excuse(std::string_view operation, std::string target,
+                      const rules::Decision& decision, int error) const;
+  [[nodiscard]] bool was_excused() const { return was_excused_; }
+  // The same call, to be handled again by today's rules.
+  [[nodiscard]] Call renewed() const;
+  void refuse_questions() { may_ask_ = false; }
+  void note_answer(const Question::Key& key, bool is_yes) { answers_[key] = is_yes; }
+
   // False once the caller has gone. After that its pid may be a stranger's.
   [[nodiscard]] bool waiting() const;
   void answer(const Verdict& verdict) const;
@@ -134,6 +154,9 @@ class Call {
   std::shared_ptr<const CallSource> source_;
   std::shared_ptr<const rules::Rules> rules_;
   seccomp_notif notice_;
+  std::map<Question::Key, bool> answers_;
+  bool may_ask_ = true;
+  mutable bool was_excused_ = false;
 };
 
 // Where one of our descriptors is, as a path in the view that it was opened in.

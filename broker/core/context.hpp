@@ -36,10 +36,13 @@ struct Context {
   bool can_isolate = false;        // the host could; known only for --explain
   // Whether a private place keeps this path of the host's out of sight.
   std::function<bool(const std::string&)> is_covered;
-  std::string project_folder;                      // --as-project
-  std::vector<std::string> open_configs;           // git's, whose harmless keys may change
+  bool names_covered = false;             // --explain says what those have kept from the caller
+  std::string project_folder;             // --as-project
+  std::vector<std::string> open_configs;  // git's, whose harmless keys may change
   std::shared_ptr<const view::Brokered> brokered;  // null unless the broker opens the files
-  std::uint64_t launch_mark = 0;                   // see confine::Restraints
+  bool adjustable = false;
+  bool audited = false;           // so every name goes through our resolver
+  std::uint64_t launch_mark = 0;  // see confine::Restraints
   InitHandles init;
 };
 

@@ -1,16 +1,6 @@
 #include "broker/core/denials.hpp"
 
-#include "explain/cures.hpp"
-
 namespace sandlock::broker {
-
-void DenialLog::record(std::string_view operation, std::string target, std::string program,
-                       const rules::Decision& decision) {
-  record({.operation = std::string(operation),
-          .target = std::move(target),
-          .program = std::move(program),
-          .allow = explain::flags_of(decision)});
-}
 
 void DenialLog::record(Denial denial) {
   const std::lock_guard lock(mutex_);

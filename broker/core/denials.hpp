@@ -6,7 +6,6 @@
 #include <tuple>
 #include <vector>
 
-#include "rules/access.hpp"
 #include "sandlock/outcome.hpp"
 
 namespace sandlock::broker {
@@ -17,8 +16,6 @@ class DenialLog {
   static constexpr size_t kLimit = 256;
   using Mark = std::vector<std::uint64_t>;
 
-  void record(std::string_view operation, std::string target, std::string program,
-              const rules::Decision& decision);
   void record(Denial denial);
   [[nodiscard]] Mark mark() const;
   // In order of first occurrence, with the counts since the mark.

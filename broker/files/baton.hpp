@@ -15,7 +15,7 @@ class Baton {
   ~Baton() { sem_destroy(&given_); }
 
   void give() { sem_post(&given_); }
-  // Always by the same thread.
+  // By one thread at a time.
   void take();
 
  private:

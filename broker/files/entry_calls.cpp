@@ -30,9 +30,9 @@ void require_removable(const FileBroker& files, const Call& call, rules::Operati
 
 // `make` takes a folder and a name, and returns as a system call does.
 template <class Make>
-Verdict make_entry(FileBroker& files, const Found& entry, const Make& make) {
+Verdict make_entry(FileBroker& files, const Call& call, const Found& entry, const Make& make) {
   const std::string name = entry.name_as_given();
-  files.wall.run([&] { return make(entry.folder.get(), name.c_str()); });
+  files.wall.run(call, [&] { return make(entry.folder.get(), name.c_str()); });
   files.covers.note_made(entry);
   return Verdict::value(0);
 }
@@ -42,7 +42,7 @@ Verdict on_make(FileBroker& files, PathArguments where, bool is_folder, const Ca
   const CallersMask mask(call.file_mask());
   const mode_t mode = mask.apply(call.int_argument(where.path + 1));
   const auto device = static_cast<unsigned>(call.argument(where.path + 2));
-  return make_entry(files, entry, [&](int folder, const char* name) {
+  return make_entry(files, call, entry, [&](int folder, const char* name) {
     return is_folder ? mkdirat(folder, name, mode) : mknodat(folder, name, mode, device);
   });
 }
@@ -51,7 +51,7 @@ Verdict on_symlink(FileBroker& files, PathArguments where, const Call& call) {
   const std::string target = call.read_string(call.argument(0));
   const Found entry = find_free_name(files, call, where);
   require_straight_way(files, call, entry);
-  return make_entry(files, entry, [&](int folder, const char* name) {
+  return make_entry(files, call, entry, [&](int folder, const char* name) {
     return symlinkat(target.c_str(), folder, name);
   });
 }
@@ -69,7 +69,7 @@ Verdict on_link(FileBroker& files, const Call& call, PathArguments from, PathArg
   }
   if (source.is(S_IFLNK)) require_straight_way(files, call, entry);
   const std::string link = fd_link(source.file.get());
-  return make_entry(files, entry, [&](int folder, const char* name) {
+  return make_entry(files, call, entry, [&](int folder, const char* name) {
     return linkat(AT_FDCWD, link.c_str(), folder, name, AT_SYMLINK_FOLLOW);
   });
 }
@@ -81,7 +81,7 @@ Verdict on_remove(FileBroker& files, const Call& call, PathArguments where, int 
   require_removable(files, call, rules::Operation::Remove, entry);
   const std::string name = entry.name_as_given();
   return Verdict::value(
-      files.wall.run([&] { return unlinkat(entry.folder.get(), name.c_str(), flags); }));
+      files.wall.run(call, [&] { return unlinkat(entry.folder.get(), name.c_str(), flags); }));
 }
 
 // What `entry` holds would come to lie at `to`.
@@ -109,7 +109,7 @@ Verdict on_rename(FileBroker& files, const Call& call, PathArguments from, PathA
   if (exchanges) require_movable(files, call, target, source);
   const std::string old_name = source.name_as_given();
   const std::string new_name = target.name_as_given();
-  files.wall.run([&] {
+  files.wall.run(call, [&] {
     return renameat2(source.folder.get(), old_name.c_str(), target.folder.get(), new_name.c_str(),
                      flags);
   });

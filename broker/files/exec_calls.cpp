@@ -7,6 +7,7 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "broker/exec_events.hpp"
 #include "broker/files/file_broker.hpp"
 #include "explain/interpreter.hpp"
 
@@ -137,6 +138,7 @@ Verdict on_exec(FileBroker& files, const Call& call, PathArguments where, int fl
       call.number() == SYS_execve && call.argument(3) == files.context.launch_mark;
   if (is_first || files.steering.is_ours(call)) return Verdict::proceed();
   const auto loading = std::make_shared<const Loading>(plan_loading(files, call, where, flags));
+  record_exec(call, loading->files.front());
   Steering::Order order{call.number()};
   if (loading->needs_help) {
     order = {SYS_execve,

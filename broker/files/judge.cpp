@@ -79,6 +79,7 @@ void Judge::require_granted(const Call& call, Operation operation, const Found& 
   if (!records_ || explain::is_dispensable(found.path) || !host_permits(operation, found)) {
     throw CallError{EACCES};
   }
+  if (call.is_excused(explain::operation_name(operation), found.path, decision)) return;
   const explain::PathUse use{operation, found.path, holder_of(operation, found)};
   call.record({.operation = std::string(explain::operation_name(operation)),
                .target = found.path,

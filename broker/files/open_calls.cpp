@@ -1,9 +1,11 @@
 // open and its kin.
 #include <sys/sysmacros.h>
 
+#include <linux/openat2.h>
 #include "base/path.hpp"
 #include "broker/files/file_broker.hpp"
 #include "broker/files/proc.hpp"
+#include "explain/folders.hpp"
 
 namespace sandlock::broker {
 namespace {
@@ -45,7 +47,7 @@ Verdict create_file(FileBroker& files, const Call& call, const Opening& opening)
   if (is_nameless && !found.is(S_IFDIR)) throw CallError{ENOTDIR};
   files.judge.require(call, rules::Operation::Create, found);
   const CallersMask mask(call.file_mask());
-  const Fd file(files.wall.run([&] {
+  const Fd file(files.wall.run(call, [&] {
     return openat((is_nameless ? found.file : found.folder).get(),
                   is_nameless ? "." : found.name.c_str(),
                   opening.flags | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, mask.apply(opening.mode));
@@ -106,7 +108,27 @@ Verdict open_existing(FileBroker& files, const Call& call, Opening opening) {
     });
   }
   files.caches.fill_folder(found, /*deep=*/false);
-  return opening.give(call, Fd(files.wall.run([&] { return opening.reopen(found.file); })));
+  return opening.give(call, Fd(files.wall.run(call, [&] { return opening.reopen(found.file); })));
+}
+
+// With --ask, a file that a private place keeps out of sight may be asked for too. Tools are meant
+// to find none of their own state there.
+Verdict open_covered(FileBroker& files, const Call& call, PathArguments where, Opening opening) {
+  const auto& redirects = files.context.brokered->redirects;
+  if (!redirects || (opening.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != O_RDONLY ||
+      !call.source().oversight->questions.is_heard()) {
+    throw CallError{ENOENT};
+  }
+  const auto table = redirects->table();
+  const auto real =
+      real_path(table->inside(call.absolute(where.folder_of(call), where.path_of(call))));
+  if (!real || table->leaves_alone(*real) || explain::is_tool_state(*real)) throw CallError{ENOENT};
+  try {
+    opening.found = Found::of(open_resolved(AT_FDCWD, *real, O_PATH, RESOLVE_NO_SYMLINKS));
+    return open_existing(files, call, std::move(opening));
+  } catch (const CallError&) {
+    throw CallError{ENOENT};
+  }
 }
 
 Verdict on_open(FileBroker& files, const Call& call, PathArguments where, int flags, mode_t mode) {
@@ -118,7 +140,12 @@ Verdict on_open(FileBroker& files, const Call& call, PathArguments where, int fl
   const bool follows = !opening.has(O_NOFOLLOW) && !opening.has(O_CREAT | O_EXCL);
   const Last if_it_may_be_new = follows ? Last::Create : Last::Entry;
   const Last if_it_exists = follows ? Last::Follow : Last::Keep;
-  opening.found = files.find(call, where, opening.has(O_CREAT) ? if_it_may_be_new : if_it_exists);
+  try {
+    opening.found = files.find(call, where, opening.has(O_CREAT) ? if_it_may_be_new : if_it_exists);
+  } catch (const CallError& failure) {
+    if (failure.error != ENOENT) throw;
+    return open_covered(files, call, where, std::move(opening));
+  }
   if (!opening.found.file || opening.has(O_TMPFILE)) return create_file(files, call, opening);
   return open_existing(files, call, std::move(opening));
 }

@@ -63,7 +63,7 @@ Verdict Wall::answer_apart(const Call& call, Routes::Handler act) const {
   return answer_later(call, [ruleset = init_.ruleset.get(),
                              act = std::move(act)](const Call& later) {
     std::packaged_task<Verdict()> task([&] {
-      if (!confine::enforce_ruleset(ruleset)) throw CallError{EACCES};
+      if (!later.was_excused() && !confine::enforce_ruleset(ruleset)) throw CallError{EACCES};
       become_interruptible();
       return act(later);
     });

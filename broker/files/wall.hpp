@@ -13,7 +13,7 @@
 
 namespace sandlock::broker {
 
-// Only the broker's thread may call it.
+// For the handlers of calls, which run one at a time.
 class Wall {
  public:
   // It returns as a system call does, and must not throw.
@@ -26,6 +26,11 @@ class Wall {
 
   // Throws the act's errno value as a CallError.
   int run(const Act& act);
+  // The same for a call. One that somebody has allowed just this once needs no wall, and gains no
+  // rule that would stay.
+  int run(const Call& call, const Act& act) {
+    return call.was_excused() ? checked(act()) : run(act);
+  }
 
   // For an answer that may block for good: it gets a thread and a wall of its own, and a signal to
   // the caller makes its system call fail with EINTR.

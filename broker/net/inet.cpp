@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
 #include "base/text.hpp"
 #include "broker/net/dns.hpp"
 #include "broker/net/tables.hpp"
@@ -14,6 +15,7 @@ namespace {
 
 constexpr std::uint16_t kDnsPort = 53;
 constexpr size_t kMostDetours = 1024;
+constexpr size_t kMostRemembered = 1024;
 
 Transport transport_of(const Socket& socket) {
   return socket.type == SOCK_STREAM ? Transport::Tcp : Transport::Udp;
@@ -33,6 +35,10 @@ std::vector<ino_t> receivers(Transport transport, const Endpoint& target) {
   return inodes;
 }
 
+void record_listener(const Call& call, const std::string& target) {
+  if (call.events().is_on()) call.events().add("listen", call.actor(), {{"target", target}});
+}
+
 }  // namespace
 
 const InetGate::Detour* InetGate::detour(ino_t socket) const {
@@ -42,7 +48,9 @@ const InetGate::Detour* InetGate::detour(ino_t socket) const {
 
 bool InetGate::is_for_resolver(const Call& call, const rules::Connect& access) const {
   if (access.peer.port != kDnsPort) return false;
-  if (call.rules().decide(access).allowed() && !call.rules().network().has_names()) return false;
+  if (!context_.audited && call.rules().decide(access).allowed() &&
+      !call.rules().network().has_names())
+    return false;
   // Under --chroot, the sandbox has a resolv.conf of its own.
   return context_.own_root ||
          std::ranges::count(ResolverConfig::read().servers, access.peer.as_peer().ip) > 0;
@@ -50,12 +58,10 @@ bool InetGate::is_for_resolver(const Call& call, const rules::Connect& access) c
 
 const Resolver& InetGate::resolver(const Call& call) {
   if (!resolver_) {
-    const auto on_refusal = [denials = call.source().denials, asker = asker_](
-                                const std::string& name, const rules::Decision& decision) {
+    resolver_.emplace(call.source().oversight, names_, [asker = asker_] {
       const std::lock_guard lock(asker->mutex);
-      denials->record("resolve", name, asker->program, decision);
-    };
-    resolver_.emplace(call.source().rules, names_, on_refusal);
+      return asker->actor;
+    });
   }
   return *resolver_;
 }
@@ -81,7 +87,7 @@ void InetGate::restrict_senders(const Call& call, int socket) {
 Address InetGate::steer_to_resolver(const Call& call, const Socket& socket, const Address& asked) {
   {
     const std::lock_guard lock(asker_->mutex);
-    asker_->program = call.program();
+    asker_->actor = call.actor();
   }
   const Endpoint& ours = resolver(call).endpoint(transport_of(socket));
   if (socket.type == SOCK_DGRAM) {
@@ -119,7 +125,21 @@ void InetGate::require_reachable(const Call& call, rules::Connect access, bool c
     const std::vector<ino_t> found = receivers(access.transport, peer);
     if (!found.empty() && own_.contains(found.front())) decision.remedy = {"net_local", "true"};
   }
-  call.refuse(connecting ? "connect" : "send", access.as_rule(), decision, EACCES);
+  call.require_excuse(connecting ? "connect" : "send", access.as_rule(), decision, EACCES);
+}
+
+void InetGate::record_connection(const Call& call, rules::Connect access) {
+  const Endpoint peer = access.peer.as_peer();
+  if (access.transport == Transport::Udp) {
+    // Each datagram comes here, and so does the C library's ranking of addresses.
+    if (sent_to_.size() >= kMostRemembered) sent_to_.clear();
+    if (peer.port == 0 || peer.port == UINT16_MAX ||
+        !sent_to_.emplace(call.thread(), peer.text()).second)
+      return;
+  }
+  access.names = names_->of(peer.ip);
+  call.events().add("connect", call.actor(),
+                    {{"target", access.as_rule()}, {"address", peer.text()}});
 }
 
 Destination InetGate::judge(const Call& call, const Socket& socket, const Address& address,
@@ -131,6 +151,7 @@ Destination InetGate::judge(const Call& call, const Socket& socket, const Addres
     destination.address = steer_to_resolver(call, socket, address);
   } else {
     require_reachable(call, access, connecting);
+    if (call.events().is_on()) record_connection(call, access);
     if (access.peer.ip.is_unspecified()) {
       destination.address = Address::inet(address.family(), access.peer.as_peer());
     }
@@ -151,6 +172,7 @@ Destination InetGate::judge(const Call& call, const Socket& socket, const Addres
 void InetGate::adopt(const Socket& socket) {
   if (own_.size() >= prune_at_) {
     const std::set<ino_t> used = sockets_in_use(context_.init.pid);
+    std::erase_if(excused_, [&](const auto& entry) { return !used.contains(entry.first); });
     std::erase_if(own_, [&](ino_t inode) { return !used.contains(inode); });
     prune_at_ = std::max(prune_at_, 2 * own_.size());
   }
@@ -161,7 +183,7 @@ void InetGate::bind(const Call& call, const Socket& socket, const Address& addre
   const Transport transport = transport_of(socket);
   const Endpoint local = address.endpoint();
   const rules::Decision decision = call.rules().decide(rules::Bind{transport, local});
-  if (!decision.allowed()) call.refuse("bind", local.text(), decision, EACCES);
+  if (!decision.allowed()) call.require_excuse("bind", local.text(), decision, EACCES);
   const rules::Listen on_every_address{transport, {.port = local.port}};
   if (local.port != 0 && !call.rules().decide(on_every_address).allowed()) {
     // SO_REUSEPORT would otherwise give it a share of someone else's traffic.
@@ -171,12 +193,18 @@ void InetGate::bind(const Call& call, const Socket& socket, const Address& addre
   }
   checked(::bind(socket.fd.get(), address.get(), address.size));
   adopt(socket);
+  if (call.was_excused()) excused_[socket.inode] = Address::of(socket.fd.get()).endpoint().text();
+  if (transport == Transport::Udp && local.port != 0)
+    record_listener(call, "udp://" + local.text());
 }
 
 void InetGate::listen(const Call& call, const Socket& socket, int backlog) {
   if (socket.type != SOCK_STREAM) throw CallError{EOPNOTSUPP};
   const auto local = [&] { return Address::of(socket.fd.get()).endpoint(); };
   const auto decide = [&](const Endpoint& at) {
+    // Whoever allowed the bind meant the listening too.
+    const auto excused = excused_.find(socket.inode);
+    if (excused != excused_.end() && excused->second == at.text()) return rules::Decision::allow();
     return call.rules().decide(rules::Listen{Transport::Tcp, at});
   };
   // Without a bind, the kernel would pick a port on every interface.
@@ -195,6 +223,7 @@ void InetGate::listen(const Call& call, const Socket& socket, int backlog) {
     call.refuse("listen", after.text(), decision, EACCES);
   }
   adopt(socket);
+  record_listener(call, after.text());
 }
 
 }  // namespace sandlock::broker

@@ -36,7 +36,7 @@ class InetGate {
   // The program that asked last, for the resolver's thread.
   struct Asker {
     std::mutex mutex;
-    std::string program;
+    Actor actor;
   };
 
   [[nodiscard]] bool is_for_resolver(const Call& call, const rules::Connect& access) const;
@@ -44,6 +44,7 @@ class InetGate {
   Address steer_to_resolver(const Call& call, const Socket& socket, const Address& asked);
   [[nodiscard]] bool reaches_own_listener(Transport transport, const Endpoint& target) const;
   void require_reachable(const Call& call, rules::Connect access, bool connecting) const;
+  void record_connection(const Call& call, rules::Connect access);
   void adopt(const Socket& socket);
 
   const Context& context_;
@@ -51,7 +52,9 @@ class InetGate {
   std::optional<Resolver> resolver_;
   std::shared_ptr<Asker> asker_ = std::make_shared<Asker>();
   std::map<ino_t, Detour> detours_;
-  std::set<ino_t> own_;  // sockets that the sandbox has bound
+  std::set<ino_t> own_;                   // sockets that the sandbox has bound
+  std::map<ino_t, std::string> excused_;  // those that somebody let it bind, and where
+  std::set<std::pair<pid_t, std::string>> sent_to_;
   size_t prune_at_ = 1024;
 };
 

@@ -10,8 +10,10 @@
 #include <map>
 #include <thread>
 
+#include <nlohmann/json.hpp>
 #include "broker/net/address.hpp"
 #include "broker/net/dns.hpp"
+#include "explain/cures.hpp"
 
 namespace sandlock::broker {
 namespace {
@@ -20,6 +22,9 @@ constexpr int kServerFailure = 2;
 constexpr int kNoSuchName = 3;
 constexpr size_t kMostLookups = 256;
 constexpr size_t kMostStreams = 64;
+constexpr int kSliceMs = 50;
+// A client asks for each kind of address in turn, and all that is one look-up.
+constexpr auto kOnceLasts = std::chrono::seconds(2);
 
 Fd open_on_loopback(int type) {
   Fd made(checked(socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
@@ -32,9 +37,9 @@ Fd open_on_loopback(int type) {
 
 class Server {
  public:
-  Server(std::shared_ptr<const rules::Rules> rules, std::shared_ptr<AddressNames> names,
-         Resolver::OnRefusal on_refusal)
-      : rules_(std::move(rules)), names_(std::move(names)), on_refusal_(std::move(on_refusal)) {}
+  Server(std::shared_ptr<Oversight> oversight, std::shared_ptr<AddressNames> names,
+         Resolver::Asker asker)
+      : oversight_(std::move(oversight)), names_(std::move(names)), asker_(std::move(asker)) {}
 
   const Fd udp = open_on_loopback(SOCK_DGRAM);
   const Fd tcp = open_on_loopback(SOCK_STREAM);
@@ -56,12 +61,20 @@ class Server {
     Reply reply;
   };
 
+  // One that waits for somebody's answer.
+  struct Held {
+    Lookup lookup;
+    Actor actor;
+    Questions::Ticket ticket;
+  };
+
   void step() {
     std::vector<pollfd> fds{{udp.get(), POLLIN, 0}, {tcp.get(), POLLIN, 0}};
     for (const auto& stream : streams_) fds.push_back({stream->socket.get(), POLLIN, 0});
     const size_t upstream = fds.size();
     for (const auto& [fd, events] : upstream_) fds.push_back({fd, events, 0});
-    poll(fds.data(), fds.size(), lookups_ > 0 ? 100 : -1);
+    poll(fds.data(), fds.size(), lookups_ > 0 || !held_.empty() ? kSliceMs : -1);
+    held_.remove_if([&](const Held& held) { return resume(held); });
 
     for (const pollfd& each : std::span(fds).subspan(upstream)) {
       ares_process_fd(channel_, (each.revents & ~POLLOUT) != 0 ? each.fd : ARES_SOCKET_BAD,
@@ -123,20 +136,61 @@ class Server {
     if (!query) return;
     // A rule with one label can only mean a host under a search domain.
     const std::string bare = ResolverConfig::read().strip_search(query->name);
-    const rules::Decision as_asked = rules_->decide(rules::Resolve{query->name});
-    const bool local = bare.find('.') == std::string::npos && !as_asked.allowed();
-    const std::string& name = local ? bare : query->name;
-    if (!rules_->decide(rules::Resolve{name}).allowed()) {
-      const bool guess = bare != query->name && !local;  // the client goes on to the bare name
-      if (!guess && !name.ends_with(".arpa")) on_refusal_(query->name, as_asked);
-      reply(*query, query->refusal(kNoSuchName));
-    } else if (lookups_ >= kMostLookups || !open_channel()) {
-      reply(*query, query->refusal(kServerFailure));
-    } else {
-      ++lookups_;
-      ares_query(channel_, query->name.c_str(), 1, query->type, on_answer,
-                 new Lookup{this, *query, name, reply});
+    const bool local = bare.find('.') == std::string::npos && !decide(query->name).allowed();
+    const Lookup lookup{this, *query, local ? bare : query->name, reply};
+    const std::string& name = lookup.rule_name;
+    const rules::Decision decision = decide(name);
+    if (decision.allowed()) return look_up(lookup, asker_());
+    const bool guess = bare != query->name && !local;  // the client goes on to the bare name
+    if (guess || name.ends_with(".arpa")) return reply(*query, query->refusal(kNoSuchName));
+
+    const Actor actor = asker_();
+    Questions::Ticket ticket;
+    if (decision.remedy && held_.size() < kMostLookups) {
+      ticket = oversight_->questions.ask({{"resolve", name}, actor, *decision.remedy});
     }
+    if (!ticket) return refuse(lookup, actor);
+    held_.push_back({lookup, actor, std::move(ticket)});
+  }
+
+  [[nodiscard]] rules::Decision decide(const std::string& name) const {
+    if (name == excused_ && std::chrono::steady_clock::now() < excused_until_) {
+      return rules::Decision::allow();
+    }
+    return oversight_->rules()->decide(rules::Resolve{name});
+  }
+
+  // False if it must go on waiting.
+  bool resume(const Held& held) {
+    const auto answer = oversight_->questions.await(held.ticket, {});
+    if (answer == Answer::Once) {
+      excused_ = held.lookup.rule_name;
+      excused_until_ = std::chrono::steady_clock::now() + kOnceLasts;
+    }
+    const bool is_allowed = decide(held.lookup.rule_name).allowed();
+    if (is_allowed) {
+      look_up(held.lookup, held.actor);
+    } else if (answer) {
+      refuse(held.lookup, held.actor);
+    }
+    return is_allowed || answer;
+  }
+
+  void refuse(const Lookup& lookup, const Actor& actor) {
+    const std::string& name = lookup.query.name;
+    oversight_->record(
+        {.operation = "resolve", .target = name, .allow = explain::flags_of(decide(name))}, actor);
+    lookup.reply(lookup.query, lookup.query.refusal(kNoSuchName));
+  }
+
+  void look_up(const Lookup& lookup, const Actor& actor) {
+    const DnsQuery& query = lookup.query;
+    oversight_->events.add("lookup", actor,
+                           {{"name", protocol::write_bytes(query.name)}, {"type", query.type}});
+    if (lookups_ >= kMostLookups || !open_channel())
+      return lookup.reply(query, query.refusal(kServerFailure));
+    ++lookups_;
+    ares_query(channel_, query.name.c_str(), 1, query.type, on_answer, new Lookup(lookup));
   }
 
   static void on_answer(void* context, int /*status*/, int /*timeouts*/, unsigned char* bytes,
@@ -163,9 +217,12 @@ class Server {
     return ares_init_options(&channel_, &options, ARES_OPT_SOCK_STATE_CB) == ARES_SUCCESS;
   }
 
-  std::shared_ptr<const rules::Rules> rules_;
+  std::shared_ptr<Oversight> oversight_;
   std::shared_ptr<AddressNames> names_;
-  Resolver::OnRefusal on_refusal_;
+  Resolver::Asker asker_;
+  std::list<Held> held_;
+  std::string excused_;
+  std::chrono::steady_clock::time_point excused_until_;
   std::list<std::shared_ptr<Stream>> streams_;
   ares_channel channel_ = nullptr;
   std::map<int, short> upstream_;
@@ -174,9 +231,9 @@ class Server {
 
 }  // namespace
 
-Resolver::Resolver(std::shared_ptr<const rules::Rules> rules, std::shared_ptr<AddressNames> names,
-                   OnRefusal on_refusal) {
-  auto server = std::make_unique<Server>(std::move(rules), std::move(names), std::move(on_refusal));
+Resolver::Resolver(std::shared_ptr<Oversight> oversight, std::shared_ptr<AddressNames> names,
+                   Asker asker) {
+  auto server = std::make_unique<Server>(std::move(oversight), std::move(names), std::move(asker));
   udp_ = Address::of(server->udp.get()).endpoint();
   tcp_ = Address::of(server->tcp.get()).endpoint();
   std::thread([server = std::move(server)] { server->run(); }).detach();

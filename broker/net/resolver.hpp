@@ -13,11 +13,11 @@ namespace sandlock::broker {
 // `names` what it hears. It listens on loopback, on a thread that lasts as long as the process.
 class Resolver {
  public:
-  using OnRefusal = std::function<void(const std::string& name, const rules::Decision&)>;
+  // Says who has sent the latest query.
+  using Asker = std::function<Actor()>;
 
   // Throws CallError if it cannot listen.
-  Resolver(std::shared_ptr<const rules::Rules> rules, std::shared_ptr<AddressNames> names,
-           OnRefusal on_refusal);
+  Resolver(std::shared_ptr<Oversight> oversight, std::shared_ptr<AddressNames> names, Asker asker);
 
   [[nodiscard]] const Endpoint& endpoint(Transport transport) const {
     return transport == Transport::Tcp ? tcp_ : udp_;

@@ -32,7 +32,7 @@ bool is_stream(const Socket& socket) {
 
 }  // namespace
 
-Sockets::Sockets(Routes& routes, const Context& context, const std::vector<AllowedSocket>& allowed,
+Sockets::Sockets(Routes& routes, const Context& context, const AllowedSockets& allowed,
                  const FileBroker* files)
     : handles_(std::make_shared<SocketHandles>(context.init.pid,
                                                context.enforcement.host().has_datagrams())),

@@ -10,7 +10,7 @@ namespace sandlock::broker {
 
 class Sockets {
  public:
-  Sockets(Routes& routes, const Context& context, const std::vector<AllowedSocket>& allowed,
+  Sockets(Routes& routes, const Context& context, const AllowedSockets& allowed,
           const FileBroker* files);
   Sockets(const Sockets&) = delete;
   Sockets& operator=(const Sockets&) = delete;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include <sys/un.h>
+#include <nlohmann/json.hpp>
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -36,37 +37,44 @@ bool is_stale(const Address& address) {
 
 }  // namespace
 
-std::vector<AllowedSocket> AllowedSocket::open_all(const Policy& policy,
-                                                   const rules::Rules& rules) {
-  std::vector<AllowedSocket> all;
-  for (const std::string& given : policy.unix_allow) {
-    const auto refuse = [&](std::string_view why) {
-      return PolicyError(cat("--unix-allow ", quote(given), ": ", why));
-    };
-    Fd file = open_path(given, O_PATH);
-    if (!file) throw refuse(describe_errno(errno) + "; start its server first");
-    if (!S_ISSOCK(stat_of(file.get()).st_mode))
-      throw refuse("not a socket; name the socket itself");
-    const std::string path = read_link(fd_link(file.get())).value_or("");
-    const auto folders = protocol::runtime_folder_paths();
-    if (is_control_socket(file.get()) || std::ranges::any_of(folders, [&](const auto& folder) {
-          return real_path(folder) == parent_path(path);
-        })) {
-      throw refuse("a sandlock control socket cannot be granted, since it runs any command");
-    }
-    const bool fixed = policy.fs_mount.empty() && !policy.chroot &&
-                       !rules.decide(rules::PathAccess{path, rules::Operation::Create}).allowed();
-    all.push_back({path, std::move(file), fixed});
-  }
-  return all;
+AllowedSockets::AllowedSockets(const Policy& policy)
+    : has_hosts_paths_(policy.fs_mount.empty() && !policy.chroot) {
+  for (const std::string& given : policy.unix_allow) add(open(given));
 }
 
-std::string UnixGate::granted_path(const FileId& id) const {
-  for (const AllowedSocket& allowed : allowed_) {
-    if (file_id(allowed.file.get()) == id) return allowed.path;
-    if (!allowed.follow) continue;
-    const Fd now = open_resolved(AT_FDCWD, allowed.path, O_PATH, RESOLVE_NO_SYMLINKS);
-    if (now && file_id(now.get()) == id) return allowed.path;
+AllowedSockets::Entry AllowedSockets::open(const std::string& given) {
+  const auto refuse = [&](std::string_view why) {
+    return PolicyError(cat("--unix-allow ", quote(given), ": ", why));
+  };
+  Fd file = open_path(given, O_PATH);
+  if (!file) throw refuse(describe_errno(errno) + "; start its server first");
+  if (!S_ISSOCK(stat_of(file.get()).st_mode)) throw refuse("not a socket; name the socket itself");
+  const std::string path = read_link(fd_link(file.get())).value_or("");
+  const auto folders = protocol::runtime_folder_paths();
+  if (is_control_socket(file.get()) || std::ranges::any_of(folders, [&](const auto& folder) {
+        return real_path(folder) == parent_path(path);
+      })) {
+    throw refuse("a sandlock control socket cannot be granted, since it runs any command");
+  }
+  return {path, std::move(file)};
+}
+
+void AllowedSockets::add(Entry entry) {
+  const std::lock_guard lock(mutex_);
+  entries_.push_back(std::move(entry));
+}
+
+std::string AllowedSockets::path_of(const rules::Rules& rules, const FileId& id) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [path, file] : entries_) {
+    if (std::ranges::count(rules.sockets(), path) == 0) continue;
+    if (file_id(file.get()) == id) return path;
+    // Where the workload cannot replace it, a restarted server counts too.
+    if (!has_hosts_paths_ ||
+        rules.decide(rules::PathAccess{path, rules::Operation::Create}).allowed())
+      continue;
+    const Fd now = open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+    if (now && file_id(now.get()) == id) return path;
   }
   return "";
 }
@@ -104,14 +112,19 @@ Destination UnixGate::judge(const Call& call, const Socket& socket, const Addres
   }
   const FileId id = file_id(file.get());
   const rules::UnixConnect access{.path = path_of(file.get()),
-                                  .granted_as = granted_path(id),
+                                  .granted_as = allowed_.path_of(call.rules(), id),
                                   .own = own_files_.contains(id),
                                   .control = is_control_socket(file.get())};
   Destination destination{Address::path(fd_link(file.get())), std::move(file), access.own};
   const rules::Decision decision = call.rules().decide(access);
-  if (decision.allowed()) return destination;
-  if (is_stale(destination.address)) throw CallError{ECONNREFUSED};
-  call.refuse(operation, access.path, decision, EACCES);
+  if (!decision.allowed()) {
+    if (is_stale(destination.address)) throw CallError{ECONNREFUSED};
+    call.require_excuse(operation, access.path, decision, EACCES);
+  }
+  if (!access.own && call.events().is_on()) {
+    call.events().add("connect", call.actor(), {{"target", protocol::write_bytes(access.path)}});
+  }
+  return destination;
 }
 
 BindPlace UnixGate::place_for(const Call& call, const std::string& path) const {

@@ -11,22 +11,34 @@ namespace sandlock::broker {
 
 struct FileBroker;
 
-// One --unix-allow.
-struct AllowedSocket {
-  std::string path;     // free of links
-  Fd file;              // held, so that its inode number cannot pass to another
-  bool follow = false;  // the workload cannot replace it, so a restarted server counts too
+// Every socket that --unix-allow has named so far; the rules say which still count. Safe from any
+// thread.
+class AllowedSockets {
+ public:
+  struct Entry {
+    std::string path;  // free of links
+    Fd file;           // held, so that its inode number cannot pass to another
+  };
+
+  explicit AllowedSockets(const Policy& policy);
 
   // Throws PolicyError for what is not a socket, or is a control socket.
-  static std::vector<AllowedSocket> open_all(const Policy& policy, const rules::Rules& rules);
+  static Entry open(const std::string& given);
+  void add(Entry entry);
+  // The path by which this socket file was named; empty if it was not.
+  [[nodiscard]] std::string path_of(const rules::Rules& rules, const FileId& id) const;
+
+ private:
+  bool has_hosts_paths_;
+  mutable std::mutex mutex_;
+  std::vector<Entry> entries_;
 };
 
 // A socket is reachable if the sandbox itself bound it, or the policy names it.
 class UnixGate {
  public:
   // `files` is null where mounts keep the guards.
-  UnixGate(const Context& context, const std::vector<AllowedSocket>& allowed,
-           const FileBroker* files)
+  UnixGate(const Context& context, const AllowedSockets& allowed, const FileBroker* files)
       : context_(context), allowed_(allowed), files_(files) {}
 
   Destination judge(const Call& call, const Socket& socket, const Address& address,
@@ -34,15 +46,13 @@ class UnixGate {
   void bind(const Call& call, const Socket& socket, const Address& address);
 
  private:
-  // The --unix-allow that this socket file is; empty if it is none.
-  [[nodiscard]] std::string granted_path(const FileId& id) const;
   Destination judge_abstract(const Call& call, const Socket& socket, const Address& address,
                              const char* operation);
   [[nodiscard]] BindPlace place_for(const Call& call, const std::string& path) const;
   void bind_path(const Call& call, const Socket& socket, const std::string& path);
 
   const Context& context_;
-  const std::vector<AllowedSocket>& allowed_;
+  const AllowedSockets& allowed_;
   const FileBroker* files_;
   std::map<FileId, Fd> own_files_;
   std::map<std::pair<int, std::string>, ino_t> own_names_;  // each type has its own abstract names

@@ -35,7 +35,7 @@ bool set_capabilities(unsigned permitted, unsigned effective) {
 struct BindOrder {
   int socket;
   Address address;
-  int ruleset;
+  int ruleset;  // -1 if somebody has allowed this one bind
   mode_t mask;
   int folder;
   // These two only for a view of its own.
@@ -55,7 +55,7 @@ int bind_in_helper(const BindOrder& order) {
   const bool in_view = !order.root || enter_root(order);
   umask(order.mask);
   const bool bound = in_view && fchdir(order.folder) == 0 &&
-                     confine::enforce_ruleset(order.ruleset) &&
+                     (order.ruleset < 0 || confine::enforce_ruleset(order.ruleset)) &&
                      bind(order.socket, order.address.get(), order.address.size) == 0;
   return bound ? 0 : errno;
 }
@@ -114,8 +114,9 @@ void drop_broker_privileges(const Context& context) {
 
 Fd bind_as_workload(const Context& context, const Call& call, const Socket& socket,
                     const std::string& path, const BindPlace& place) {
-  BindOrder order{socket.fd.get(), Address::path(place.address), context.init.ruleset.get(),
-                  call.file_mask(), place.folder.get()};
+  BindOrder order{socket.fd.get(), Address::path(place.address),
+                  call.was_excused() ? -1 : context.init.ruleset.get(), call.file_mask(),
+                  place.folder.get()};
   if (call.source().own_mounts) {
     const std::string caller = cat("/proc/", call.thread());
     if (context.view.identity) order.users = open_path(caller + "/ns/user", O_RDONLY);

@@ -169,9 +169,9 @@ void require_within(const rules::Rules& wanted, const rules::Rules& ceiling) {
 constexpr auto kCheckedByMeaning = std::to_array<std::string_view>(
     {"fs_readable", "fs_writable", "net_allow", "net_deny", "net_allow_bind", "net_deny_bind"});
 constexpr auto kFreeToAdd = std::to_array<std::string_view>(
-    {"fs_denied", "fs_hidden", "fs_protected", "as_project", "private_home", "no_defaults",
-     "isolate", "no_coredump", "clean_env", "cwd", "grace", "extra_deny_syscalls", "explain",
-     "env"});
+    {"fs_denied", "fs_hidden", "fs_protected", "fs_broker", "as_project", "private_home",
+     "no_defaults", "isolate", "no_coredump", "clean_env", "cwd", "grace", "extra_deny_syscalls",
+     "explain", "env"});
 constexpr auto kLimits = std::to_array<std::string_view>(
     {"max_memory", "max_processes", "max_open_files", "max_file_size"});
 // The grants that a template gets only if it asks for them. Mounts and the workspace are always

@@ -68,6 +68,13 @@ struct Policy {
   std::vector<std::string> home_caches;
   bool fs_broker = false;
 
+  // While it runs
+  bool adjustable = false;
+  bool ask = false;
+  std::optional<std::chrono::milliseconds> ask_timeout;  ///< 60 s if unset
+  std::optional<std::string> audit;
+  bool audit_args = false;
+
   bool operator==(const Policy&) const = default;
 };
 

@@ -10,15 +10,19 @@
 #include <string>
 #include <vector>
 
+#include "sandlock/access.hpp"
 #include "sandlock/command.hpp"
 #include "sandlock/policy.hpp"
 #include "sandlock/process.hpp"
 
 namespace sandlock {
 
+class Sandbox;
+
 namespace client {
 class Site;
-}
+Site& site_of(Sandbox& sandbox);
+}  // namespace client
 
 struct Stage;
 
@@ -45,12 +49,22 @@ class Sandbox {
 
   [[nodiscard]] const std::string& name() const;
 
+  /// From now on `handler` decides what would be refused, in place of any earlier one. It is called
+  /// on a thread of the library's, and if it throws the answer is no. A sandbox from `start` or
+  /// `connect` must have `ask`.
+  void on_access(AccessHandler handler);
+
   // The rest is for a sandbox from `start` or `connect`.
 
   /// What the supervisor had to say about the policy when it started.
   [[nodiscard]] const std::vector<std::string>& warnings() const;
   /// The JSON that `sandlock inspect` prints.
   [[nodiscard]] std::string inspect() const;
+  /// As `sandlock allow` and `revoke`, for a sandbox with `adjustable`. `rules` may hold
+  /// `fs_readable`, `fs_writable`, `net_allow`, `net_allow_bind` and `unix_allow`. They return
+  /// the supervisor's warnings.
+  std::vector<std::string> allow(const Policy& rules);
+  std::vector<std::string> revoke(const Policy& rules);
   /// Stop and continue every process.
   void pause();
   void resume();
@@ -69,6 +83,7 @@ class Sandbox {
 
  private:
   explicit Sandbox(std::unique_ptr<client::Site> site);
+  friend client::Site& client::site_of(Sandbox& sandbox);
   friend Process submit(std::span<const Stage> stages);
 
   std::unique_ptr<client::Site> site_;

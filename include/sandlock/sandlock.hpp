@@ -1,6 +1,7 @@
 // The whole public interface.
 #pragma once
 
+#include "sandlock/access.hpp"
 #include "sandlock/command.hpp"
 #include "sandlock/error.hpp"
 #include "sandlock/outcome.hpp"

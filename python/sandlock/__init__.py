@@ -4,6 +4,7 @@
 True
 """
 
+from ._access import AccessRequest, Answer
 from ._command import StdioMode
 from ._native import DEFAULT_CAPTURE_LIMIT, landlock_abi_version, list_profiles
 from ._native import VERSION as __version__
@@ -16,6 +17,8 @@ from .exceptions import PolicyError, SandboxError, SandlockError
 
 __all__ = [
     "DEFAULT_CAPTURE_LIMIT",
+    "AccessRequest",
+    "Answer",
     "BranchAction",
     "Change",
     "ConnectedSandbox",

@@ -77,6 +77,12 @@ class Options:
     cwd: StrPath | None = None
     grace: float | str | None = None
 
+    adjustable: bool = False
+    ask: bool = False
+    ask_timeout: float | str | None = None
+    audit: StrPath | None = None
+    audit_args: bool = False
+
     extra_deny_syscalls: Sequence[str] = field(default_factory=list)
     extra_allow_syscalls: Sequence[str] = field(default_factory=list)
     allow_degraded: Sequence[str | Protection] = field(default_factory=list)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
+from ._access import OnAccess, serve
 from ._command import Argv, Data, Env, StrPath, encode, make_command, milliseconds, timeout_ms
 from ._native import DEFAULT_CAPTURE_LIMIT
 from ._policy import TABLE, Options, changed_options, from_native, to_native
@@ -26,6 +27,7 @@ class _Open(NamedTuple):
     policy: _native.Policy
     host: int
     given_name: str | None
+    on_access: OnAccess | None
 
 
 def _await_end(site: _native.Sandbox) -> Steps[tuple[Result, BaseException | None]]:
@@ -41,8 +43,37 @@ def _await_end(site: _native.Sandbox) -> Steps[tuple[Result, BaseException | Non
     return make_result(fields), interruption
 
 
+def _check_options(function: str, options: dict[str, Any]) -> None:
+    for unknown in options.keys() - {option for option, _, _ in TABLE}:
+        raise TypeError(f"{function}() got an unexpected keyword argument {unknown!r}")
+
+
+class _Live(Runner):
+    """What needs a sandbox that is up."""
+
+    def _live_site(self) -> _native.Sandbox:
+        raise NotImplementedError
+
+    def inspect(self) -> dict[str, Any]:
+        """What `sandlock inspect` prints."""
+        return dict(json.loads(self._live_site().inspect()))
+
+    def allow(self, **rules: Any) -> list[str]:
+        """As `sandlock allow`, for a sandbox with `adjustable`. Returns its warnings.
+
+        It takes `fs_readable`, `fs_writable`, `net_allow`, `net_allow_bind` and `unix_allow`.
+        """
+        _check_options("allow", rules)
+        return self._live_site().allow(to_native(rules))
+
+    def revoke(self, **rules: Any) -> list[str]:
+        """As `sandlock revoke`. What is open already stays open."""
+        _check_options("revoke", rules)
+        return self._live_site().revoke(to_native(rules))
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class Sandbox(Options, Runner):
+class Sandbox(Options, _Live):
     """A policy, and the commands that run under it.
 
     Outside `with`, each call gets a fresh sandbox. Inside it, one stays up and serves every call.
@@ -50,6 +81,8 @@ class Sandbox(Options, Runner):
     """
 
     name: str | None = None
+    on_access: OnAccess | None = None
+    """Decides what would be refused, and implies `ask`. It may be a coroutine function."""
 
     def __post_init__(self) -> None:
         Runner.__init__(self)
@@ -89,13 +122,13 @@ class Sandbox(Options, Runner):
         command = make_command(argv, env, cwd, timeout, input, capture_limit)
         policy = _native.dry_run_policy(self._policy())
         site = _native.Sandbox.per_command(policy, b"" if self._open else self._name())
+        serve(site, self.on_access)
         return DryRunResult(**vars(block(self._run(command, site))))
 
-    def inspect(self) -> dict[str, Any]:
-        """What `sandlock inspect` prints. Only inside `with`."""
+    def _live_site(self) -> _native.Sandbox:
         if not self._open:
-            raise SandboxError("no sandbox is up; inspect it inside `with`")
-        return dict(json.loads(self._open.site.inspect()))
+            raise SandboxError("no sandbox is up; do this inside `with`")
+        return self._open.site
 
     def __enter__(self: SandboxT) -> SandboxT:
         with self._lock:
@@ -105,10 +138,11 @@ class Sandbox(Options, Runner):
             site = _native.Sandbox.start(policy, self._name())
             try:
                 warn_of(site.warnings())
+                serve(site, self.on_access)
             except BaseException:  # warnings are errors
                 del site
                 raise
-            self._open = _Open(site, policy, os.getpid(), self.name)
+            self._open = _Open(site, policy, os.getpid(), self.name, self.on_access)
             self.name, self.outcome = site.name(), None
         return self
 
@@ -149,7 +183,11 @@ class Sandbox(Options, Runner):
         return self._open is not None
 
     def _policy(self) -> _native.Policy:
-        return to_native(changed_options(self))
+        if self.on_access is None:
+            return to_native(changed_options(self))
+        if not callable(self.on_access):
+            raise PolicyError("on_access: expected a function")
+        return to_native(changed_options(self) | {"ask": True})
 
     def _name(self) -> bytes:
         if self.name == "":
@@ -159,35 +197,39 @@ class Sandbox(Options, Runner):
     def _site(self) -> _native.Sandbox:
         policy, opened = self._policy(), self._open
         if not opened:
-            return _native.Sandbox.per_command(policy, self._name())
-        if not policy.same(opened.policy):
+            site = _native.Sandbox.per_command(policy, self._name())
+            serve(site, self.on_access)
+            return site
+        if not policy.same(opened.policy) or self.on_access != opened.on_access:
             raise PolicyError("an option was changed inside `with`, where it cannot take effect")
         return opened.site
 
 
-class ConnectedSandbox(Runner):
+class ConnectedSandbox(_Live):
     """A live sandbox that something else started, and that outlives this handle.
 
     Until `spawn` or `create` is called, `pid`, `is_running`, `wait`, `kill`, `pause` and `resume`
     stand for the sandbox itself.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, on_access: OnAccess | None = None) -> None:
         super().__init__()
         self._native = _native.Sandbox.connect(encode(name))
         self.name = name
+        self._answerers = serve(self._native, on_access)
 
     def __enter__(self) -> ConnectedSandbox:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """Kills what `spawn` and `create` started through this handle."""
+        """Kills what `spawn` and `create` started through this handle, and ends `on_access`."""
         for process in self._spawned:
             process.__exit__()
+        for answerer in self._answerers:
+            answerer.close()
 
-    def inspect(self) -> dict[str, Any]:
-        """What `sandlock inspect` prints."""
-        return dict(json.loads(self._native.inspect()))
+    def _live_site(self) -> _native.Sandbox:
+        return self._native
 
     def terminate(self, grace: float | None = None) -> Result:
         """Ends the whole sandbox, as `sandlock kill` does."""
@@ -245,9 +287,9 @@ class ConnectedSandbox(Runner):
         return make_result(fields)
 
 
-def connect(name: str) -> ConnectedSandbox:
+def connect(name: str, *, on_access: OnAccess | None = None) -> ConnectedSandbox:
     """A live sandbox of this user, however it was started."""
-    return ConnectedSandbox(name)
+    return ConnectedSandbox(name, on_access=on_access)
 
 
 def list_sandboxes() -> list[SandboxInfo]:
@@ -268,10 +310,9 @@ def load_profile(profile: str | os.PathLike[str], /, **options: Any) -> Sandbox:
 
     `options` add to the profile's lists and override its single values.
     """
-    name = options.pop("name", None)
-    for unknown in options.keys() - {option for option, _, _ in TABLE}:
-        raise TypeError(f"load_profile() got an unexpected keyword argument {unknown!r}")
+    name, on_access = options.pop("name", None), options.pop("on_access", None)
+    _check_options("load_profile", options)
     load = _native.load_profile if isinstance(profile, str) else _native.load_profile_file
     values = from_native(load(encode(profile), to_native(options)))
     values |= {option: False for option, value in options.items() if value is False}
-    return Sandbox(name=name, **values)
+    return Sandbox(name=name, on_access=on_access, **values)

@@ -93,8 +93,9 @@ Description describe_status(const Sandbox& sandbox) {
 Description describe_in_full(const Sandbox& sandbox) {
   const Command* main = sandbox.main();
   const Pty* pty = main != nullptr ? main->streams().pty() : nullptr;
-  return [summary = begin_summary(sandbox), list = sandbox.lister(), &policy = sandbox.policy(),
-          &denials = sandbox.denials(), guards = keeper_of_guards(sandbox.plan()),
+  return [summary = begin_summary(sandbox), list = sandbox.lister(),
+          policy = sandbox.standing_policy(), &denials = sandbox.denials(),
+          guards = keeper_of_guards(sandbox.plan()),
           foreground = pty != nullptr ? describe_foreground(*main, *pty) : nullptr] {
     const ProcessList members = alive(list());
     Json json = protocol::write_summary(summary(members.size()));

@@ -223,4 +223,37 @@ Session::Pending Session::handle(request::Kill& request, Incoming& incoming) {
   return handle(wait, incoming);
 }
 
+Session::Pending Session::handle(request::Allow& request, Incoming& incoming) {
+  return at_once(incoming, reply::Adjusted{sandbox_.adjuster().allow(request.rules, actor())});
+}
+
+Session::Pending Session::handle(request::Revoke& request, Incoming& incoming) {
+  return at_once(incoming, reply::Adjusted{sandbox_.adjuster().revoke(request.rules, actor())});
+}
+
+Session::Pending Session::handle(request::Approve& /*request*/, Incoming& incoming) {
+  if (!sandbox_.policy().ask) {
+    throw SandboxError(
+        cat("sandbox ", quote(sandbox_.name()), " asks nothing; start it with --ask"));
+  }
+  if (!approver_) approver_.emplace(sandbox_, incoming.fds, actor());
+  return at_once(incoming);
+}
+
+Session::Pending Session::handle(request::Answer& request, Incoming& incoming) {
+  if (!approver_) throw SandboxError("send `approve` first");
+  approver_->answer(request);
+  return at_once(incoming);
+}
+
+Session::Pending Session::handle(request::Events& request, Incoming& incoming) {
+  std::uint64_t next = 0;
+  std::string lines = sandbox_.watch_oversight().events.read(next);
+  if (request.follow) next_event_ = next;
+  Pending pending = later(
+      incoming, [lines = std::move(lines)]() mutable { return reply::Events{std::move(lines)}; });
+  pending.is_barrier = true;  // each one holds a copy of them
+  return pending;
+}
+
 }  // namespace sandlock::supervisor

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/path.hpp"
+#include "base/text.hpp"
 #include "supervisor/control/describe.hpp"
 
 namespace sandlock::supervisor {
@@ -48,10 +50,12 @@ void Session::update() {
     pending_.push_back(dispatch(*incoming));
   }
   send_log();
+  send_audit();
   if (!peer_.finished()) return;
+  approver_.reset();
   if (std::exchange(owner_, false)) sandbox_.end(ExitReason::Killed);
   if (std::exchange(bound_, false) && !command_->outcome()) command_->terminate(ExitReason::Killed);
-  if (drained() && !follower_) peer_.hang_up();
+  if (drained() && !follows()) peer_.hang_up();
 }
 
 Session::Pending Session::dispatch(Incoming& incoming) {
@@ -110,6 +114,7 @@ bool Session::send_reply() {
   } catch (const Error& error) {
     peer_.fail(protocol::reply::Error::from(error));
     pending_.clear();
+    approver_.reset();
   }
   return false;
 }
@@ -119,10 +124,32 @@ void Session::send_events() {
     told_ = Told::Exited;
     peer_.send(exited_event(*command_, *command_->outcome()));
   }
+  // Only when the last ones have gone, so that a slow reader costs no memory.
+  if (approver_ && peer_.drained()) {
+    for (const protocol::Reply& news : approver_->news()) peer_.send(protocol::encode_event(news));
+  }
   if (told_state_ && *told_state_ != state_name(sandbox_)) {
     told_state_ = state_name(sandbox_);
     peer_.send(protocol::encode_event(protocol::reply::State{*told_state_}));
   }
+}
+
+void Session::send_audit() {
+  constexpr size_t kPiece = 64U << 10U;
+  const bool has_ended = sandbox_.outcome().has_value();
+  if (!next_event_ || !pending_.empty() || (!has_ended && !drained())) return;
+  std::string lines = sandbox_.events().read(*next_event_, has_ended ? SIZE_MAX : kPiece);
+  if (!lines.empty()) {
+    peer_.send(protocol::encode_event(protocol::reply::Events{std::move(lines)}));
+    sandbox_.changed();  // the next piece, once the loop has seen to everything else
+  }
+  if (!has_ended) return;
+  next_event_.reset();
+  peer_.send(protocol::encode_event(describe_ended(sandbox_)));
+}
+
+broker::Actor Session::actor() const {
+  return {client_, read_link(cat("/proc/", client_, "/exe")).value_or("?")};
 }
 
 void Session::send_log() {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "supervisor/control/approver.hpp"
 #include "supervisor/control/log_follower.hpp"
 #include "supervisor/control/peer.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
@@ -25,7 +26,7 @@ class Session {
   [[nodiscard]] bool closed() const { return peer_.closed(); }
   [[nodiscard]] bool drained() const { return peer_.drained() && pending_.empty(); }
   [[nodiscard]] bool idle() const {
-    return !owner_ && !command_ && pending_.empty() && !follower_ && !told_state_;
+    return !owner_ && !command_ && pending_.empty() && !follows() && !told_state_;
   }
 
  private:
@@ -57,6 +58,11 @@ class Session {
   Pending handle(protocol::request::Subscribe& request, Incoming& incoming);
   Pending handle(protocol::request::Wait& request, Incoming& incoming);
   Pending handle(protocol::request::Kill& request, Incoming& incoming);
+  Pending handle(protocol::request::Allow& request, Incoming& incoming);
+  Pending handle(protocol::request::Revoke& request, Incoming& incoming);
+  Pending handle(protocol::request::Approve& request, Incoming& incoming);
+  Pending handle(protocol::request::Answer& request, Incoming& incoming);
+  Pending handle(protocol::request::Events& request, Incoming& incoming);
 
   static Pending at_once(const Incoming& incoming, const protocol::Reply& reply = {});
   // `work` and the encoding of its result are done off the loop.
@@ -69,6 +75,9 @@ class Session {
   bool send_reply();
   void send_events();
   void send_log();
+  void send_audit();
+  [[nodiscard]] bool follows() const { return follower_ || approver_ || next_event_; }
+  [[nodiscard]] broker::Actor actor() const;
   Command& command();
   Pty& pty();
 
@@ -85,7 +94,9 @@ class Session {
   bool bound_ = false;
 
   std::optional<LogFollower> follower_;
-  std::optional<std::string> told_state_;  // set once it has subscribed
+  std::optional<Approver> approver_;
+  std::optional<std::uint64_t> next_event_;  // set while it follows them
+  std::optional<std::string> told_state_;    // set once it has subscribed
 };
 
 }  // namespace sandlock::supervisor

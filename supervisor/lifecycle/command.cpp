@@ -6,8 +6,10 @@
 
 #include <algorithm>
 
+#include <sys/stat.h>
 #include "base/error.hpp"
 #include "explain/exec_failure.hpp"
+#include "supervisor/lifecycle/audit.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 #include "supervisor/lifecycle/status.hpp"
 #include "supervisor/loop/log.hpp"
@@ -40,6 +42,13 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
           sandbox.loop(), [this] { return lister(); },
           [this](ProcessList survivors) { give_up(std::move(survivors)); }) {
   const std::array<Fd, 3> streams = streams_.open(request_, std::move(fds));
+  for (const Fd& stream : streams) {
+    sandbox.require_harmless_stream(stream.get());
+    struct stat info{};
+    if (sandbox.policy().ask && fstat(stream.get(), &info) == 0 && S_ISCHR(info.st_mode)) {
+      devices_.push_back(info.st_rdev);
+    }
+  }
   const SessionKind session = choose_session(caller);
   // Init waits while a child of its own is between fork and exec, so it can park one only for the
   // moment that it takes to hand over the terminal.
@@ -152,6 +161,7 @@ void Command::terminate(ExitReason cause, std::optional<std::chrono::millisecond
     sandbox_.end(cause, grace);
     return;
   }
+  if (running() && !cause_) record_limit(sandbox_.events(), cause, pid_);
   set_cause(cause);
   // A parked command has every signal blocked, and nothing to save.
   const auto time = parked() ? std::chrono::milliseconds(0) : grace.value_or(sandbox_.grace());
@@ -234,6 +244,9 @@ void Command::on_forked(pid_t pid, pid_t inner_pid) {
 // Before the exec is reported, since the command may keep its parent from reporting.
 void Command::start_clock() {
   began_ = Clock::now();
+  if (program_.file && sandbox_.events().is_on()) {
+    sandbox_.events().add_exec({pid_, "sandlock"}, *program_.file, *argv_);
+  }
   if (request_.timeout)
     deadline_.start(*request_.timeout, [this] { terminate(ExitReason::Timeout); });
 }

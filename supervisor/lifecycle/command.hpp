@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "broker/core/denials.hpp"
 #include "sandlock/outcome.hpp"
 #include "supervisor/lifecycle/command_streams.hpp"
@@ -61,6 +62,9 @@ class Command : public std::enable_shared_from_this<Command> {
   // Its descendants, daemonised ones too, and itself. For the main command, the whole sandbox.
   // Any thread may call what this returns.
   [[nodiscard]] Lister lister() const;
+  [[nodiscard]] bool uses_terminal(dev_t device) const {
+    return std::ranges::count(devices_, device) > 0;
+  }
 
   void signal_group(int signal);
   // If `signal` stops the command, a client asked for that; it is not the terminal's job control.
@@ -103,7 +107,8 @@ class Command : public std::enable_shared_from_this<Command> {
   std::shared_ptr<const std::vector<std::string>> argv_;
   std::string cwd_;
   plan::Program program_;
-  bool direct_ = false;  // init's own child, with no keeper
+  std::vector<dev_t> devices_;  // among its streams; known only with --ask
+  bool direct_ = false;         // init's own child, with no keeper
   Watch channel_;
   CommandStreams streams_;
   std::unique_ptr<TerminalLoan> loan_;

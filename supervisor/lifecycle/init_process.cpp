@@ -60,6 +60,12 @@ void InitProcess::add_host_grants(const plan::Plan& plan) {
   if (namespace_flags(plan.view) == 0) add_grants(ruleset_, plan.rules->files().grants());
 }
 
+void InitProcess::add_grant(int target, rules::Level level) {
+  add_grant_on(ruleset_, target, level);
+  command_rules_->note_growth();
+  has_grown_ = sealed_;
+}
+
 broker::InitHandles InitProcess::handles() const {
   const auto copy = [](const Fd& fd) { return fd ? duplicate(fd.get()) : Fd(); };
   return {pid_, copy(root_), duplicate(ruleset_.fd()), command_rules_, copy(view_.empty_folder)};
@@ -110,6 +116,7 @@ bool InitProcess::add_rule(int target, std::uint64_t rights) {
 
 Fd InitProcess::launch(const LaunchOrder& order) {
   LaunchMessage message = order.message;
+  message.own_layer = has_grown_;
   message.paths = order.command.paths;
   message.arguments = order.command.arguments;
   for (const int stream : order.streams) {

@@ -42,6 +42,8 @@ class InitProcess {
 
   // In a view of its own init adds the rules, and this does nothing.
   void add_host_grants(const plan::Plan& plan);
+  // For the broker, and for the commands that start from now on.
+  void add_grant(int target, rules::Level level);
   // Waits until init is confined, and returns the seccomp listener. Throws init's error. From
   // then on `on_idle` is called whenever init has no children left.
   Fd await_ready(Loop& loop, Callback on_idle);
@@ -60,6 +62,7 @@ class InitProcess {
   std::set<std::tuple<dev_t, ino_t, std::uint64_t>> shared_rules_;
   std::shared_ptr<broker::CommandRules> command_rules_ = std::make_shared<broker::CommandRules>();
   bool sealed_ = false;
+  bool has_grown_ = false;  // since init took its copy of the rules
   bool killed_ = false;
   Fd root_;
   confine::ViewHandles view_;

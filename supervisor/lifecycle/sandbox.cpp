@@ -9,6 +9,7 @@
 #include "policy/options.hpp"
 #include "project/project.hpp"
 #include "protocol/ended.hpp"
+#include "supervisor/lifecycle/audit.hpp"
 #include "supervisor/lifecycle/status.hpp"
 #include "supervisor/loop/log.hpp"
 
@@ -17,7 +18,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-broker::Context broker_context(const plan::Plan& plan) {
+constexpr size_t kMostEndedEvents = 32U << 10U;  // in bytes
+
+broker::Context broker_context(const Policy& policy, const plan::Plan& plan) {
   broker::Context context{plan.enforcement,      plan.view,
                           plan.filter.traits,    plan.restraints.limits.cores,
                           plan.privacy.own_root, plan.can_isolate};
@@ -25,6 +28,9 @@ broker::Context broker_context(const plan::Plan& plan) {
   context.is_covered = std::bind_front(&plan::Privacy::covers,
                                        plan::Privacy{plan.privacy.places, plan.privacy.grants});
   context.brokered = plan.privacy.brokered;
+  context.names_covered = policy.explain && plan.privacy.shows_programs;
+  context.adjustable = is_adjustable(policy);
+  context.audited = policy.audit.has_value();
   context.launch_mark = plan.restraints.mark;
   if (const auto& project = plan.privacy.project) {
     context.project_folder = project->folder();
@@ -60,6 +66,8 @@ void Sandbox::start() {
 
   registration_.emplace(settings_.name, plan::needs_host_tmpdir(policy()));
   const std::string& tmpdir = registration_->tmpdir();
+  Fd audit = policy().audit ? open_audit_file(policy()) : Fd();  // first, so that it can be guarded
+  if (audit) audit_file_ = file_id(audit.get());
   // A view shows the temporary folder, and a workspace takes the sandbox's name.
   if (plan::changes_view(policy())) registration_->establish();
   const auto make_workspace = [&](workspace::Record record) {
@@ -68,13 +76,20 @@ void Sandbox::start() {
   plan_ = plan::make_plan(
       policy(), host,
       {name(), tmpdir, settings_.host_streams, settings_.host_terminal, make_workspace});
-  broker_.emplace(policy(), broker_context(*plan_), plan_->rules, denials_);
+  oversight_->set_rules(plan_->rules);
+  oversight_->questions.set_patience(policy().ask_timeout.value_or(1min));
+  broker_.emplace(policy(), broker_context(policy(), *plan_), oversight_);
 
   init_.emplace(*plan_, grace(), tmpdir);
   census_.set_init(init_->pid());
   // The rest is done while init installs its filter.
   registration_->establish();
   init_->add_host_grants(*plan_);
+  if (is_adjustable(policy())) adjuster_.emplace(policy(), *plan_, *init_, *broker_, *oversight_);
+  if (audit || adjuster_ || detached()) {
+    events().begin(name(), std::move(audit), policy().audit_args);
+    record_start(events(), policy());
+  }
   raise_descriptor_limit();  // only now, so that commands keep the caller's limit
 }
 
@@ -114,6 +129,38 @@ std::shared_ptr<Command> Sandbox::spawn(PreparedCommand prepared, std::vector<Fd
   commands_.push_back(command);
   if (command->request().main) main_ = command;
   return command;
+}
+
+Adjuster& Sandbox::adjuster() {
+  if (adjuster_) return *adjuster_;
+  throw PolicyError(
+      cat("the rules of sandbox ", quote(name()), " are fixed; start it with --adjustable"));
+}
+
+broker::Oversight& Sandbox::watch_oversight() {
+  if (bell_) return *oversight_;
+  if (!events().is_on()) {
+    events().begin(name(), {}, /*with_arguments=*/false);
+    record_start(events(), policy());
+  }
+  bell_ = Watch(loop_, oversight_->bell.listen());
+  bell_.on_readable([this] {
+    eventfd_t count = 0;
+    eventfd_read(bell_.fd(), &count);
+    changed();
+  });
+  return *oversight_;
+}
+
+bool Sandbox::uses_terminal(dev_t device) const {
+  return std::ranges::any_of(commands_,
+                             [&](const auto& command) { return command->uses_terminal(device); });
+}
+
+void Sandbox::require_harmless_stream(int stream) const {
+  if (audit_file_ && file_id(stream) == *audit_file_) {
+    throw PolicyError("the file of --audit cannot be a stream of the command too");
+  }
 }
 
 Lister Sandbox::lister() const {
@@ -221,6 +268,7 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
   if (std::exchange(state_, State::Ending) == State::Running) {
     log("sandbox ", name(), " is ending", error.empty() ? "" : ": ", error);
     cause_ = cause;
+    record_limit(events(), cause, main_ ? main_->pid() : 0);
     error_ = error;
     // One may still be waiting its turn, and would freeze the tree after the teardown has woken it.
     for (const Pause& pause : std::exchange(pauses_, {})) {
@@ -310,7 +358,7 @@ Outcome Sandbox::describe() const {
   outcome.cpu = std::max(outcome.cpu, std::chrono::milliseconds(children_.cpu_us() / 1000));
   outcome.peak_memory_bytes = std::max(
       {outcome.peak_memory_bytes, children_.peak_memory_bytes(), limits_.peak_memory_bytes()});
-  outcome.denials = denials_->since();
+  outcome.denials = denials().since();
   return outcome;
 }
 
@@ -334,6 +382,7 @@ void Sandbox::publish(const Outcome& outcome) {
   // First, so that the loop ends even if a step below fails.
   outcome_ = outcome;
   state_ = State::Ended;
+  record_end(events(), outcome);
   for (const auto& command : commands_) {
     Outcome own = command == main_ ? outcome : command->describe();
     if (own.error.empty()) own.error = error_;
@@ -341,8 +390,9 @@ void Sandbox::publish(const Outcome& outcome) {
   }
   if (detached() && (main_ ? main_->pid() != 0 : released_)) {
     restore_registration();
-    protocol::write_ended(registration_->folder(), name(),
-                          {outcome, std::string(output_.since(0))});
+    protocol::write_ended(
+        registration_->folder(), name(),
+        {outcome, std::string(output_.since(0)), events().tail(kMostEndedEvents)});
   }
   registration_->release();
   log("sandbox ", name(), " has ended with status ", outcome.status);

@@ -7,6 +7,7 @@
 
 #include "broker/broker.hpp"
 #include "plan/plan.hpp"
+#include "supervisor/lifecycle/adjuster.hpp"
 #include "supervisor/lifecycle/census.hpp"
 #include "supervisor/lifecycle/children.hpp"
 #include "supervisor/lifecycle/command.hpp"
@@ -69,7 +70,20 @@ class Sandbox {
   [[nodiscard]] std::chrono::milliseconds grace() const;
   [[nodiscard]] std::chrono::system_clock::time_point started_at() const { return started_at_; }
   [[nodiscard]] const OutputLog& output() const { return output_; }
-  [[nodiscard]] const broker::DenialLog& denials() const { return *denials_; }
+  [[nodiscard]] const broker::DenialLog& denials() const { return oversight_->denials(); }
+  [[nodiscard]] broker::EventLog& events() const { return oversight_->events; }
+  // With what `allow` and `revoke` have changed.
+  [[nodiscard]] Policy standing_policy() const {
+    return adjuster_ ? adjuster_->policy() : policy();
+  }
+  // Throws PolicyError unless it is adjustable.
+  Adjuster& adjuster();
+  // From now on, what the broker's threads put there counts as a change.
+  broker::Oversight& watch_oversight();
+  // Whether a command has this terminal as a stream.
+  [[nodiscard]] bool uses_terminal(dev_t device) const;
+  // Throws PolicyError if this would let a command write the file of --audit.
+  void require_harmless_stream(int stream) const;
   [[nodiscard]] Command* main() const { return main_.get(); }
   [[nodiscard]] const std::shared_ptr<Command>& shared_main() const { return main_; }
   // Of the workload's processes. Any thread may call what this returns.
@@ -125,15 +139,18 @@ class Sandbox {
   Jobs jobs_;
   Children children_;
   Census census_{children_};
-  std::shared_ptr<broker::DenialLog> denials_ = std::make_shared<broker::DenialLog>();
+  std::shared_ptr<broker::Oversight> oversight_ = std::make_shared<broker::Oversight>();
+  std::optional<FileId> audit_file_;
   // The constructor makes these in turn. Only a sandbox with --workdir has a workspace.
   std::optional<Registration> registration_;
   std::optional<workspace::LiveWorkspace> workspace_;
   std::optional<plan::Plan> plan_;
   std::optional<broker::Broker> broker_;
   std::optional<InitProcess> init_;
+  std::optional<Adjuster> adjuster_;
 
   Watch first_call_;
+  Watch bell_;
   LimitWatch limits_;
   Discards discards_;
   OutputLog output_;

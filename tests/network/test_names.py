@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from live.helpers import Approver, Servant, fields, parse_events
 from network.island import LINK_LOCAL, PRIVATE, PUBLIC, PUBLIC_TOO, RESOLVER, Island, wire
 from support import PYTHON, has_user_namespaces, read_line, require, tool
 from support.calls import DENIED, FIRST, address, assert_all, call, confined, connect
@@ -169,3 +170,37 @@ def test_git_clones_by_name(ashore, island, outside):
         finally:
             process.kill()
     assert result.ok().stdout == "first\n"
+
+
+def test_a_name_is_allowed_and_revoked_while_it_runs(program, island):
+    servant = Servant(program, "--adjustable")
+    assert servant("dial", 8000, "good.test") == "no such name"
+    program("allow", "box", "--net-allow", "good.test:8000").ok()
+    assert servant("dial", 8000, "good.test") == "ok"
+    program("revoke", "box", "--net-allow", "good.test:8000").ok()
+    assert servant("dial", 8000, "good.test") == "no such name"
+    assert servant("dial", 8000, PUBLIC) == "EACCES"
+
+
+def test_a_name_is_asked_about_before_it_leaves(program, island):
+    servant = Servant(program, "--ask")
+    with Approver() as approver:
+        servant.begin("dial", 8000, "other.test")
+        assert approver.answer("no")["target"] == "other.test"
+        assert servant.result() == "no such name" and not was_asked(island, "other")
+        servant.begin("dial", 8000, "good.test")
+        asked = [approver.answer("once")["target"] for _ in range(2)]
+        assert (asked, servant.result()) == (["good.test", "good.test:8000"], "ok")
+        servant.begin("dial", 8000, "a.b.good.test")
+        approver.answer("sandbox")
+        assert servant.result() == "ok"
+
+
+@pytest.mark.parametrize("rule", ["good.test", "*"])
+def test_the_audit_has_each_name(program, work, rule):
+    servant = Servant(program, "--audit", "log", "--net-allow", rule)
+    assert servant("dial", 8000, "good.test") == "ok"
+    events = parse_events((work / "log").read_text())
+    assert set(fields(events, "lookup", "name")) == {"good.test"}
+    assert fields(events, "connect", "target") == ["good.test:8000"]
+    assert fields(events, "connect", "address") == [f"{PUBLIC}:8000"]

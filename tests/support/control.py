@@ -41,6 +41,9 @@ class Control(socket.socket):
             return None
         return json.loads(self._exactly(struct.unpack("!I", header)[0])) if header else None
 
-    def request(self, kind: str, **fields: Any) -> Any:
+    def send_request(self, kind: str, **fields: Any) -> None:
         self.sendall(frame({"type": kind, **fields}))
+
+    def request(self, kind: str, **fields: Any) -> Any:
+        self.send_request(kind, **fields)
         return self.receive()

@@ -226,3 +226,27 @@ TEST_CASE("a pipeline joins its stages, and a stop token ends the wait for it", 
   CHECK_THROWS_AS(process.wait({}, source.get_token()), Cancelled);
   CHECK(!exists(daemon));
 }
+
+TEST_CASE("a handler decides what would be refused, and rules can change") {
+  const std::string folder = std::filesystem::canonical(".");
+  const Command list{.argv = {"ls", folder}};
+  const Policy policy{.ask = true};
+  Sandbox sandbox = GENERATE(false, true) ? Sandbox::start(policy) : Sandbox::per_command({});
+  REQUIRE(sandbox.run(list).status != 0);
+
+  std::atomic<int> asked = 0;
+  sandbox.on_access([&](const AccessRequest& request) {
+    if (++asked > 1) throw std::runtime_error("on purpose");
+    return request.target == folder ? Answer::Once : Answer::No;
+  });
+  REQUIRE(sandbox.run(list).status == 0);
+  REQUIRE(sandbox.run(list).status != 0);
+  REQUIRE(asked == 2);
+
+  Sandbox lasting = Sandbox::start({.adjustable = true});
+  lasting.allow({.fs_readable = {"."}});
+  REQUIRE(lasting.run(list).status == 0);
+  lasting.revoke({.fs_readable = {"."}});
+  REQUIRE(lasting.run(list).status != 0);
+  REQUIRE_THROWS_AS(lasting.allow({.isolate = true}), PolicyError);
+}

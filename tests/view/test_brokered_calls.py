@@ -136,7 +136,9 @@ threading.Thread(target=os.execv, args=["/bin/grep", ["grep", "SigBlk", "/proc/s
 
 
 def test_a_program_runs_as_soon_as_it_is_written(sandlock):
-    sandlock.sh("set -e; for n in $(seq 100); do cat /bin/true >p; chmod +x p; ./p; done", *FLAGS).ok()
+    sandlock.sh(
+        "set -e; for n in $(seq 100); do cat /bin/true >p; chmod +x p; ./p; done", *FLAGS
+    ).ok()
 
 
 @pytest.mark.parametrize("shell", ["dash", "bash"])

@@ -166,9 +166,13 @@ def test_the_supervisors_own_files_are_out_of_reach(anywhere):
     folders = [f"/proc/{pid}" for pid in (*threads, os.getpid())]
     folders += [f"/proc/{supervisor}/task/{pid}" for pid in threads]
     names = ["environ", "mem", "maps", "fd/0", "cwd", "root/etc/passwd"]
-    script = "".join(f"true <{folder}/{name} && echo {name}\n" for folder in folders for name in names)
+    script = "".join(
+        f"true <{folder}/{name} && echo {name}\n" for folder in folders for name in names
+    )
     assert anywhere("exec", name, "--", "bash", "-c", script).stdout == ""
-    own = anywhere("exec", name, "--", "bash", "-c", script.replace(folders[0] + "/", "/proc/self/"))
+    own = anywhere(
+        "exec", name, "--", "bash", "-c", script.replace(folders[0] + "/", "/proc/self/")
+    )
     assert set(own.stdout.split()) == set(names)
     anywhere("exec", name, "--", "cat", f"/proc/{supervisor}/stat").ok()
 
@@ -183,7 +187,9 @@ def test_explain_names_the_guard(anywhere, work, outside):
     populate(work, {"id.key": "", ".env": ""})
     script = f"cat id.key .env {outside}/secret; mkdir -p conf/hooks"
     denials = anywhere.sh(script, *FLAGS, "--explain").status["denials"]
-    assert {os.path.basename(one["target"]): one.get("guard") or one["allow"] for one in denials} == {
+    assert {
+        os.path.basename(one["target"]): one.get("guard") or one["allow"] for one in denials
+    } == {
         "id.key": "--fs-deny",
         ".env": "--fs-hide",
         "hooks": "--fs-protect",
