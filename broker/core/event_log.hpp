@@ -1,4 +1,4 @@
-// What a sandbox did, as JSON lines; see sandlock-audit(5).
+// What a sandbox did, as JSON lines; see docs/oversight.md.
 #pragma once
 
 #include <sys/types.h>

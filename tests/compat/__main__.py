@@ -15,7 +15,7 @@ from .stage import Stage
 
 CASES = tomllib.loads((Path(__file__).parent / "cases.toml").read_text())
 PAGE = ROOT / "docs/compatibility.md"
-HEADING = "| Tool | Work | Presets and flags | Result |\n|---|---|---|---|\n"
+HEADING = "| Tool | Work | Presets and flags | With mounts | Without |\n|---|---|---|---|---|\n"
 SAME = "as bare"
 
 
@@ -23,26 +23,19 @@ def tell(result):
     print(result.stdout[-3000:] + result.stderr[-3000:], file=sys.stderr)
 
 
-def judge(stage, case):
-    if (prepared := stage.prepare()).returncode != 0:
-        tell(prepared)
-        return "could not be prepared"
-    bare = stage.run()
-    if bare.returncode != 0 or case["shows"] not in bare.stdout:
-        tell(bare)
-        return "fails bare"
-
+def judge_confined(stage, case, bare, contained):
     def agrees(result):
-        return (result.returncode, result.stdout) == (
-            0,
-            bare.stdout,
-        ) and "sandlock:" not in result.stderr
+        same = (result.returncode, result.stdout) == (0, bare.stdout)
+        return same and "sandlock:" not in result.stderr
 
     stage.restore()
     before = stage.own_files()
-    if not agrees(confined := stage.run_confined()):
-        if "cure" in case and agrees(confined := stage.run_confined(*case["cure"])):
-            return f"fails: {case['differs']}"
+    if not agrees(confined := stage.run_confined(contained)):
+        known = case.get("contained", case) if contained else case
+        if "cure" in known:
+            stage.restore()
+            if agrees(confined := stage.run_confined(contained, *known["cure"])):
+                return f"fails: {known['differs']}"
         tell(bare)
         tell(confined)
         return "differs"
@@ -54,14 +47,26 @@ def judge(stage, case):
     return SAME
 
 
+def judge(stage, case):
+    """The result with namespaces, and under a container's filter."""
+    if (prepared := stage.prepare()).returncode != 0:
+        tell(prepared)
+        return ["could not be prepared"] * 2
+    bare = stage.run()
+    if bare.returncode != 0 or case["shows"] not in bare.stdout:
+        tell(bare)
+        return ["fails bare"] * 2
+    return [judge_confined(stage, case, bare, contained) for contained in (False, True)]
+
+
 def try_case(case):
     if missing := [name for name in case.get("needs", []) if not shutil.which(name)]:
-        return f"not run: needs {missing[0]}"
+        return [f"not run: needs {missing[0]}"] * 2
     folder = Path(tempfile.mkdtemp(prefix="sandlock-compat-", dir="/var/tmp"))
     try:
         return judge(Stage(folder, case), case)
     except subprocess.TimeoutExpired:
-        return "timed out"
+        return ["timed out"] * 2
     finally:
         subprocess.run(["chmod", "-R", "u+rwX", folder], check=True)
         shutil.rmtree(folder)
@@ -83,8 +88,9 @@ def main():
     for name, case in CASES.items():
         if name not in (options.names or CASES) or (options.quick and not case.get("quick")):
             continue
-        result = try_case(case)
-        passed &= result == SAME or result.startswith(("fails:", "not run:"))
+        mounted, brokered = results = try_case(case)
+        passed &= all(one.startswith((SAME, "fails:", "not run:")) for one in results)
+        result = f"{mounted} | {'likewise' if brokered == mounted != SAME else brokered}"
         flags = " ".join(
             [*(f"-p {one}" for one in case.get("presets", [])), *case.get("flags", [])]
         )

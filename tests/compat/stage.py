@@ -4,9 +4,10 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
-from support import IS_ROOT, SANDLOCK
+from support import IS_ROOT, SANDLOCK, guest
 
 UID = 54321 if IS_ROOT else os.getuid()
 GID = 54321 if IS_ROOT else os.getgid()
@@ -39,6 +40,7 @@ class Stage:
         self.folder, self.case = folder, case
         self.home = folder / "home"
         self.sandlock = shutil.copy(SANDLOCK, folder)
+        self.container = shutil.copy(guest("container"), folder)
         for name in ("home/project", "rust", "tmp"):
             (folder / name).mkdir(parents=True)
         accounts = Path("/etc/passwd").read_text()
@@ -90,15 +92,15 @@ class Stage:
         return result
 
     def restore(self):
-        self.home.rename(self.folder / "used")
-        (self.folder / "saved").rename(self.home)
+        self.home.rename(tempfile.mkdtemp(prefix="used-", dir=self.folder))
+        subprocess.run(["cp", "-a", self.folder / "saved", self.home], check=True)
 
     def run(self, *wrapper):
         serves = "127.0.0.1:8000" in self.case["run"]
         command = shlex.join([*map(str, wrapper), "bash", "-ec", self.case["run"]])
         return self.sh(SERVER * serves + command)
 
-    def run_confined(self, *more):
+    def run_confined(self, contained, *more):
         presets = [word for name in self.case.get("presets", []) for word in ("-p", name)]
         runtime = [
             "env",
@@ -106,7 +108,7 @@ class Stage:
             f"TMPDIR={self.folder}/tmp",
         ]
         flags = ["-p", "project", *presets, *self.case.get("flags", []), *more]
-        return self.run(*runtime, self.sandlock, "run", *flags, "--")
+        return self.run(*runtime, *[self.container] * contained, self.sandlock, "run", *flags, "--")
 
     def own_files(self):
         """The state of the real home, but for the project and for what sandlock keeps."""
