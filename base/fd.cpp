@@ -15,6 +15,7 @@
 #include <climits>
 #include <cstring>
 
+#include <sys/ioctl.h>
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -87,6 +88,12 @@ FileId file_id(int fd) {
   struct stat info{};
   fstat(fd, &info);
   return {info.st_dev, info.st_ino};
+}
+
+std::optional<dev_t> terminal_device(int fd) {
+  unsigned device = 0;
+  if (isatty(fd) == 0 || ioctl(fd, TIOCGDEV, &device) != 0) return std::nullopt;
+  return device;
 }
 
 bool is_null_device(int fd) {

@@ -58,6 +58,8 @@ using FileId = std::pair<dev_t, ino_t>;
 FileId file_id(int fd);
 
 bool is_null_device(int fd);
+// The device behind a terminal, even if it was opened as /dev/tty. Nothing for any other file.
+std::optional<dev_t> terminal_device(int fd);
 void set_nonblocking(int fd);
 // Closes every descriptor from `first` up, except `keep`. Allocates nothing.
 void close_others(int first, std::span<const int> keep = {});

@@ -25,7 +25,9 @@ def measure(bench: Bench) -> None:
         ("`grep -r` over 5,000 small files", ("grep", "-rc", "text", "tree"), 21, 6),
     ):
         contenders = {"sandlock": timed(*guarded, *command), "bare": timed(*command)}
-        bench.compare(f"{title}, --fs-broker", contenders, against="bare", rounds=rounds, at_most=goal)
+        bench.compare(
+            f"{title}, --fs-broker", contenders, against="bare", rounds=rounds, at_most=goal
+        )
     for shell in ("dash", "bash"):
         failed = int(subprocess.check_output([*guarded, shell, "-c", SIGNALLED]))
         title = f"Opens that fail in {shell} under a signal each millisecond, --fs-broker"

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include "base/path.hpp"
 #include "base/text.hpp"
-#include "broker/exec_events.hpp"
+#include "broker/core/exec_events.hpp"
 #include "confine/syscalls.hpp"
 #include "explain/cures.hpp"
 #include "explain/folders.hpp"

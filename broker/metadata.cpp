@@ -32,7 +32,8 @@ using enum Naming::By;
 
 struct Target {
   Fd file;
-  bool open = false;  // it is the caller's own descriptor, and not O_PATH
+  bool open = false;              // it is the caller's own descriptor, and not O_PATH
+  std::vector<std::string> ways;  // see Found
 
   // For the calls that have no descriptor form that works with O_PATH.
   [[nodiscard]] std::string link() const { return fd_link(file.get()); }
@@ -47,10 +48,19 @@ Target by_descriptor(const Call& call, int fd) {
   return {call.take_fd(fd), true};
 }
 
-Target find_target(const Call& call, Naming naming, bool null_is_descriptor) {
+// `files` is null where mounts keep the guards.
+Target by_path(const FileBroker* files, const Call& call, int folder, const std::string& path,
+               bool follow) {
+  if (files == nullptr) return {call.resolve(folder, path, follow)};
+  Found found = files->lookup.find(call, folder, path, follow ? Last::Follow : Last::Keep);
+  return {.file = std::move(found.file), .ways = std::move(found.ways)};
+}
+
+Target find_target(const FileBroker* files, const Call& call, Naming naming,
+                   bool null_is_descriptor) {
   if (naming.by == Descriptor) return by_descriptor(call, call.int_argument(0));
   if (naming.by != At) {
-    return {call.resolve(AT_FDCWD, call.read_string(call.argument(0)), naming.by == Path)};
+    return by_path(files, call, AT_FDCWD, call.read_string(call.argument(0)), naming.by == Path);
   }
   const int folder = call.int_argument(0);
   const int flags = naming.flags < 0 ? 0 : call.int_argument(naming.flags);
@@ -60,7 +70,7 @@ Target find_target(const Call& call, Naming naming, bool null_is_descriptor) {
   const bool may_be_empty = (flags & AT_EMPTY_PATH) != 0;
   const std::string path = null && may_be_empty ? "" : call.read_string(call.argument(1));
   if (path.empty() && may_be_empty) return {call.file_of(folder)};
-  return {call.resolve(folder, path, (flags & AT_SYMLINK_NOFOLLOW) == 0)};
+  return by_path(files, call, folder, path, (flags & AT_SYMLINK_NOFOLLOW) == 0);
 }
 
 struct Limits {
@@ -83,8 +93,9 @@ struct Limits {
 void require_writable(const Limits& limits, const Call& call, const Target& target,
                       const char* operation) {
   if (limits.files != nullptr) {
-    limits.files->judge.require_unguarded(call, rules::Operation::Metadata,
-                                          Found::of(duplicate(target.file.get())));
+    Found found = Found::of(duplicate(target.file.get()));
+    found.ways.insert(found.ways.end(), target.ways.begin(), target.ways.end());
+    limits.files->judge.require_unguarded(call, rules::Operation::Metadata, found);
   }
   const std::string path = path_of(target.file.get());
   if (!path.starts_with('/')) {
@@ -201,17 +212,20 @@ long set_flags(const Call& call, const Target& target, size_t /*first*/) {
 }
 
 Verdict truncate_file(const Limits& limits, const Call& call) {
-  const Target target = find_target(call, {Path}, false);
+  const Target target = find_target(limits.files, call, {Path}, false);
   require_writable(limits, call, target, "truncate");
   // The caller's own limit, since ours is what the kernel would apply.
   rlimit limit{};
   checked(prlimit(call.thread(), RLIMIT_FSIZE, nullptr, &limit));
   if (call.argument(1) > limit.rlim_cur) throw CallError{EFBIG};
   const auto file = std::make_shared<Fd>(duplicate(target.file.get()));
-  return answer_later(call, [file](const Call& later) {  // it waits for anyone's lease
+  // It waits for anyone's lease.
+  const auto act = [file](const Call& later) {
     const auto size = static_cast<off_t>(later.argument(1));
-    return Verdict::value(checked(truncate(fd_link(file->get()).c_str(), size)));
-  });
+    return Verdict::error(truncate(fd_link(file->get()).c_str(), size) == 0 ? 0 : errno);
+  };
+  return limits.files != nullptr ? limits.files->wall.answer_apart(call, act)
+                                 : answer_later(call, act);
 }
 
 }  // namespace
@@ -222,7 +236,7 @@ void add_metadata_routes(Routes& routes, const Context& context, WritableInodes&
   const auto handler = [&limits](const char* operation, Naming naming, Change change) {
     const bool times = std::string_view(operation) == "utime";
     return [limits, operation, naming, times, change = std::move(change)](const Call& call) {
-      const Target target = find_target(call, naming, times);
+      const Target target = find_target(limits.files, call, naming, times);
       require_writable(limits, call, target, operation);
       return Verdict::value(checked(change(call, target, naming.by == At ? 2 : 1)));
     };

@@ -76,7 +76,10 @@ void EventSummary::add(std::string_view line) try {
   Run*& run = latest_[name];
   if (run == nullptr || kind == "start")
     run = &runs_.emplace_back(Run{name, text_in(event, "time")});
-  if (kind == "start") run->is_complete = event.at("complete");
+  if (kind == "start") {
+    run->is_complete = event.at("complete");
+    run->is_late = event.at("late");
+  }
   if (kind == "lost") run->lost += event.at("count").get<std::uint64_t>();
   if (kind == "end") {
     run->end =
@@ -96,8 +99,9 @@ void EventSummary::add(std::string_view line) try {
 }
 
 std::string EventSummary::describe(const Run& run) {
-  std::string text = cat("Sandbox ", run.name, " began at ", run.began, " and ",
-                         run.end.empty() ? "has not been seen to end" : run.end, ".\n");
+  std::string text =
+      cat("Sandbox ", run.name, run.is_late ? " has been recorded only since " : " began at ",
+          run.began, " and ", run.end.empty() ? "has not been seen to end" : run.end, ".\n");
   if (!run.is_complete)
     text += "Without --audit, only its commands and its sockets were recorded.\n";
   if (run.lost > 0) text += cat("Events that are missing here: ", run.lost, ".\n");

@@ -22,6 +22,7 @@ class EventSummary {
     std::string began;
     std::string end;
     bool is_complete = true;
+    bool is_late = false;
     std::uint64_t lost = 0;
     std::map<size_t, std::map<std::string, std::uint64_t>> sections;  // each item, and how often
   };

@@ -242,9 +242,10 @@ void broker_files(FilterBuilder& builder) {
 
 void trap_lookups(FilterBuilder& builder) {
   for (const std::string_view name : words(kLookupCalls)) {
-    // With AT_EMPTY_PATH these two stand for fstat.
+    // With a descriptor and AT_EMPTY_PATH these two stand for fstat.
     if (name == "newfstatat" || name == "statx") {
       builder.add(name, builder.judged(), {masked(name == "statx" ? 2 : 3, AT_EMPTY_PATH, 0)});
+      builder.add(name, builder.judged(), {is(0, AT_FDCWD)});
     } else {
       builder.add(name, builder.judged());
     }

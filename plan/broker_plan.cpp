@@ -62,6 +62,7 @@ void redirect_places(view::Draft& draft, const std::string& scratch, view::Broke
   for (const std::string& folder : table->places | std::views::keys) {
     brokered.guards.own.push_back(folder);
   }
+  brokered.guards.own.push_back(scratch);
   // A grant of a place must never fall on the host's folder of that name.
   brokered.own_terminals = draft.private_places.contains("/dev/pts");
   std::erase_if(draft.grants, [&](const rules::Grant& grant) {

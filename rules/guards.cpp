@@ -24,13 +24,17 @@ void NamedGuards::add(const std::string& base, const std::string& rest, Cover co
   }
 }
 
+bool NamedGuards::is_own(const std::string& path) const {
+  return any_holds(own, path);
+}
+
 bool NamedGuards::lifts(const std::string& path) const {
   return std::ranges::any_of(exceptions,
                              [&](const std::string& one) { return pattern_covers(one, path); });
 }
 
 Cover NamedGuards::cover_of(const std::string& path) const {
-  if (any_holds(own, path)) return Cover::Open;
+  if (is_own(path)) return Cover::Open;
   if (any_holds(shields, path)) return Cover::Denied;
   Cover strictest = Cover::Open;
   const auto raise = [&](Cover cover) {
@@ -54,14 +58,14 @@ bool NamedGuards::names_path_below(const std::string& folder) const {
 }
 
 bool NamedGuards::is_on_the_way(const std::string& path) const {
-  if (any_holds(own, path) || lifts(path)) return false;
+  if (is_own(path) || lifts(path)) return false;
   return names_path_below(path) || std::ranges::any_of(patterns, [&](const Pattern& pattern) {
            return pattern_passes(pattern.text, path);
          });
 }
 
 bool NamedGuards::may_guard_below(const std::string& folder) const {
-  if (any_holds(own, folder)) return false;
+  if (is_own(folder)) return false;
   return names_path_below(folder) || std::ranges::any_of(patterns, [&](const Pattern& pattern) {
            return pattern_goes_below(pattern.text, folder);
          });

@@ -37,6 +37,7 @@ struct NamedGuards {
   void add(const std::string& base, const std::string& rest, Cover cover);
 
   [[nodiscard]] Cover cover_of(const std::string& path) const;
+  [[nodiscard]] bool is_own(const std::string& path) const;
   [[nodiscard]] bool lifts(const std::string& path) const;
   // Whether a link here would lead a guard's name somewhere else.
   [[nodiscard]] bool is_on_the_way(const std::string& path) const;

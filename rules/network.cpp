@@ -61,11 +61,11 @@ std::string Connect::as_rule() const {
              by_name ? cat(names.front(), ':', reached.port) : reached.text());
 }
 
-NetworkRules::NetworkRules(const Policy& policy)
+NetworkRules::NetworkRules(const Policy& policy, bool is_literal)
     : local_(policy.net_local), open_tcp_(std::ranges::count(policy.disable, "net-tcp") > 0) {
-  // A list of denials alone leaves everything else open.
-  const auto or_everything = [](const auto& allowed, const auto& denied) {
-    return allowed.empty() && !denied.empty() ? std::vector<std::string>{"*"} : allowed;
+  const auto or_everything = [&](const auto& allowed, const auto& denied) {
+    return !is_literal && allowed.empty() && !denied.empty() ? std::vector<std::string>{"*"}
+                                                             : allowed;
   };
   for (const std::string& text : or_everything(policy.net_allow, policy.net_deny)) {
     allow_.push_back({text, parse_net_rule(text)});
@@ -176,6 +176,11 @@ std::vector<std::string> NetworkRules::narrowed_to(const std::string& host) cons
 
 bool NetworkRules::has_names() const {
   return std::ranges::any_of(allow_, [](const auto& rule) { return !rule.parsed.name.empty(); });
+}
+
+bool NetworkRules::resolves_any_name() const {
+  return std::ranges::any_of(allow_,
+                             [](const auto& rule) { return covers_every_host(rule.parsed); });
 }
 
 bool NetworkRules::names_udp() const {

@@ -11,7 +11,8 @@ namespace sandlock::rules {
 
 class NetworkRules {
  public:
-  explicit NetworkRules(const Policy& policy);
+  // A list of denials alone leaves everything else open, unless `is_literal`.
+  explicit NetworkRules(const Policy& policy, bool is_literal = false);
 
   [[nodiscard]] Decision decide(const Connect& access) const;
   [[nodiscard]] Decision decide(const Bind& access) const;
@@ -28,6 +29,7 @@ class NetworkRules {
   [[nodiscard]] bool opens_ports() const { return !allow_bind_.empty(); }
   [[nodiscard]] bool is_local() const { return local_; }
   [[nodiscard]] bool has_names() const;
+  [[nodiscard]] bool resolves_any_name() const;
   // Whether a rule asks for UDP by name, and whether one covers it at all.
   [[nodiscard]] bool names_udp() const;
   [[nodiscard]] bool covers_udp() const;

@@ -20,15 +20,15 @@ std::vector<std::string> Remedy::arguments() const {
   return {flag, value};
 }
 
-Rules::Rules(const Policy& policy, ResolvedPaths paths)
+Rules::Rules(const Policy& policy, ResolvedPaths paths, bool is_literal)
     : files_(std::move(paths.grants), std::move(paths.denied), std::move(paths.excepted)),
-      network_(policy),
+      network_(policy, is_literal),
       sockets_(std::move(paths.sockets)),
       open_abstract_(std::ranges::count(policy.disable, kAbstractScope) > 0),
       needs_{.sends = network_.connects() || network_.opens_ports() || network_.is_local() ||
                       !policy.unix_allow.empty() || is_adjustable(policy),
              .receives = network_.steers_dns() || is_adjustable(policy) ||
-                         (policy.audit && network_.connects()),
+                         (policy.audit && network_.resolves_any_name()),
              .paths = records_files(policy),
              .affinity = !policy.cpu_cores.empty()} {}
 

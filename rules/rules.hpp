@@ -32,8 +32,8 @@ struct Needs {
 
 class Rules {
  public:
-  // Throws PolicyError for a rule that cannot be parsed.
-  explicit Rules(const Policy& policy, ResolvedPaths paths = {});
+  // Throws PolicyError for a rule that cannot be parsed. See NetworkRules for `is_literal`.
+  explicit Rules(const Policy& policy, ResolvedPaths paths = {}, bool is_literal = false);
 
   [[nodiscard]] Decision decide(const Access& access) const;
   // Allow only if `ceiling` allows everything that these rules do. The remedy is what it lacks;

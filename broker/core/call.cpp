@@ -231,8 +231,9 @@ bool Call::is_excused(std::string_view operation, const std::string& target,
   }
   Questions& questions = source().oversight->questions;
   if (!may_ask_ || !decision.remedy || !questions.is_heard()) return false;
+  if (std::ranges::count(added_, *decision.remedy) > 0) return false;
   Questions::Ticket ticket = questions.ask({key, actor(), *decision.remedy});
-  if (ticket) throw MustWait{std::move(key), std::move(ticket)};
+  if (ticket) throw MustWait{std::move(key), *decision.remedy, std::move(ticket)};
   return false;
 }
 
@@ -242,9 +243,18 @@ void Call::require_excuse(std::string_view operation, std::string target,
     refuse(operation, std::move(target), decision, error);
 }
 
+void Call::note_answer(const MustWait& wait, Answer answer) {
+  if (answer == Answer::Sandbox) {
+    added_.push_back(wait.remedy);
+  } else {
+    answers_[wait.key] = answer == Answer::Once;
+  }
+}
+
 Call Call::renewed() const {
   Call again(source_, notice_);
   again.answers_ = answers_;
+  again.added_ = added_;
   return again;
 }
 
@@ -271,18 +281,10 @@ void Call::answer(const Verdict& verdict) const {
   retry([&] { return ioctl(source().listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &response); });
 }
 
+// SECCOMP_ADDFD_FLAG_SEND would save a step. But if we were stopped or frozen just then, the call
+// would return 0 with no descriptor.
 int Call::give_fd(int fd, bool close_on_exec) const {
-  return add_fd(fd, close_on_exec, 0);
-}
-
-Verdict Call::answer_with_fd(int fd, bool close_on_exec) const {
-  static_cast<void>(add_fd(fd, close_on_exec, SECCOMP_ADDFD_FLAG_SEND));
-  return Verdict::answered();
-}
-
-int Call::add_fd(int fd, bool close_on_exec, unsigned flags) const {
   seccomp_notif_addfd gift{.id = notice_.id,
-                           .flags = flags,
                            .srcfd = static_cast<unsigned>(fd),
                            .newfd_flags = close_on_exec ? O_CLOEXEC : 0U};
   return checked(

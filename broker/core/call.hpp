@@ -26,6 +26,7 @@ struct CallError {
 // Thrown when a call must wait for somebody's answer. It is then handled again from the start.
 struct MustWait {
   Question::Key key;
+  rules::Remedy remedy;
   Questions::Ticket ticket;
 };
 
@@ -129,18 +130,15 @@ class Call {
   // The same call, to be handled again by today's rules.
   [[nodiscard]] Call renewed() const;
   void refuse_questions() { may_ask_ = false; }
-  void note_answer(const Question::Key& key, bool is_yes) { answers_[key] = is_yes; }
+  void note_answer(const MustWait& wait, Answer answer);
 
   // False once the caller has gone. After that its pid may be a stranger's.
   [[nodiscard]] bool waiting() const;
   void answer(const Verdict& verdict) const;
   // Puts a copy of `fd` among the caller's descriptors, and returns its number there.
   [[nodiscard]] int give_fd(int fd, bool close_on_exec) const;
-  // The same, and that number is the call's result.
-  [[nodiscard]] Verdict answer_with_fd(int fd, bool close_on_exec) const;
 
  private:
-  [[nodiscard]] int add_fd(int fd, bool close_on_exec, unsigned flags) const;
   [[nodiscard]] std::string proc(std::string_view entry) const;
   // A folder or file to start from, and the path that is left to follow.
   struct Start {
@@ -155,6 +153,7 @@ class Call {
   std::shared_ptr<const rules::Rules> rules_;
   seccomp_notif notice_;
   std::map<Question::Key, bool> answers_;
+  std::vector<rules::Remedy> added_;  // for this call, so that none is asked for twice
   bool may_ask_ = true;
   mutable bool was_excused_ = false;
 };

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/process.hpp"
 #include "broker/core/call.hpp"
 #include "broker/core/command_rules.hpp"
 #include "confine/protections.hpp"
@@ -41,9 +42,12 @@ struct Context {
   std::vector<std::string> open_configs;  // git's, whose harmless keys may change
   std::shared_ptr<const view::Brokered> brokered;  // null unless the broker opens the files
   bool adjustable = false;
-  bool audited = false;           // so every name goes through our resolver
+  bool audited = false;
   std::uint64_t launch_mark = 0;  // see confine::Restraints
   InitHandles init;
 };
+
+// The process or thread, if it is init or descends from it. Throws ESRCH if there is none.
+std::optional<ProcessInfo> find_inside(const Context& context, pid_t pid);
 
 }  // namespace sandlock::broker

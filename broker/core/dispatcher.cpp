@@ -34,7 +34,7 @@ Verdict Dispatcher::wait_and_handle(Call call, MustWait wait) {
         oversight.questions.await(wait.ticket, std::chrono::milliseconds(SignalWatch::kSliceMs));
     if (!call.waiting()) return Verdict::answered();
     if (answer) {
-      call.note_answer(wait.key, *answer == Answer::Once);
+      call.note_answer(wait, *answer);
     } else if (const int interruption = signals.look(call)) {
       return Verdict::error(interruption);
     } else if (oversight.rules().get() == &call.rules()) {

@@ -37,11 +37,16 @@ const Routes::Handler* Routes::find(const Call& call) const {
 Verdict answer_later(const Call& call, Routes::Handler work) {
   constexpr int kMostBlocked = 1024;
   if (blocked >= kMostBlocked) return Verdict::error(ENOBUFS);
-  std::thread([call, work = std::move(work)]() mutable {
-    answer_with(call, std::exchange(work, nullptr));
-    --blocked;
-  }).detach();
   ++blocked;
+  try {
+    std::thread([call, work = std::move(work)]() mutable {
+      answer_with(call, std::exchange(work, nullptr));
+      --blocked;
+    }).detach();
+  } catch (...) {
+    --blocked;
+    throw;
+  }
   return Verdict::answered();
 }
 

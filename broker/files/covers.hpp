@@ -33,6 +33,12 @@ class Covers {
   [[nodiscard]] std::optional<std::string> find_in_folder(const Found& folder,
                                                           const std::string& to) const;
 
+  // Whether a project's marked names count in this folder.
+  [[nodiscard]] bool marks_names_in(const std::string& folder) const;
+  [[nodiscard]] bool is_private(const std::string& path) const {
+    return brokered_.guards.is_own(path);
+  }
+
   // The sandbox has just made this entry, so a project's marked names do not apply to it.
   void note_made(const Found& entry);
 
@@ -43,7 +49,6 @@ class Covers {
   static std::optional<Birth> birth_of(int folder, const std::string& path);
   [[nodiscard]] Cover by_rule(const std::string& path) const;
   [[nodiscard]] Cover by_mark(const std::string& path) const;
-  [[nodiscard]] bool marks_names_in(const std::string& folder) const;
   [[nodiscard]] bool ignores_case(std::string path) const;
   // Asks the guards, and where the file system ignores case, asks again in lower case.
   template <class Ask>

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "base/path.hpp"
+#include "base/text.hpp"
 #include "broker/files/file_broker.hpp"
 
 namespace sandlock::broker {
@@ -12,8 +13,12 @@ namespace {
 Found find_free_name(const FileBroker& files, const Call& call, PathArguments where) {
   Found entry = files.find(call, where, Last::Entry);
   if (entry.file && !files.covers.is_absent(entry)) throw CallError{EEXIST};
-  files.judge.require(call, rules::Operation::Create, entry);
   return entry;
+}
+
+// With an arrow in a name, two pairs of paths could read alike.
+Judge::Wording word_pair(const char* verb, const std::string& from, const std::string& to) {
+  return Question::Key{verb, cat(shell_quote(from), " -> ", shell_quote(to))};
 }
 
 void require_straight_way(const FileBroker& files, const Call& call, const Found& link) {
@@ -22,9 +27,9 @@ void require_straight_way(const FileBroker& files, const Call& call, const Found
   }
 }
 
-void require_removable(const FileBroker& files, const Call& call, rules::Operation operation,
-                       const Found& entry) {
-  files.judge.require(call, operation, entry);
+void require_loose(const FileBroker& files, const Call& call, rules::Operation operation,
+                   const Found& entry) {
+  files.judge.require_unguarded(call, operation, entry);
   if (files.covers.is_pinned(entry.path)) files.judge.refuse_move(call, operation, entry.path);
 }
 
@@ -39,6 +44,7 @@ Verdict make_entry(FileBroker& files, const Call& call, const Found& entry, cons
 
 Verdict on_make(FileBroker& files, PathArguments where, bool is_folder, const Call& call) {
   const Found entry = find_free_name(files, call, where);
+  files.judge.require(call, rules::Operation::Create, entry);
   const CallersMask mask(call.file_mask());
   const mode_t mode = mask.apply(call.int_argument(where.path + 1));
   const auto device = static_cast<unsigned>(call.argument(where.path + 2));
@@ -51,6 +57,8 @@ Verdict on_symlink(FileBroker& files, PathArguments where, const Call& call) {
   const std::string target = call.read_string(call.argument(0));
   const Found entry = find_free_name(files, call, where);
   require_straight_way(files, call, entry);
+  files.judge.require(call, rules::Operation::Create, entry,
+                      word_pair("symlink", entry.path, target));
   return make_entry(files, call, entry, [&](int folder, const char* name) {
     return symlinkat(target.c_str(), folder, name);
   });
@@ -62,9 +70,12 @@ Verdict on_link(FileBroker& files, const Call& call, PathArguments from, PathArg
   const Found source =
       files.find(call, from, (flags & AT_SYMLINK_FOLLOW) != 0 ? Last::Follow : Last::Keep, flags);
   const Found entry = find_free_name(files, call, to);
-  // As between two mounts, so that a program copies the file if it may read it.
+  files.judge.require_unguarded(call, rules::Operation::Create, entry);
+  // As between two mounts, so that a program copies the file if it may. Nobody is asked, since the
+  // link would go on giving the file.
   if (files.covers.on(source) != rules::Cover::Open ||
-      !files.judge.by_grants(call.rules(), rules::Operation::Link, source).allowed()) {
+      !files.judge.by_grants(call.rules(), rules::Operation::Link, source).allowed() ||
+      !files.judge.by_grants(call.rules(), rules::Operation::Create, entry).allowed()) {
     throw CallError{EXDEV};
   }
   if (source.is(S_IFLNK)) require_straight_way(files, call, entry);
@@ -78,7 +89,9 @@ Verdict on_remove(FileBroker& files, const Call& call, PathArguments where, int 
   const Found entry = files.find(call, where, Last::Entry);
   if (!entry.file) throw CallError{ENOENT};
   if (entry.name == ".") throw CallError{(flags & AT_REMOVEDIR) != 0 ? EINVAL : EISDIR};
-  require_removable(files, call, rules::Operation::Remove, entry);
+  require_loose(files, call, rules::Operation::Remove, entry);
+  files.judge.require_granted(call, rules::Operation::Remove, entry);
+  files.caches.fill_folder(entry, /*deep=*/false);  // or it would seem empty
   const std::string name = entry.name_as_given();
   return Verdict::value(
       files.wall.run(call, [&] { return unlinkat(entry.folder.get(), name.c_str(), flags); }));
@@ -88,6 +101,10 @@ Verdict on_remove(FileBroker& files, const Call& call, PathArguments where, int 
 void require_movable(FileBroker& files, const Call& call, const Found& entry, const Found& to) {
   if (entry.is(S_IFLNK)) require_straight_way(files, call, to);
   if (!entry.is(S_IFDIR)) return;
+  // As between two mounts. The copy that a program then makes is known to be the sandbox's own.
+  if (files.covers.is_private(entry.path) && files.covers.marks_names_in(to.path))
+    throw CallError{EXDEV};
+  files.caches.fill_folder(to, /*deep=*/false);
   if (const auto guarded = files.covers.find_in_folder(entry, to.path)) {
     files.judge.refuse_move(call, rules::Operation::Rename, *guarded);
   }
@@ -103,8 +120,13 @@ Verdict on_rename(FileBroker& files, const Call& call, PathArguments from, PathA
   if (!source.file || (exchanges && !target.file)) throw CallError{ENOENT};
   if (target.file && (flags & RENAME_NOREPLACE) != 0) throw CallError{EEXIST};
   if (source.name == "." || target.name == ".") throw CallError{EBUSY};
-  require_removable(files, call, Operation::Rename, source);
-  require_removable(files, call, target.file ? Operation::Rename : Operation::Create, target);
+  const Operation arrival = target.file ? Operation::Rename : Operation::Create;
+  require_loose(files, call, Operation::Rename, source);
+  require_loose(files, call, arrival, target);
+  const Judge::Wording wording =
+      word_pair(exchanges ? "exchange" : "rename", source.path, target.path);
+  files.judge.require_granted(call, Operation::Rename, source, wording);
+  files.judge.require_granted(call, arrival, target, wording);
   require_movable(files, call, source, target);
   if (exchanges) require_movable(files, call, target, source);
   const std::string old_name = source.name_as_given();

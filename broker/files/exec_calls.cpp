@@ -7,7 +7,7 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
-#include "broker/exec_events.hpp"
+#include "broker/core/exec_events.hpp"
 #include "broker/files/file_broker.hpp"
 #include "explain/interpreter.hpp"
 

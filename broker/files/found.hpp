@@ -29,6 +29,8 @@ struct Found {
   [[nodiscard]] bool has_place() const {
     return path.starts_with('/') && !(file && info.st_nlink == 0 && path.starts_with("/memfd:"));
   }
+  // Whether it is another user's, in a folder like /tmp that is not theirs.
+  [[nodiscard]] bool is_planted() const;
   // For a call on `folder`, so that the kernel makes of a final slash what it would have.
   [[nodiscard]] std::string name_as_given() const { return slashed ? name + '/' : name; }
 };

@@ -73,13 +73,16 @@ rules::Decision Judge::by_grants(const rules::Rules& rules, Operation operation,
   return decision;
 }
 
-void Judge::require_granted(const Call& call, Operation operation, const Found& found) const {
+void Judge::require_granted(const Call& call, Operation operation, const Found& found,
+                            const Wording& wording) const {
   const rules::Decision decision = by_grants(call.rules(), operation, found);
   if (decision.allowed()) return;
   if (!records_ || explain::is_dispensable(found.path) || !host_permits(operation, found)) {
     throw CallError{EACCES};
   }
-  if (call.is_excused(explain::operation_name(operation), found.path, decision)) return;
+  const auto [verb, target] =
+      wording.value_or(Question::Key{explain::operation_name(operation), found.path});
+  if (call.is_excused(verb, target, decision)) return;
   const explain::PathUse use{operation, found.path, holder_of(operation, found)};
   call.record({.operation = std::string(explain::operation_name(operation)),
                .target = found.path,
@@ -87,9 +90,10 @@ void Judge::require_granted(const Call& call, Operation operation, const Found& 
   throw CallError{EACCES};
 }
 
-void Judge::require(const Call& call, Operation operation, const Found& found) const {
+void Judge::require(const Call& call, Operation operation, const Found& found,
+                    const Wording& wording) const {
   require_unguarded(call, operation, found);
-  require_granted(call, operation, found);
+  require_granted(call, operation, found, wording);
 }
 
 }  // namespace sandlock::broker

@@ -23,15 +23,14 @@ std::string real_name(int file) {
   return path;
 }
 
-// As fs.protected_symlinks has it.
-bool is_planted_link(const Found& link) {
-  struct stat folder{};
-  constexpr mode_t kShared = S_ISVTX | S_IWOTH;
-  return link.info.st_uid != geteuid() && fstat(link.folder.get(), &folder) == 0 &&
-         (folder.st_mode & kShared) == kShared && folder.st_uid != link.info.st_uid;
-}
-
 }  // namespace
+
+bool Found::is_planted() const {
+  struct stat above{};
+  constexpr mode_t kShared = S_ISVTX | S_IWOTH;
+  return info.st_uid != geteuid() && fstat(folder.get(), &above) == 0 &&
+         (above.st_mode & kShared) == kShared && above.st_uid != info.st_uid;
+}
 
 Found Found::of(Fd file) {
   Found found{checked_fd(std::move(file))};
@@ -176,7 +175,7 @@ class Lookup::Walk {
 
   void follow() {
     if (++links_ > kMostLinksFollowed) throw CallError{ELOOP};
-    if (is_planted_link(at_)) throw CallError{EACCES};
+    if (at_.is_planted()) throw CallError{EACCES};  // as fs.protected_symlinks has it
     if (std::ranges::find(names_, "..") == names_.end()) {
       std::string& way = ways_.emplace_back(at_.path);
       for (const std::string& name : names_) way = name == "." ? way : join_path(way, name);

@@ -18,8 +18,10 @@ struct Opening {
   [[nodiscard]] bool has(int wanted) const { return (flags & wanted) == wanted; }
   // For opening through /proc, where the file is a link and exists.
   [[nodiscard]] int flags_again() const { return (flags & ~(O_CREAT | O_NOFOLLOW)) | O_NOCTTY; }
-  [[nodiscard]] Verdict give(const Call& call, const Fd& file) const {
-    return call.answer_with_fd(checked(file.get()), has(O_CLOEXEC));
+  // Our copy is closed before the caller goes on, so that its own close is the last.
+  [[nodiscard]] Verdict give(const Call& call,
+                             Fd file) const {  // NOLINT(performance-unnecessary-value-param)
+    return Verdict::value(call.give_fd(checked(file.get()), has(O_CLOEXEC)));
   }
   // As a system call returns. It is not retried, since a signal is how one that blocks is ended.
   [[nodiscard]] int reopen(const Fd& file) const {
@@ -47,13 +49,20 @@ Verdict create_file(FileBroker& files, const Call& call, const Opening& opening)
   if (is_nameless && !found.is(S_IFDIR)) throw CallError{ENOTDIR};
   files.judge.require(call, rules::Operation::Create, found);
   const CallersMask mask(call.file_mask());
-  const Fd file(files.wall.run(call, [&] {
+  Fd file(files.wall.run(call, [&] {
     return openat((is_nameless ? found.file : found.folder).get(),
                   is_nameless ? "." : found.name.c_str(),
                   opening.flags | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, mask.apply(opening.mode));
   }));
   if (!is_nameless) files.covers.note_made(found);
-  return opening.give(call, file);
+  return opening.give(call, std::move(file));
+}
+
+// The kernel would apply fs.protected_regular and fs.protected_fifos, had it seen O_CREAT.
+bool is_protected_from_creation(const Found& found) {
+  if ((!found.is(S_IFREG) && !found.is(S_IFIFO)) || !found.is_planted()) return false;
+  const std::string setting = found.is(S_IFREG) ? "regular" : "fifos";
+  return !read_file("/proc/sys/fs/protected_" + setting).value_or("1").starts_with('0');
 }
 
 rules::Operation operation_for(const Opening& opening) {
@@ -62,6 +71,7 @@ rules::Operation operation_for(const Opening& opening) {
   if (opening.has(O_CREAT | O_EXCL)) throw CallError{EEXIST};
   if (opening.has(O_DIRECTORY) && !found.is(S_IFDIR)) throw CallError{ENOTDIR};
   if (found.is(S_IFLNK)) throw CallError{ELOOP};
+  if (opening.has(O_CREAT) && is_protected_from_creation(found)) throw CallError{EACCES};
   if (found.is(S_IFDIR)) {
     if (writes || opening.has(O_CREAT) || opening.has(O_TRUNC)) throw CallError{EISDIR};
     return rules::Operation::List;
@@ -82,6 +92,11 @@ Fd open_outside_wall(const FileBroker& files, const Call& call, const Opening& o
       (operation == rules::Operation::Write || !is_public_proc_file(found.path))) {
     throw CallError{EACCES};
   }
+  // A race may have loaded a closed program there, which is about to be killed.
+  if (owner == ProcOwner::Workload && last_name(found.path) == "mem" &&
+      files.steering.is_checking()) {
+    throw CallError{EACCES};
+  }
   return owner == ProcOwner::Workload ? checked_fd(Fd(opening.reopen(found.file))) : Fd();
 }
 
@@ -93,18 +108,18 @@ Verdict open_existing(FileBroker& files, const Call& call, Opening opening) {
     if (!files.judge.by_grants(call.rules(), operation, found).allowed()) throw CallError{EACCES};
     return opening.give(call, Fd(opening.reopen(empty)));
   }
-  if (const Fd terminal = files.terminals.open_own(found, opening.flags_again())) {
-    return opening.give(call, terminal);
+  if (Fd terminal = files.terminals.open_own(found, opening.flags_again())) {
+    return opening.give(call, std::move(terminal));
   }
   files.judge.require_granted(call, operation, found);
-  if (const Fd file = open_outside_wall(files, call, opening, operation)) {
-    return opening.give(call, file);
+  if (Fd file = open_outside_wall(files, call, opening, operation)) {
+    return opening.give(call, std::move(file));
   }
   if (may_block(opening)) {
     const auto kept = std::make_shared<const Opening>(std::move(opening));
     return files.wall.answer_apart(call, [kept](const Call& later) {
-      const Fd file(kept->reopen(kept->found.file));
-      return file ? kept->give(later, file) : Verdict::error(errno);
+      Fd file(kept->reopen(kept->found.file));
+      return file ? kept->give(later, std::move(file)) : Verdict::error(errno);
     });
   }
   files.caches.fill_folder(found, /*deep=*/false);
@@ -125,6 +140,9 @@ Verdict open_covered(FileBroker& files, const Call& call, PathArguments where, O
   if (!real || table->leaves_alone(*real) || explain::is_tool_state(*real)) throw CallError{ENOENT};
   try {
     opening.found = Found::of(open_resolved(AT_FDCWD, *real, O_PATH, RESOLVE_NO_SYMLINKS));
+    // A grant that reaches it, as -r / does, was not meant to open a private place.
+    if (files.judge.by_grants(call.rules(), rules::Operation::Read, opening.found).allowed())
+      throw CallError{ENOENT};
     return open_existing(files, call, std::move(opening));
   } catch (const CallError&) {
     throw CallError{ENOENT};

@@ -9,7 +9,6 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
-#include "broker/processes.hpp"
 
 namespace sandlock::broker {
 namespace {

@@ -105,7 +105,8 @@ Verdict Steering::carry_out(const Call& call, const Order& order) {
 }
 
 Verdict Steering::steer(const Call& call, Order order) {
-  return answer_later(call, [this, order = std::move(order)](const Call& later) {
+  const auto held = order.may_run ? checking_ : nullptr;
+  return answer_later(call, [this, held, order = std::move(order)](const Call& later) {
     return carry_out(later, order);
   });
 }

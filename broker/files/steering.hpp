@@ -9,6 +9,7 @@
 #include <mutex>
 #include <string>
 
+#include <memory>
 #include "broker/files/tracee.hpp"
 
 namespace sandlock::broker {
@@ -28,6 +29,8 @@ class Steering {
 
   // Whether this is a call that we have had the caller make.
   [[nodiscard]] bool is_ours(const Call& call) const;
+  // Whether some process may hold a program that has not been passed yet.
+  [[nodiscard]] bool is_checking() const { return checking_.use_count() > 1; }
   Verdict steer(const Call& call, Order order);
   // The same call, with another path in one argument.
   Verdict steer_to(const Call& call, size_t argument, const std::string& path);
@@ -45,6 +48,7 @@ class Steering {
   void put_back(const Scratch& scratch);
   void set_steered(pid_t thread, std::optional<long> number);
 
+  std::shared_ptr<const int> checking_ = std::make_shared<const int>();  // each check holds it
   std::string stamp_;  // at the start of each scratch
   mutable std::mutex mutex_;
   std::map<pid_t, long> steered_;

@@ -83,7 +83,13 @@ Tracee::Tracee(const Call& call) : pid_(call.thread()), next_instruction_(call.n
 }
 
 Tracee::~Tracee() {
-  if (held_) kill(pid_, SIGKILL);  // its id stays taken for as long as we trace it
+  if (!held_) return;
+  kill(pid_, SIGKILL);  // its id stays taken for as long as we trace it
+  // Until its memory is gone. A first thread is reported only after the others, which die with it.
+  int status = 0;
+  while (retry([&] { return waitpid(-1, &status, __WALL | __WNOTHREAD); }) > 0 &&
+         WIFSTOPPED(status))
+    continue;
 }
 
 int Tracee::wait_for_stop() {

@@ -48,9 +48,9 @@ const InetGate::Detour* InetGate::detour(ino_t socket) const {
 
 bool InetGate::is_for_resolver(const Call& call, const rules::Connect& access) const {
   if (access.peer.port != kDnsPort) return false;
-  if (!context_.audited && call.rules().decide(access).allowed() &&
-      !call.rules().network().has_names())
-    return false;
+  const rules::NetworkRules& network = call.rules().network();
+  const bool sees_names = network.has_names() || (context_.audited && network.resolves_any_name());
+  if (!sees_names && call.rules().decide(access).allowed()) return false;
   // Under --chroot, the sandbox has a resolv.conf of its own.
   return context_.own_root ||
          std::ranges::count(ResolverConfig::read().servers, access.peer.as_peer().ip) > 0;
@@ -125,7 +125,15 @@ void InetGate::require_reachable(const Call& call, rules::Connect access, bool c
     const std::vector<ino_t> found = receivers(access.transport, peer);
     if (!found.empty() && own_.contains(found.front())) decision.remedy = {"net_local", "true"};
   }
-  call.require_excuse(connecting ? "connect" : "send", access.as_rule(), decision, EACCES);
+  const char* operation = connecting ? "connect" : "send";
+  // Whoever owns a name can point it into this network, so a person is shown such an address.
+  rules::Connect shown = access;
+  rules::Decision as_shown = decision;
+  if (!peer.ip.is_public()) shown.names.clear();
+  if (decision.remedy && decision.remedy->option == "net_allow")
+    as_shown.remedy = {"net_allow", shown.as_rule()};
+  if (!call.is_excused(operation, shown.as_rule(), as_shown))
+    call.refuse(operation, access.as_rule(), decision, EACCES);
 }
 
 void InetGate::record_connection(const Call& call, rules::Connect access) {
@@ -159,7 +167,8 @@ Destination InetGate::judge(const Call& call, const Socket& socket, const Addres
   if (access.transport == Transport::Udp) {
     const rules::NetworkRules& network = call.rules().network();
     // Left to itself, the kernel would bind it where anyone can reach it.
-    if (!connecting && !network.connects() && Address::of(socket.fd.get()).endpoint().port == 0) {
+    if (!connecting && !network.connects() && !call.was_excused() &&
+        Address::of(socket.fd.get()).endpoint().port == 0) {
       const IpAddress sent_to = destination.address.endpoint().ip;
       const Address local = Address::inet(socket.domain, {sent_to.loopback()});
       checked(::bind(socket.fd.get(), local.get(), local.size));
@@ -213,12 +222,13 @@ void InetGate::listen(const Call& call, const Socket& socket, int backlog) {
     if (!decision.remedy) call.refuse("listen", before.text(), decision, EACCES);
     // A bind to a port of its own choice would have been refused, so the kernel picked this one.
     const Endpoint any_port{local().ip};
-    call.refuse("listen", any_port.text(), decide(any_port), EACCES);
+    call.require_excuse("listen", any_port.text(), decide(any_port), EACCES);
   }
   checked(::listen(socket.fd.get(), backlog));
   // A port that the kernel picked is given up by a failed connect, and picked anew here.
   const Endpoint after = local();
-  if (const rules::Decision decision = decide(after); !decision.allowed()) {
+  if (const rules::Decision decision = decide(after);
+      !decision.allowed() && !(call.was_excused() && after.ip == before.ip)) {
     shutdown(socket.fd.get(), SHUT_RDWR);
     call.refuse("listen", after.text(), decision, EACCES);
   }

@@ -95,6 +95,16 @@ Destination UnixGate::judge_abstract(const Call& call, const Socket& socket, con
   call.refuse(operation, access.path, decision, EPERM);
 }
 
+Fd UnixGate::find_file(const Call& call, const std::string& path) const {
+  if (files_ == nullptr) return call.resolve(AT_FDCWD, path);
+  Found found = files_->lookup.find(call, AT_FDCWD, path, Last::Follow);
+  if (files_->judge.require_unguarded(call, rules::Operation::Read, found) ==
+      rules::Cover::Hidden) {
+    throw CallError{ECONNREFUSED};
+  }
+  return std::move(found.file);
+}
+
 Destination UnixGate::judge(const Call& call, const Socket& socket, const Address& address,
                             bool connecting) {
   if (connecting && address.family() == AF_UNSPEC) return {address};  // it disconnects
@@ -103,13 +113,8 @@ Destination UnixGate::judge(const Call& call, const Socket& socket, const Addres
   if (name.empty()) throw CallError{EINVAL};
   if (name.starts_with('\0')) return judge_abstract(call, socket, address, operation);
 
-  Fd file = call.resolve(AT_FDCWD, name);
+  Fd file = find_file(call, name);
   if (!S_ISSOCK(stat_of(file.get()).st_mode)) throw CallError{ECONNREFUSED};
-  if (files_ != nullptr &&
-      files_->judge.require_unguarded(call, rules::Operation::Read,
-                                      Found::of(duplicate(file.get()))) == rules::Cover::Hidden) {
-    throw CallError{ECONNREFUSED};
-  }
   const FileId id = file_id(file.get());
   const rules::UnixConnect access{.path = path_of(file.get()),
                                   .granted_as = allowed_.path_of(call.rules(), id),
@@ -137,8 +142,8 @@ BindPlace UnixGate::place_for(const Call& call, const std::string& path) const {
   if (entry.file) throw CallError{EADDRINUSE};
   files_->judge.require(call, rules::Operation::Create, entry);
   // Any other path could lead the kernel to another folder than the one that was judged.
-  const bool is_whole = path.starts_with('/') && entry.path.size() < sizeof(sockaddr_un::sun_path);
-  return {std::move(entry.folder), is_whole ? entry.path : entry.name};
+  const bool fits = entry.path.size() < sizeof(sockaddr_un::sun_path);
+  return {std::move(entry.folder), fits && path != entry.name ? entry.path : entry.name};
 }
 
 void UnixGate::bind_path(const Call& call, const Socket& socket, const std::string& path) {

@@ -48,6 +48,7 @@ class UnixGate {
  private:
   Destination judge_abstract(const Call& call, const Socket& socket, const Address& address,
                              const char* operation);
+  [[nodiscard]] Fd find_file(const Call& call, const std::string& path) const;
   [[nodiscard]] BindPlace place_for(const Call& call, const std::string& path) const;
   void bind_path(const Call& call, const Socket& socket, const std::string& path);
 

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, TypeAlias
 
 from . import _native
+from ._waiting import blocked_threads
 
 if TYPE_CHECKING:
     import asyncio
@@ -37,6 +38,8 @@ class AccessRequest:
     allow: list[str]
     sensitive: str
 
+
+_MOST_COROUTINES = 64
 
 Reply: TypeAlias = Answer | str | bool | None
 OnAccess: TypeAlias = Callable[[AccessRequest], Reply | Awaitable[Reply]]
@@ -73,6 +76,8 @@ class Answerer(threading.Thread):
         self._callback = callback
         self._approval = approval
         self._loop = _running_loop()
+        self._loop_thread = threading.get_ident()
+        self._room = threading.Semaphore(_MOST_COROUTINES)
 
     def close(self) -> None:
         self._approval.close()
@@ -104,8 +109,10 @@ class Answerer(threading.Thread):
                 _report_failure()
             finally:
                 self._send(question, answer)
+                self._room.release()
 
-        if self._loop and self._loop.is_running():
+        self._room.acquire()
+        if self._loop and self._loop.is_running() and self._loop_thread not in blocked_threads:
             asyncio.run_coroutine_threadsafe(finish(), self._loop)
         else:
             asyncio.run(finish())

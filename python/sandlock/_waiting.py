@@ -9,6 +9,7 @@ from __future__ import annotations
 import fcntl
 import os
 import select
+import threading
 import time
 from collections.abc import Generator
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -17,6 +18,8 @@ from ._command import milliseconds
 
 T = TypeVar("T")
 _LONGEST_WAIT = 86400.0
+# An event loop on one of these runs nothing until the wait is over.
+blocked_threads: set[int] = set()
 
 
 class Wait(NamedTuple):
@@ -46,7 +49,12 @@ def _block_once(wait: Wait) -> None:
     for fd, event in ((wait.readable, select.POLLIN), (wait.writable, select.POLLOUT)):
         if fd is not None:
             poller.register(fd, event)
-    poller.poll(wait.seconds() * 1000)
+    thread = threading.get_ident()
+    blocked_threads.add(thread)
+    try:
+        poller.poll(wait.seconds() * 1000)
+    finally:
+        blocked_threads.discard(thread)
 
 
 def block(steps: Steps[T]) -> T:

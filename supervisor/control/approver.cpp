@@ -1,10 +1,8 @@
 #include "supervisor/control/approver.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "explain/cures.hpp"
 #include "explain/sensitive.hpp"
@@ -22,6 +20,13 @@ AccessRequest describe_access(const broker::Question& question) {
   std::string_view risk;
   if (writes || question.remedy.option == "fs_readable")
     risk = explain::sensitivity(target, writes);
+  // A rename or a symlink has two paths, and may replace either.
+  if (const size_t arrow = target.find(" -> ");
+      risk.empty() && writes && arrow != std::string::npos) {
+    for (const std::string& path : {target.substr(0, arrow), target.substr(arrow + 4)}) {
+      if (risk.empty() && path.starts_with('/')) risk = explain::sensitivity(path, true);
+    }
+  }
   if (risk.empty()) risk = explain::risk_of(question.remedy.arguments());
   return {
       operation,        target, question.actor.program, question.actor.pid, lasting_rule(question),
@@ -35,18 +40,28 @@ Approver::Approver(Sandbox& sandbox, const std::vector<Fd>& streams, broker::Act
       questions_(sandbox.watch_oversight().questions),
       client_(std::move(client)) {
   for (const Fd& stream : streams) {
-    struct stat info{};
-    if (isatty(stream.get()) != 0 && fstat(stream.get(), &info) == 0)
-      terminals_.push_back(info.st_rdev);
+    if (const auto device = terminal_device(stream.get())) {
+      terminals_[*device] = read_link(fd_link(stream.get())).value_or("");
+    }
   }
   require_own_terminal();
   questions_.add_listener();
 }
 
 void Approver::require_own_terminal() const {
-  if (std::ranges::none_of(terminals_, std::bind_front(&Sandbox::uses_terminal, &sandbox_))) return;
-  throw PolicyError(cat("sandbox ", quote(sandbox_.name()), " uses this terminal, where it could ",
-                        "forge or answer a question; run `sandlock approve` in another"));
+  const bool has_own_terminals = sandbox_.plan().privacy.own_terminals;
+  for (const auto& [device, path] : terminals_) {
+    const bool is_granted = !has_own_terminals && path != "/dev/tty" &&
+                            sandbox_.watch_oversight()
+                                .rules()
+                                ->decide(rules::PathAccess{path, rules::Operation::Write})
+                                .allowed();
+    if (!is_granted && !sandbox_.uses_terminal(device)) continue;
+    throw PolicyError(
+        cat("sandbox ", quote(sandbox_.name()), is_granted ? " may write" : " uses",
+            " this terminal, where it could forge or answer a question; ",
+            is_granted ? "do not grant it /dev/pts" : "run `sandlock approve` in another"));
+  }
 }
 
 std::vector<protocol::Reply> Approver::news() {

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include <map>
 #include "protocol/codec.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 
@@ -29,7 +30,7 @@ class Approver {
   Sandbox& sandbox_;
   broker::Questions& questions_;
   broker::Actor client_;
-  std::vector<dev_t> terminals_;
+  std::map<dev_t, std::string> terminals_;  // and their paths
   std::set<std::uint64_t> told_;
 };
 

@@ -49,20 +49,11 @@ void remove_rule(std::string_view flag, Texts& list, const std::string& value) {
 
 }  // namespace
 
-// A list of denials alone would mean that everything else is open.
-Policy Adjuster::Standing::effective() const {
-  Policy shown = policy;
-  const bool has_other_ways = policy.net_local || std::ranges::count(policy.disable, "net-tcp") > 0;
-  for (const auto& [allowed, denied] : {std::pair{&shown.net_allow, &shown.net_deny},
-                                        std::pair{&shown.net_allow_bind, &shown.net_deny_bind}}) {
-    if (!allowed->empty() || denied->empty()) continue;
-    if (has_other_ways) {
-      throw PolicyError(
-          "beside --net-local, --net-deny and --net-deny-bind need a rule that "
-          "allows something; allow another first");
-    }
-    denied->clear();
-  }
+// In a profile, a list of denials alone would mean that everything else is open.
+Policy Adjuster::policy() const {
+  Policy shown = standing_.policy;
+  if (shown.net_allow.empty()) shown.net_deny.clear();
+  if (shown.net_allow_bind.empty()) shown.net_deny_bind.clear();
   return shown;
 }
 
@@ -134,7 +125,8 @@ void Adjuster::show(const view::Place& place) const {
 
 void Adjuster::commit(Standing next, std::string_view kind, const Policy& change,
                       const broker::Actor& by) {
-  oversight_.set_rules(std::make_shared<const rules::Rules>(next.effective(), next.paths));
+  oversight_.set_rules(
+      std::make_shared<const rules::Rules>(next.policy, next.paths, /*is_literal=*/true));
   standing_ = std::move(next);
   oversight_.events.add(kind, by, {{"rules", protocol::write_policy(change)}});
 }
@@ -175,7 +167,6 @@ Adjuster::Warnings Adjuster::add(const Policy& change, const broker::Actor& by) 
   for (const std::string& ports : change.net_allow_bind)
     add_once(next.policy.net_allow_bind, ports);
   next.policy.net_local = next.policy.net_local || change.net_local;
-  static_cast<void>(next.effective());  // the last thing that can be refused
 
   for (const auto& [place, file, level] : grants) {
     init_.add_grant(file.get(), level);

@@ -18,7 +18,7 @@ class Adjuster {
            broker::Oversight& oversight);
 
   // As it now stands.
-  [[nodiscard]] Policy policy() const { return standing_.effective(); }
+  [[nodiscard]] Policy policy() const;
 
   // Each throws PolicyError, and has then changed nothing.
   Warnings allow(const Policy& given, const broker::Actor& by);
@@ -30,8 +30,6 @@ class Adjuster {
   struct Standing {
     Policy policy;  // its grants of files and sockets are free of links
     rules::ResolvedPaths paths;
-
-    [[nodiscard]] Policy effective() const;
   };
   struct Opened {
     view::Place place;

@@ -30,10 +30,11 @@ Fd open_audit_file(const Policy& policy) {
   return file;
 }
 
-void record_start(broker::EventLog& events, const Policy& policy) {
+void record_start(broker::EventLog& events, const Policy& policy, bool is_late) {
   events.add("start", broker::Actor::supervisor(),
              {{"folder", protocol::write_bytes(real_path(".").value_or(""))},
-              {"complete", records_files(policy)}});
+              {"complete", records_files(policy)},
+              {"late", is_late}});
 }
 
 void record_limit(broker::EventLog& events, ExitReason cause, pid_t pid) {

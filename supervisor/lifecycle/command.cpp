@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include <sys/stat.h>
 #include "base/error.hpp"
 #include "explain/exec_failure.hpp"
 #include "supervisor/lifecycle/audit.hpp"
@@ -42,14 +41,14 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
           sandbox.loop(), [this] { return lister(); },
           [this](ProcessList survivors) { give_up(std::move(survivors)); }) {
   const std::array<Fd, 3> streams = streams_.open(request_, std::move(fds));
-  for (const Fd& stream : streams) {
-    sandbox.require_harmless_stream(stream.get());
-    struct stat info{};
-    if (sandbox.policy().ask && fstat(stream.get(), &info) == 0 && S_ISCHR(info.st_mode)) {
-      devices_.push_back(info.st_rdev);
+  for (const Fd& stream : streams) sandbox.require_harmless_stream(stream.get());
+  const SessionKind session = choose_session(caller);
+  if (sandbox.policy().ask && !request_.tty) {
+    const Fd lent = loan_ ? open_path("/dev/tty", O_RDONLY | O_NONBLOCK) : Fd();
+    for (const int fd : {streams[0].get(), streams[1].get(), streams[2].get(), lent.get()}) {
+      if (const auto device = terminal_device(fd)) devices_.push_back(*device);
     }
   }
-  const SessionKind session = choose_session(caller);
   // Init waits while a child of its own is between fork and exec, so it can park one only for the
   // moment that it takes to hand over the terminal.
   direct_ = request_.main && !request_.parked && !sandbox.init().launched_any();

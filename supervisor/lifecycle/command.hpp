@@ -107,7 +107,7 @@ class Command : public std::enable_shared_from_this<Command> {
   std::shared_ptr<const std::vector<std::string>> argv_;
   std::string cwd_;
   plan::Program program_;
-  std::vector<dev_t> devices_;  // among its streams; known only with --ask
+  std::vector<dev_t> devices_;  // of the caller's terminals that it has; known only with --ask
   bool direct_ = false;         // init's own child, with no keeper
   Watch channel_;
   CommandStreams streams_;

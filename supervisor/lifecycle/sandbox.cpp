@@ -88,7 +88,7 @@ void Sandbox::start() {
   if (is_adjustable(policy())) adjuster_.emplace(policy(), *plan_, *init_, *broker_, *oversight_);
   if (audit || adjuster_ || detached()) {
     events().begin(name(), std::move(audit), policy().audit_args);
-    record_start(events(), policy());
+    record_start(events(), policy(), /*is_late=*/false);
   }
   raise_descriptor_limit();  // only now, so that commands keep the caller's limit
 }
@@ -141,7 +141,7 @@ broker::Oversight& Sandbox::watch_oversight() {
   if (bell_) return *oversight_;
   if (!events().is_on()) {
     events().begin(name(), {}, /*with_arguments=*/false);
-    record_start(events(), policy());
+    record_start(events(), policy(), /*is_late=*/true);
   }
   bell_ = Watch(loop_, oversight_->bell.listen());
   bell_.on_readable([this] {

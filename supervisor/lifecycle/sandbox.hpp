@@ -80,7 +80,7 @@ class Sandbox {
   Adjuster& adjuster();
   // From now on, what the broker's threads put there counts as a change.
   broker::Oversight& watch_oversight();
-  // Whether a command has this terminal as a stream.
+  // Whether a command has this terminal as a stream, or on loan.
   [[nodiscard]] bool uses_terminal(dev_t device) const;
   // Throws PolicyError if this would let a command write the file of --audit.
   void require_harmless_stream(int stream) const;

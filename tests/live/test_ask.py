@@ -189,3 +189,38 @@ def test_no_question_appears_on_the_sandboxs_own_terminal(terminal):
 def test_approve_needs_a_sandbox_that_asks(sandlock):
     sandlock("approve", sandlock.start("--adjustable")).refused("--ask")
     sandlock.sh("true", "--ask-timeout", "1").refused("needs --ask")
+
+
+def test_a_call_with_two_paths_shows_both(sandlock, outside, work):
+    populate(outside, {"a/file": "", "b/file": ""})
+    (work / "mine").touch()
+    servant = Servant(sandlock, "--ask", "--ask-timeout", "1h", "-w", ".")
+    with Approver() as approver:
+        assert servant("os.link", "mine", outside / "twin") == "EXDEV"
+        servant.begin("os.symlink", "/etc", outside / "link")
+        assert approver.answer("once")["target"] == f"{outside}/link -> /etc"
+        assert servant.result() == "ok"
+        servant.begin("os.rename", outside / "a/file", outside / "b/moved")
+        asked = [approver.answer("sandbox") for _ in range(2)]
+        assert servant.result() == "ok"
+    assert {one["target"] for one in asked} == {f"{outside}/a/file -> {outside}/b/moved"}
+    assert [one["allow"][1] for one in asked] == [str(outside / name) for name in "ab"]
+
+
+def test_a_listener_on_a_port_of_the_kernels_choice(sandlock):
+    servant = Servant(sandlock, "--ask", "--net-allow", "127.0.0.1:1")
+    with Approver() as approver:
+        servant.begin("serve", 0, "127.0.0.1")
+        assert approver.answer("once")["operation"] == "listen" and servant.result() == "ok"
+
+
+def test_a_denied_address_is_not_asked_about_after_a_revoke(sandlock, serve):
+    servant = Servant(sandlock, "--ask", "--ask-timeout", "1h", "--net-deny", "127.0.0.1")
+    sandlock("revoke", "box", "--net-allow", "*").ok()
+    with Approver():
+        assert servant("dial", serve().port) == "EACCES"
+
+
+def test_approve_refuses_a_terminal_that_is_granted(sandlock, terminal):
+    sandlock.start("--name", "box", "--ask", "-w", "/dev/pts")
+    terminal(SANDLOCK, "approve", "box").expect("may write this terminal")

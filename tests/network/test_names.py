@@ -204,3 +204,17 @@ def test_the_audit_has_each_name(program, work, rule):
     assert set(fields(events, "lookup", "name")) == {"good.test"}
     assert fields(events, "connect", "target") == ["good.test:8000"]
     assert fields(events, "connect", "address") == [f"{PUBLIC}:8000"]
+
+
+def test_a_name_that_leads_inside_is_asked_about_by_its_address(ashore, island):
+    island.records["inner.good.test"] = LINK_LOCAL
+    servant = Servant(ashore, "--ask", "--net-allow", "*.good.test")
+    with Approver() as approver:
+        servant.begin("dial", 8000, "inner.good.test")
+        question = approver.answer("no")
+    assert question["target"] == f"{LINK_LOCAL}:8000" and question["sensitive"]
+
+
+def test_an_audit_leaves_a_name_server_that_a_rule_opens_alone(ashore):
+    rules = ["--net-allow", RESOLVER, "--net-allow", PUBLIC]
+    assert Servant(ashore, "--audit", "log", *rules)("dial", 8000, "good.test") == "ok"

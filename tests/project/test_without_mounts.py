@@ -90,3 +90,15 @@ def test_only_its_own_terminals_open(inside):
 
 def test_the_hosts_ipc_stays_closed(inside):
     assert "not permitted" in inside("ipcmk -M 1").stderr
+
+
+@pytest.mark.parametrize("place", ["/tmp", "$TMPDIR"])
+def test_a_tree_from_a_private_place_stays_the_sandboxs_own(inside, place):
+    script = f"mkdir {place}/x; echo own >{place}/x/.env; mv {place}/x .; cat x/.env; rm -r x"
+    assert inside(script).ok().stdout == "own\n"
+
+
+def test_a_folder_of_a_cache_is_not_empty_before_it_is_listed(inside, home):
+    put(home / ".store/sub/file", "cached")
+    script = "cd ~/.store; rmdir sub; cat sub/file; rm -r sub; mkdir sub; ls sub"
+    assert inside(script, "--home-cache", home / ".store").ok().stdout == "cached"

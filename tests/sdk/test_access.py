@@ -95,3 +95,13 @@ def test_a_connected_handle_answers_until_it_is_closed(cat):
         assert not sandbox.run(cat).success
     with Sandbox() as sandbox, pytest.raises(SandboxError, match="--ask"):
         sdk.connect(sandbox.name, on_access=lambda _: True)
+
+
+def test_a_coroutine_answers_a_blocking_call_inside_a_loop(cat):
+    async def decide(_):
+        return True
+
+    async def main():
+        assert Sandbox(on_access=decide, ask_timeout=3600).run(cat).success
+
+    asyncio.run(main())

@@ -45,7 +45,7 @@ TYPES = {
 
 def test_the_types_agree_with_the_table_of_options():
     hints = typing.get_type_hints(Sandbox)
-    assert list(hints) == [*(name for name, _, _ in _native.options()), "name"]
+    assert list(hints) == [*(name for name, _, _ in _native.options()), "name", "on_access"]
     for name, kind, is_list in _native.options():
         assert hints[name] in TYPES[kind, is_list], name
 
@@ -61,9 +61,9 @@ def test_the_stub_agrees_with_the_module():
     def public(names):
         return {name for name in names if not name.startswith("_")}
 
-    imported = {"annotations", "Any", "Sequence", "Command"}
+    imported = {"annotations", "Any", "Callable", "Sequence", "Command"}
     assert public([*stub, *stub["__annotations__"]]) - imported == public(dir(_native))
-    for name in ("Policy", "Process", "Sandbox"):
+    for name in ("Approval", "Policy", "Process", "Sandbox"):
         assert public(dir(stub[name])) == public(dir(getattr(_native, name)))
 
 

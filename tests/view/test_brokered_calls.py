@@ -159,3 +159,28 @@ def test_stopping_and_continuing_loses_no_exec(sandlock):
         except ProcessLookupError:
             break
     assert read_line(run.stdout) == "done" and run.wait() == 0
+
+
+def test_a_supervisor_that_is_stopped_gives_no_wrong_descriptor(sandlock):
+    code = """import os, select
+print(flush=True)
+while not select.select([0], [], [], 0)[0]:
+    file = os.open("/dev/null", os.O_RDONLY)
+    assert file == 3, file
+    os.close(file)"""
+    run = sandlock.popen("run", *FLAGS, "--", PYTHON, "-c", code, stdin=subprocess.PIPE)
+    read_line(run.stdout)
+    for _ in range(500):
+        run.send_signal(signal.SIGSTOP)
+        if not os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1]):
+            break
+        run.send_signal(signal.SIGCONT)
+    assert run.communicate()[1] == b""
+
+
+def test_a_socket_is_reached_by_the_name_that_it_reports(anywhere, work):
+    (work / "run").mkdir()
+    code = """import socket
+server = socket.create_server("run/x.sock", family=socket.AF_UNIX)
+socket.socket(socket.AF_UNIX).connect(server.getsockname())"""
+    anywhere.run(*FLAGS, "--", PYTHON, "-c", code).ok()

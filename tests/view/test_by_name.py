@@ -6,7 +6,18 @@ import shutil
 import pytest
 
 from support import PYTHON, guest
-from support.calls import AT_FDCWD, FIRST, assert_all, call, confined, listen, opened, race
+from support.calls import (
+    AT_FDCWD,
+    FIRST,
+    assert_all,
+    call,
+    command,
+    confined,
+    listen,
+    opened,
+    race,
+    verdicts,
+)
 from view.helpers import populate, succeeding, texts
 
 GUARDS = ["--fs-deny", "**/*.key", "--fs-hide", "**/.env", "--fs-protect", "conf/hooks"]
@@ -195,3 +206,16 @@ def test_explain_names_the_guard(anywhere, work, outside):
         "hooks": "--fs-protect",
         "secret": ["-r", str(outside / "secret")],
     }
+
+
+def test_a_link_that_appears_later_is_guarded_for_every_call(sandlock, work):
+    populate(work, {"data": "text"})
+    name = sandlock.start(*FLAGS)
+    (work / "later.key").symlink_to("data")
+    for path, verdict in (("later.key", "EACCES"), ("data", "ok")):
+        probes = {
+            "open": opened(path),
+            "truncate": call("truncate", path, 4),
+            "chmod": call("fchmodat", AT_FDCWD, path, 0o600),
+        }
+        assert_all(verdicts(probes, sandlock("exec", name, "--", *command(probes)).stdout), verdict)

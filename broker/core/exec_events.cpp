@@ -1,4 +1,4 @@
-#include "broker/exec_events.hpp"
+#include "broker/core/exec_events.hpp"
 
 #include <sys/syscall.h>
 
