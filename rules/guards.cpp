@@ -14,13 +14,19 @@ bool any_holds(const std::vector<std::string>& folders, const std::string& path)
   return std::ranges::any_of(folders, [&](const auto& folder) { return is_within(path, folder); });
 }
 
+std::string longest_plain_part(std::string pattern) {
+  if (pattern.find_first_of("[\\") != std::string::npos) return "";
+  std::ranges::replace_if(pattern, [](char letter) { return letter == '*' || letter == '?'; }, '/');
+  return std::string(std::ranges::max(split(pattern, '/'), {}, &std::string_view::size));
+}
+
 }  // namespace
 
 void NamedGuards::add(const std::string& base, const std::string& rest, Cover cover) {
   if (rest.empty()) {
     paths[base] = std::max(paths[base], cover);
   } else {
-    patterns.push_back({join_path(escape_glob(base), rest), base, cover});
+    patterns.push_back({join_path(escape_glob(base), rest), base, cover, longest_plain_part(rest)});
   }
 }
 
@@ -46,7 +52,10 @@ Cover NamedGuards::cover_of(const std::string& path) const {
     if (above.size() <= 1) break;
   }
   for (const Pattern& pattern : patterns) {
-    if (is_within(path, pattern.base) && pattern_covers(pattern.text, path)) raise(pattern.cover);
+    if (path.find(pattern.part) != std::string::npos && is_within(path, pattern.base) &&
+        pattern_covers(pattern.text, path)) {
+      raise(pattern.cover);
+    }
   }
   return strictest == Cover::Open || lifts(path) ? Cover::Open : strictest;
 }
@@ -79,8 +88,8 @@ bool NamedGuards::hides_any() const {
 NamedGuards NamedGuards::folded() const {
   NamedGuards copy;
   for (const auto& [path, cover] : paths) copy.add(lower(path), "", cover);
-  for (const auto& [text, base, cover] : patterns) {
-    copy.patterns.push_back({lower(text), lower(base), cover});
+  for (const auto& [text, base, cover, part] : patterns) {
+    copy.patterns.push_back({lower(text), lower(base), cover, lower(part)});
   }
   for (const std::string& path : pinned) copy.pinned.insert(lower(path));
   for (const std::string& path : stand_ins) copy.stand_ins.insert(lower(path));

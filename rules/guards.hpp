@@ -23,6 +23,7 @@ struct NamedGuards {
     std::string text;
     std::string base;  // the folder that its plain names lead to
     Cover cover;
+    std::string part;  // every match holds this, which saves most paths the matching
   };
 
   std::map<std::string, Cover, std::less<>> paths;
