@@ -122,7 +122,16 @@ void Call::write(std::uint64_t address, const void* from, size_t size) const {
 }
 
 Fd Call::file_of(int fd) const {
-  Fd file = open_path(proc(fd == AT_FDCWD ? "cwd" : cat("fd/", fd)), O_PATH);
+  // One caller tends to make many calls in a row, so its folder is kept. It dies with the caller.
+  thread_local pid_t last_caller = 0;
+  thread_local Fd folder;
+  const std::string entry = fd == AT_FDCWD ? "cwd" : cat("fd/", fd);
+  Fd file = last_caller == thread() ? open_at(folder.get(), entry, O_PATH) : Fd();
+  if (!file) {
+    last_caller = thread();
+    folder = checked_fd(open_path(proc(""), O_PATH));
+    file = open_at(folder.get(), entry, O_PATH);
+  }
   if (!file) throw CallError{errno == ENOENT ? EBADF : errno};
   return checked_fd(std::move(file));
 }

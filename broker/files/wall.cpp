@@ -4,6 +4,7 @@
 #include <csignal>
 #include <future>
 
+#include <thread>
 #include "base/signals.hpp"
 #include "broker/core/signal_watch.hpp"
 #include "confine/landlock.hpp"
@@ -22,39 +23,18 @@ void become_interruptible() {
 
 }  // namespace
 
-int Wall::hand_over(const Act* act) {
-  act_ = act;
-  given_.give();
-  done_.take();
-  return result_;
-}
-
-void Wall::stop() {
-  if (!thread_.joinable()) return;
-  hand_over(nullptr);
-  thread_.join();
-}
-
 // Landlock takes a copy of the rules, so new ones need a new thread.
 void Wall::renew() {
-  stop();
   generation_ = init_.command_rules->generation();
-  thread_ = std::thread([this] {
-    for (bool more = true; more; done_.give()) {
-      given_.take();
-      more = act_ != nullptr;
-      if (more && (result_ = (*act_)()) < 0) result_ = -errno;
-    }
-  });
   const Act confine = [this] { return confine::enforce_ruleset(init_.ruleset.get()) ? 0 : -1; };
-  if (hand_over(&confine) == 0) return;
-  stop();
+  if (thread_.emplace().run(confine) == 0) return;
+  thread_.reset();
   throw CallError{EACCES};
 }
 
 int Wall::run(const Act& act) {
-  if (!thread_.joinable() || init_.command_rules->generation() != generation_) renew();
-  const int result = hand_over(&act);
+  if (!thread_ || init_.command_rules->generation() != generation_) renew();
+  const int result = thread_->run(act);  // NOLINT(bugprone-unchecked-optional-access)
   if (result < 0) throw CallError{-result};
   return result;
 }

@@ -3,26 +3,20 @@
 // the workload's memory, which is why it is a second thread.
 #pragma once
 
-#include <functional>
-#include <thread>
-
 #include <sys/stat.h>
+#include <optional>
 #include "broker/core/context.hpp"
 #include "broker/core/routes.hpp"
-#include "broker/files/baton.hpp"
+#include "broker/files/partner.hpp"
 
 namespace sandlock::broker {
 
 // For the handlers of calls, which run one at a time.
 class Wall {
  public:
-  // It returns as a system call does, and must not throw.
-  using Act = std::function<int()>;
+  using Act = Partner::Act;
 
   explicit Wall(const InitHandles& init) : init_(init) {}
-  Wall(const Wall&) = delete;
-  Wall& operator=(const Wall&) = delete;
-  ~Wall() { stop(); }
 
   // Throws the act's errno value as a CallError.
   int run(const Act& act);
@@ -38,16 +32,10 @@ class Wall {
 
  private:
   void renew();
-  int hand_over(const Act* act);
-  void stop();
 
   const InitHandles& init_;
   unsigned generation_ = 0;  // of the rules that the thread has
-  std::thread thread_;
-  const Act* act_ = nullptr;  // null to end the thread
-  int result_ = 0;            // or a negative errno value
-  Baton given_;
-  Baton done_;
+  std::optional<Partner> thread_;
 };
 
 // Gives this process the caller's umask for as long as it lives. No other thread makes a file
