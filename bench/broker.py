@@ -11,7 +11,8 @@ IMPORTS = "import asyncio, http.server, json, unittest"
 OPENS = 10_000
 # A child sends a signal each millisecond, and the shell has a trap for it.
 SIGNALLED = f"""trap : USR1; (while kill -USR1 $$; do sleep 0.001; done) 2>/dev/null & n=0 failed=0
-while [ $n -lt {OPENS} ]; do n=$((n + 1)); true <main.cpp || failed=$((failed + 1)); done 2>/dev/null
+while [ $n -lt {OPENS} ]; do
+  n=$((n + 1)); true <main.cpp || failed=$((failed + 1)); done 2>/dev/null
 kill $!; echo $failed"""
 
 

@@ -58,8 +58,16 @@ Verdict Broker::State::on_path_call(const Call& call) const {
   if (const auto verdict = project ? project->answer(call) : std::nullopt) return *verdict;
   if (explainer) explainer->observe(call);
   const Routes::Handler* handler = file_routes.find(call);
-  if (handler != nullptr) return (*handler)(call);
-  return files ? Verdict::error(ENOSYS) : Verdict::proceed();
+  if (handler == nullptr) return files ? Verdict::error(ENOSYS) : Verdict::proceed();
+  try {
+    return (*handler)(call);
+  } catch (const CallError& failure) {
+    // The wall or a mount may have refused what the judge let pass.
+    const bool is_refusal =
+        failure.error == EACCES || failure.error == EROFS || failure.error == EXDEV;
+    if (explainer && is_refusal && !call.was_recorded()) explainer->record_refusals(call);
+    throw;
+  }
 }
 
 void Broker::State::run() {

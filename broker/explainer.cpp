@@ -162,7 +162,7 @@ void Explainer::observe_covered(const Call& call) const {
   }
 }
 
-void Explainer::observe_uses(const Call& call) const {
+bool Explainer::record_refusals(const Call& call) const {
   const std::vector<PathUse> uses = explain::decode_path_call(NotifiedCaller(call));
   bool is_refused = false;
   for (const PathUse& use : uses) {
@@ -177,12 +177,13 @@ void Explainer::observe_uses(const Call& call) const {
     is_refused = true;
     call.record(std::move(denial));
   }
-  if (is_exec(call) && !is_refused && call.events().is_on()) observe_exec(call);
+  return is_refused;
 }
 
 void Explainer::observe(const Call& call) const try {
   // A broker that opens the files records its own refusals.
-  if (!context_.brokered) observe_uses(call);
+  if (!context_.brokered && !record_refusals(call) && is_exec(call) && call.events().is_on())
+    observe_exec(call);
   if (context_.names_covered) observe_covered(call);
 } catch (const CallError& failure) {
   // The supervisor has recorded each command's first exec.

@@ -18,6 +18,9 @@ class Explainer {
 
   // For a call that takes paths. It decides nothing.
   void observe(const Call& call) const;
+  // The part of that which a broker that opens the files needs only at times. False if there are
+  // none.
+  bool record_refusals(const Call& call) const;  // NOLINT(modernize-use-nodiscard)
   // For the calls that the filter would refuse.
   void add_refusals(Routes& routes) const;
 
@@ -25,7 +28,6 @@ class Explainer {
   [[nodiscard]] confine::Cover find_guard(const Call& call, const explain::PathUse& use) const;
   [[nodiscard]] std::optional<rules::Decision> find_refusal(const Call& call,
                                                             const explain::PathUse& use) const;
-  void observe_uses(const Call& call) const;
   void observe_covered(const Call& call) const;
 
   const Context& context_;

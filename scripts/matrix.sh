@@ -135,7 +135,8 @@ row_aarch64() {
   configure_row aarch64 --toolchain "$PWD/cmake/aarch64.cmake" -DSANDLOCK_TARGET_ROOT="$root"
   build_in "$matrix/aarch64" programs guests unit-tests
   boot bookworm arm64 "$matrix/aarch64" \
-    'pytest_as user tests/test_native.py::test_unit_tests tests/run tests/boundary'
+    'pytest_as user tests/test_native.py::test_unit_tests tests/run tests/boundary \
+      tests/view/test_{by_name,brokered_calls}.py'
 }
 
 # pytest's last summary, or else the last line.

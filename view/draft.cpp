@@ -41,6 +41,7 @@ Draft::Draft(const Policy& policy) : adjustable(is_adjustable(policy)) {
   }
   add_mounts(policy);
   for (const std::string& path : policy.fs_readable) {
+    if (is_architecture_folder(path) && map.resolve(path).kind == Place::Kind::Missing) continue;
     grants.push_back({find("--fs-read", path).path, Level::Read});
   }
   for (const std::string& path : policy.fs_writable) {

@@ -228,6 +228,7 @@ void Call::record(std::string_view operation, std::string target,
 }
 
 void Call::record(Denial denial) const {
+  was_recorded_ = true;
   source().oversight->record(std::move(denial), events().is_on() ? actor() : Actor{0, program()});
 }
 

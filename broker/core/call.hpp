@@ -117,6 +117,7 @@ class Call {
   void record(std::string_view operation, std::string target,
               const rules::Decision& decision) const;
   void record(Denial denial) const;
+  [[nodiscard]] bool was_recorded() const { return was_recorded_; }
   [[noreturn]] void refuse(std::string_view operation, std::string target,
                            const rules::Decision& decision, int error) const;
 
@@ -156,6 +157,7 @@ class Call {
   std::vector<rules::Remedy> added_;  // for this call, so that none is asked for twice
   bool may_ask_ = true;
   mutable bool was_excused_ = false;
+  mutable bool was_recorded_ = false;
 };
 
 // Where one of our descriptors is, as a path in the view that it was opened in.

@@ -172,8 +172,8 @@ class Covers::Search {
                         });
     if (!listed || seen_ > kMostSearched || depth > kDeepestSearch) return from;
     for (const auto& [entry, type] : entries) {
-      const std::string old_path = join_path(from, entry);
-      const std::string new_path = join_path(to, entry);
+      std::string old_path = join_path(from, entry);
+      std::string new_path = join_path(to, entry);
       if (covers_.on(old_path) != Cover::Open) return old_path;
       const bool is_link = type == DT_LNK || (type == DT_UNKNOWN && read_link(entry, folder.get()));
       if (covers_.by_rule(new_path) != Cover::Open ||

@@ -125,7 +125,12 @@ Verdict on_rename(FileBroker& files, const Call& call, PathArguments from, PathA
   require_loose(files, call, arrival, target);
   const Judge::Wording wording =
       word_pair(exchanges ? "exchange" : "rename", source.path, target.path);
-  files.judge.require_granted(call, Operation::Rename, source, wording);
+  try {
+    files.judge.require_granted(call, Operation::Rename, source, wording);
+  } catch (const CallError&) {
+    files.judge.require_granted(call, arrival, target, wording);  // so that both are recorded
+    throw;
+  }
   files.judge.require_granted(call, arrival, target, wording);
   require_movable(files, call, source, target);
   if (exchanges) require_movable(files, call, target, source);

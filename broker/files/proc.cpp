@@ -63,7 +63,7 @@ std::optional<std::string> own_proc_target(const Call& call, const std::string& 
   if (path != "/proc/self" && path != "/proc/thread-self") return std::nullopt;
   const std::string status = call.status();
   const bool inner = call.source().own_pids;
-  const std::string process = innermost_id(status, inner ? "NStgid:" : "Tgid:");
+  std::string process = innermost_id(status, inner ? "NStgid:" : "Tgid:");
   if (path == "/proc/self") return process;
   return cat(process, "/task/", innermost_id(status, inner ? "NSpid:" : "Pid:"));
 }

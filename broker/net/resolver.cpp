@@ -10,6 +10,7 @@
 #include <map>
 #include <thread>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include "broker/net/address.hpp"
 #include "broker/net/dns.hpp"
@@ -147,7 +148,12 @@ class Server {
     const Actor actor = asker_();
     Questions::Ticket ticket;
     if (decision.remedy && held_.size() < kMostLookups) {
-      ticket = oversight_->questions.ask({{"resolve", name}, actor, *decision.remedy});
+      // The question of an earlier query may have been answered this very moment.
+      const auto earlier =
+          std::ranges::find(held_, name, [](const Held& one) { return one.lookup.rule_name; });
+      ticket = earlier != held_.end()
+                   ? earlier->ticket
+                   : oversight_->questions.ask({{"resolve", name}, actor, *decision.remedy});
     }
     if (!ticket) return refuse(lookup, actor);
     held_.push_back({lookup, actor, std::move(ticket)});

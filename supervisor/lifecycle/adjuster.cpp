@@ -139,6 +139,7 @@ Adjuster::Warnings Adjuster::add(const Policy& change, const broker::Actor& by) 
     if (!risk.empty()) warnings.push_back(cat(flag, ' ', quote(value), " opens ", risk));
   };
   std::vector<Opened> grants;
+  grants.reserve(change.fs_readable.size() + change.fs_writable.size());
   for (const std::string& path : change.fs_readable)
     grants.push_back(open_grant(path, Level::Read));
   for (const std::string& path : change.fs_writable)

@@ -130,4 +130,11 @@ void Registration::release() {
   lock_.reset();
 }
 
+Registration::~Registration() {
+  release();
+  // With descriptors short, the temporary folder may have needed these.
+  folders_.clear();
+  remove_tmpdir();
+}
+
 }  // namespace sandlock::supervisor

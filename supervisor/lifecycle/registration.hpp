@@ -15,7 +15,7 @@ class Registration {
   Registration(const std::optional<std::string>& name, bool with_tmpdir);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
-  ~Registration() { release(); }
+  ~Registration();
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::string& tmpdir() const { return tmpdir_; }

@@ -94,6 +94,8 @@ void Sandbox::start() {
 }
 
 Sandbox::~Sandbox() {
+  first_call_
+      .release();  // or a command that is starting would wait for the broker, and init for it
   // After a failure, the tree must be gone before the terminal and the files are.
   init_->abandon();
 }

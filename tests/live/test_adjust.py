@@ -1,9 +1,9 @@
 """`allow` and `revoke`."""
 
 import shutil
-import tomllib
 
 import pytest
+import tomllib
 
 from live.helpers import Servant
 from support import SANDLOCK, has_user_namespaces, require

@@ -14,16 +14,19 @@ def test_check_names_the_cure(sandlock):
     assert report["run"]["available"] and CURE in report["namespaces"]["reason"]
 
 
-def test_a_plain_run_does_real_work(work, outside):
-    build_and_commit(SANDLOCK, work, outside, "-w", ".")
+@pytest.mark.parametrize("flags", ["-w .", "-p project"])
+def test_a_run_does_real_work(work, outside, flags):
+    build_and_commit(SANDLOCK, work, outside, *flags.split())
 
 
-@pytest.mark.parametrize(
-    "flags",
-    ["--isolate", "--workdir .", "--fs-protect kept", "--fs-deny kept", "--user 1:1", "-p project"],
-)
+def test_the_broker_keeps_the_guards(sandlock, work):
+    (work / ".env").write_text("secret")
+    name = sandlock.start("-p", "project")
+    assert sandlock.inspect(name)["guards"] == "broker"
+    assert sandlock("exec", name, "--", "cat", ".env").ok().stdout == ""
+
+
+@pytest.mark.parametrize("flags", ["--isolate", "--workdir .", "--user 1:1"])
 def test_a_view_is_refused_and_nothing_runs(sandlock, work, flags):
-    (work / "kept").touch()
-    (work / ".env").touch()
     sandlock.sh("touch ran", "-w", ".", *flags.split()).refused("namespaces", CURE)
     assert not (work / "ran").exists()

@@ -50,8 +50,11 @@ def pasted(result):
     ],
 )
 def test_each_denial_names_the_flag_that_permits_it(
-    sandlock, outside, script, operation, target, flag, grant
+    sandlock, outside, script, operation, target, flag, grant, guards_by
 ):
+    if guards_by == "broker":
+        sandlock = sandlock.with_flags("--fs-broker")
+        operation = "truncate" if "truncate" in script else operation
     shutil.copy("/bin/true", outside / "tool")
     (outside / "sub").mkdir()
     (outside / "link").symlink_to("secret")

@@ -43,7 +43,8 @@ def test_what_git_would_obey_cannot_be_made(sandlock, work):
 
 def test_a_scaffold_in_a_new_folder_is_the_sandboxs_own(inside):
     script = """set -e; mkdir -p app/.vscode; echo a >app/.vscode/tasks.json
-        echo b >app/draft; mv app/draft app/.env; mv app site; cat site/.vscode/tasks.json site/.env"""
+        echo b >app/draft; mv app/draft app/.env; mv app site
+        cat site/.vscode/tasks.json site/.env"""
     result = inside(script).ok()
     assert result.stdout == "a\nb\n" and ".vscode" in result.stderr
 
@@ -54,7 +55,8 @@ def test_programs_are_built_and_run_in_a_private_place(inside, place):
     script = f"""set -e; mkdir -p {folder}/a/b; cd {folder}/a; test "$(pwd -P)" = {folder}/a
         cp /bin/echo b/; ln -s {folder}/a/b/echo link; ./link one; {folder}/a/../a/b/echo two
         printf '#!%s -n\\n' {folder}/a/link >script; chmod +x script; ./script three; echo
-        test "$(realpath link)" = {folder}/a/b/echo; ls -l {folder} >/dev/null; df {folder} >/dev/null
+        test "$(realpath link)" = {folder}/a/b/echo
+        ls -l {folder} >/dev/null; df {folder} >/dev/null
         cd /; mv {folder}/a {folder}/c; rm -r {folder}"""
     result = inside(script).ok()
     assert (result.stdout, result.stderr) == ("one\ntwo\n./script three\n", "")
@@ -63,7 +65,8 @@ def test_programs_are_built_and_run_in_a_private_place(inside, place):
 def test_a_command_may_start_in_a_private_place(sandlock):
     name = sandlock.start("-p", "project")
     script = f"""{PYTHON} -m venv --without-pip /tmp/v
-        printf '#!/tmp/v/bin/python\\nimport os, sys; print(sys.prefix, os.getcwd(), *sys.argv)' >/tmp/s
+        echo '#!/tmp/v/bin/python' >/tmp/s
+        echo 'import os, sys; print(sys.prefix, os.getcwd(), *sys.argv)' >>/tmp/s
         chmod +x /tmp/s"""
     sandlock("exec", name, "-e", script).ok()
     result = sandlock("exec", name, "--cwd", "/tmp/v", "--", "/tmp/s", "a b")

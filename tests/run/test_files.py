@@ -66,7 +66,8 @@ def test_a_missing_grant_is_an_error(sandlock, work, flag):
 
 
 def test_an_architectures_optional_folders_may_be_missing(sandlock):
-    sandlock.run("-r", "/lib64", "-r", "/libx32", "--", "true").ok()
+    for flags in ([], ["--adjustable"]):
+        sandlock.run("-r", "/lib64", "-r", "/libx32", *flags, "--", "true").ok()
 
 
 def test_odd_names_can_be_granted(sandlock, work):

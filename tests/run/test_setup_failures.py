@@ -39,14 +39,16 @@ def attempt(sandlock, private, outside):
     return run
 
 
-@pytest.mark.parametrize("flags", [[], ["--tty"]], ids=["pipes", "tty"])
+@pytest.mark.parametrize("flags", [[], ["--tty"], ["--fs-broker"]], ids=["pipes", "tty", "broker"])
 def test_too_few_descriptors(sandlock, attempt, flags):
     ran = [attempt(sandlock.under("prlimit", f"--nofile={n}"), *flags) for n in range(4, 48)]
     assert not ran[0] and ran[-1]
 
 
+@pytest.mark.parametrize("flags", [[], ["--fs-broker"]], ids=["", "broker"])
 @pytest.mark.parametrize("error", STEPS)
-def test_each_call_fails_in_turn(sandlock, attempt, work, error):
+def test_each_call_fails_in_turn(sandlock, attempt, work, error, flags):
+    sandlock = sandlock.with_flags(*flags)
     names = ",".join(f"?{name}" for name in STEPS[error].split())
     strace = [tool("strace"), "-f", "-o", work / "trace", "-e", f"trace={names},execve"]
     assert attempt(sandlock.under(*strace))

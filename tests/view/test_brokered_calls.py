@@ -88,8 +88,8 @@ assert own("self") == str(os.getpid())
 assert b"MARK=1" in open("/proc/self/environ", "rb").read()
 assert "python" in open("/proc/self/maps").read() and os.listdir("/proc/self/fd")
 assert open("/proc/mounts").read()
-thread = threading.Thread(target=lambda: print(own("thread-self") == str(threading.get_native_id())))
-thread.start()"""
+def check(): print(own("thread-self") == str(threading.get_native_id()))
+threading.Thread(target=check).start()"""
     result = sandlock.run(*FLAGS, *flags, "--env", "MARK=1", "--", PYTHON, "-c", code)
     assert result.ok().stdout == "True\n"
 
@@ -130,7 +130,8 @@ def test_an_exec_keeps_the_signal_mask_and_a_failed_one_returns(anywhere, work):
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 try: os.execv("no-program", ["x"])
 except OSError as error: print(error.errno, flush=True)
-threading.Thread(target=os.execv, args=["/bin/grep", ["grep", "SigBlk", "/proc/self/status"]]).start()"""
+argv = ["grep", "SigBlk", "/proc/self/status"]
+threading.Thread(target=os.execv, args=["/bin/grep", argv]).start()"""
     number, _, mask = anywhere.run(*FLAGS, "--", PYTHON, "-c", code).ok().stdout.split()
     assert (number, int(mask, 16)) == ("8", 1 << signal.SIGUSR1 - 1)
 
