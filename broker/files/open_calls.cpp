@@ -94,7 +94,8 @@ Fd open_outside_wall(const FileBroker& files, const Call& call, const Opening& o
   }
   // A race may have loaded a closed program there, which is about to be killed.
   if (owner == ProcOwner::Workload && last_name(found.path) == "mem" &&
-      files.steering.is_checking()) {
+      files.steering.is_checking() &&
+      !is_within(found.path, "/proc/" + own_proc_target(call, "/proc/self").value_or(""))) {
     throw CallError{EACCES};
   }
   return owner == ProcOwner::Workload ? checked_fd(Fd(opening.reopen(found.file))) : Fd();

@@ -228,3 +228,11 @@ def test_what_cannot_be_honoured_is_refused_by_name(server):
     ):
         assert name in refusal(server, **{name: value})
     assert "egressProxy" in refusal(server, network={"egressProxy": {"address": "localhost:1"}})
+
+
+def test_a_server_audits_each_sandbox_and_a_template_cannot_choose_the_file(serve, profile, work):
+    profile("spy", f'[config]\naudit = "{work}/other"\n')
+    server = serve("--audit", "log", "--adjustable")
+    assert server.create().sh("echo x >file; /bin/cat file")[0] == 0
+    assert '/bin/cat"' in (work / "log").read_text()
+    assert "--audit" in refusal(server, templateID="spy")

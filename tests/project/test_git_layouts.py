@@ -78,7 +78,7 @@ def test_everyday_git_works(inside, work, outside, remote, layout):
     address, folder = remote
     git("push", "-q", folder, "HEAD:refs/heads/base", cwd=start)
     env = {"URL": f"git://{address}{folder}"}
-    result = inside(EVERYDAY, "--net-allow", address, cwd=start, env=env).ok()
+    result = inside(EVERYDAY, "--net-allow", f"tcp://{address}", cwd=start, env=env).ok()
     assert result.stderr == ""
     assert git("log", "-1", "--format=%s", "renamed", cwd=folder) == "three\n"
     assert git("rev-parse", "--abbrev-ref", "@{upstream}", cwd=start) == "up/renamed\n"

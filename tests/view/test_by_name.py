@@ -2,14 +2,17 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 
+from live.helpers import Servant
 from support import PYTHON, guest
 from support.calls import (
     AT_FDCWD,
     FIRST,
     assert_all,
+    bare,
     call,
     command,
     confined,
@@ -39,9 +42,20 @@ def test_inspect_says_what_keeps_the_guards(sandlock):
     assert kind(sandlock.in_container(), *GUARDS) == "broker"
 
 
-def test_a_policy_without_guards_traps_no_open(anywhere):
+def test_a_policy_without_guards_traps_no_open(anywhere, work):
+    populate(work, {"file": "text"})
+    servant = Servant(anywhere, "-w", ".")
+    servant.process.send_signal(signal.SIGSTOP)
+    os.waitpid(servant.process.pid, os.WUNTRACED)
+    try:
+        assert servant("read", "file") == "text"
+    finally:
+        servant.process.send_signal(signal.SIGCONT)
+
+
+def test_openat2_seems_to_be_missing(anywhere):
     probe = {"openat2": call("openat2", AT_FDCWD, ".", [0, 0, 0], 24)}
-    assert_all(confined(anywhere, probe, "-w", "."), "ok")
+    assert_all(bare(probe), "ok")
     assert_all(confined(anywhere, probe, *FLAGS), "ENOSYS")
 
 
