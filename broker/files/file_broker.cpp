@@ -36,8 +36,8 @@ Verdict restart_after_children(const Call& call) try {
 
 }  // namespace
 
-FileBroker::FileBroker(const Context& context, std::shared_ptr<const rules::Rules> rules)
-    : context(context),
+FileBroker::FileBroker(const Context& given, std::shared_ptr<const rules::Rules> rules)
+    : context(given),
       first_rules(std::move(rules)),
       empty_file(make_empty_file()),
       empty_folder(duplicate(context.init.empty_folder.get())) {}

@@ -16,7 +16,7 @@ namespace sandlock::broker {
 
 struct FileBroker {
   // Before the first command.
-  FileBroker(const Context& context, std::shared_ptr<const rules::Rules> rules);
+  FileBroker(const Context& given, std::shared_ptr<const rules::Rules> rules);
 
   void add_routes(Routes& routes);
   // Throws CallError. An empty path, where `flags` has AT_EMPTY_PATH, stands for the folder itself.

@@ -108,8 +108,8 @@ def test_a_fifo_waits_for_its_other_end_and_stalls_nobody(anywhere):
 
 def test_a_signal_ends_the_wait_for_a_fifo(sandlock, work):
     os.mkfifo(work / "fifo")
-    code = """import signal, sys
-signal.signal(signal.SIGALRM, lambda *_: sys.exit(7))
+    code = """import os, signal
+signal.signal(signal.SIGALRM, lambda *_: os._exit(7))
 signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
 open("fifo")"""
     assert sandlock.run(*FLAGS, "--", PYTHON, "-c", code).returncode == 7
