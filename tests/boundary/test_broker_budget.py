@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import PYTHON, SANDLOCK, SANITIZED, read_line
+from support import PYTHON, SANDLOCK, read_line
 from support.host import unsupervised
 
 
@@ -14,15 +14,21 @@ def test_blocked_sends_do_not_grow_the_supervisor(sandlock):
     code = """
 import socket, sys, threading
 data, pairs = bytes(16 << 20), [socket.socketpair() for _ in range(10)]
+print(flush=True); sys.stdin.readline()
 for end, _ in pairs: threading.Thread(target=end.sendmsg, args=[[data]], daemon=True).start()
 for _, other in pairs: other.recv(1)
 print(flush=True); sys.stdin.read()
 """
     process = sandlock.at_abi(6).popen("run", "--", PYTHON, "-Sc", code, stdin=subprocess.PIPE)
-    read_line(process.stdout)
-    with open(f"/proc/{process.pid}/statm") as statm:
-        resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    assert resident < (128 if SANITIZED else 32) << 20
+
+    def resident():
+        read_line(process.stdout)
+        with open(f"/proc/{process.pid}/statm") as statm:
+            return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    before = resident()
+    os.write(process.stdin.fileno(), b"\n")
+    assert resident() - before < 28 << 20
     process.communicate(timeout=30)
 
 

@@ -100,9 +100,12 @@ def test_ctrl_z_stops_the_script_around_it(terminal, run):
     shell = terminal()
     shell.line(f"sh -c \"{run} sh -c 'echo up\\$?; exec tr a-z A-Z'; echo after\\$?\"")
     shell.expect("up0")
+    pid = wait_running("tr")
     shell.send(CTRL_Z)
     assert "Stopped" in shell.prompt()
+    wait_state(pid, stopped=True)  # the shell knows only of the script
     shell.line("fg")
+    wait_state(pid, stopped=False)
     shell.send("word\r\x04")
     shell.expect("WORD")
     shell.expect("after0")
