@@ -11,7 +11,7 @@ namespace {
 
 constexpr auto kLongestSpin = std::chrono::microseconds(150);
 constexpr unsigned kLeastBurst = 4;
-constexpr unsigned kLeastBurstWhenBusy = 512;
+constexpr unsigned kLongestRest = 256;
 
 // False if it had to sleep.
 bool take_turn(sem_t& turn, bool spins) {
@@ -25,7 +25,7 @@ bool take_turn(sem_t& turn, bool spins) {
 
 }  // namespace
 
-Partner::Partner() : least_burst_(kLeastBurst) {
+Partner::Partner() {
   sem_init(&given_, 0, 0);
   sem_init(&done_, 0, 0);
   sched_getaffinity(0, sizeof usable_, &usable_);
@@ -49,7 +49,8 @@ void Partner::serve() {
 
 void Partner::choose_core() {
   burst_ = Clock::now() - last_turn_ < kLongestSpin ? burst_ + 1 : 0;
-  const bool is_apart = burst_ >= least_burst_ && CPU_COUNT(&usable_) > 1;
+  if (rest_left_ > 0) --rest_left_;
+  const bool is_apart = burst_ >= kLeastBurst && rest_left_ == 0 && CPU_COUNT(&usable_) > 1;
   const int core = sched_getcpu();
   if (core < 0 || core >= CPU_SETSIZE) return;
   cpu_set_t wanted = usable_;
@@ -66,15 +67,16 @@ void Partner::choose_core() {
 }
 
 int Partner::hand_over(const Act* act) {
+  const bool was_spinning = is_apart_;
   choose_core();
   act_ = act;
   sem_post(&given_);
   const bool was_prompt = take_turn(done_, is_apart_);
   if (is_apart_ && was_prompt) {
-    least_burst_ = std::max(least_burst_ - 1, kLeastBurst);
-  } else if (is_apart_) {
-    least_burst_ = std::min(least_burst_ * 4, kLeastBurstWhenBusy);
-    burst_ = 0;
+    rest_ -= (rest_ + 7) / 8;
+  } else if (is_apart_ && was_spinning) {  // its first turn there had to wake it
+    rest_left_ = rest_;
+    rest_ = std::min(4 * rest_ + 4, kLongestRest);
   }
   last_turn_ = Clock::now();
   return result_;

@@ -44,7 +44,8 @@ class Partner {
   cpu_set_t placed_{};
   Clock::time_point last_turn_;
   unsigned burst_ = 0;  // how many acts have come close together
-  unsigned least_burst_;
+  unsigned rest_ = 0;   // how many acts go by after a spin in vain
+  unsigned rest_left_ = 0;
   std::thread thread_;
 };
 
