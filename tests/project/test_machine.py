@@ -1,6 +1,7 @@
 """Under -p project a program finds a whole machine, and none of it is the host's."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -21,11 +22,17 @@ def test_temporary_places_are_private_unless_granted(inside, place):
         assert os.path.getsize(ours.name) == 2
 
 
-def test_shells_and_terminals_work(inside, home):
+@pytest.fixture
+def first_terminal(guards_by):
+    """Without a devpts of its own, its number is the host's to choose."""
+    return "/dev/pts/0" if guards_by == "mounts" else r"/dev/pts/\d+"
+
+
+def test_shells_and_terminals_work(inside, home, first_terminal):
     put(home / ".bashrc", "echo real\n")
     script = f"""zsh -c 'cat <<< hi' && {PYTHON} -c 'import os; print(os.ttyname(os.openpty()[1]))'
         bash -ic true 2>&1 | grep -v 'job control\\|process group'; touch $XDG_RUNTIME_DIR/x"""
-    assert inside(script).ok().stdout == "hi\n/dev/pts/0\n"
+    assert re.fullmatch(f"hi\n{first_terminal}\n", inside(script).ok().stdout)
 
 
 def test_system_v_ipc_is_private_unless_asked_for(sandlock):
@@ -41,10 +48,10 @@ def test_system_v_ipc_is_private_unless_asked_for(sandlock):
 
 @pytest.mark.parametrize("flags", ["-p project", "--isolate", "-p project --isolate"])
 @pytest.mark.parametrize("how", ["-i", "--tty"])
-def test_the_terminal_has_a_name(terminal, flags, how):
+def test_the_terminal_has_a_name(terminal, flags, how, first_terminal):
     session = terminal(SANDLOCK, "run", *flags.split(), how, "-e", "tty; echo named >$(tty)")
     assert session.wait() == 0
-    assert session.output == b"/dev/pts/0\r\nnamed\r\n"
+    assert re.fullmatch(f"{first_terminal}\r\nnamed\r\n", session.output.decode())
 
 
 def test_the_callers_terminal_and_files_keep_their_modes(terminal, sandlock, outside):
