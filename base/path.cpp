@@ -153,6 +153,17 @@ std::string own_program() {
   return std::move(*path);
 }
 
+std::string find_helper(const std::string& name) {
+  const std::string program = own_program();
+  for (const char* folder : {"", "../libexec/sandlock/"}) {
+    if (auto path = real_path(join_path(parent_path(program), folder + name)))
+      return std::move(*path);
+  }
+  throw SandboxError(
+      cat(name, " is not installed beside ", quote(program),
+          " or in ../libexec/sandlock; install the whole package, or run `./dev build`"));
+}
+
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set any
   if (value == nullptr || *value == '\0') return std::nullopt;

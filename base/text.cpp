@@ -1,10 +1,12 @@
 #include "base/text.hpp"
 
+#include <sys/random.h>
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <numeric>
 #include <utility>
+#include "base/error.hpp"
 
 namespace sandlock {
 namespace {
@@ -85,6 +87,18 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
     out += part;
   }
   return out;
+}
+
+std::string random_letters(size_t count) {
+  constexpr std::string_view kLetters =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+  std::string text(count, '\0');
+  for (size_t done = 0; done < count;) {
+    done +=
+        check(retry([&] { return getrandom(&text[done], count - done, 0); }), "get random bytes");
+  }
+  for (char& letter : text) letter = kLetters[static_cast<unsigned char>(letter) % kLetters.size()];
+  return text;
 }
 
 std::string utc_text(std::time_t seconds) {

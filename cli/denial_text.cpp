@@ -157,6 +157,11 @@ std::string name_overriding_rules(std::span<const Denial> denials, const Policy&
     add("--net-deny", policy.net_deny);
     add("--net-deny-bind", policy.net_deny_bind);
   }
+  if (std::ranges::any_of(denials, [](const Denial& denial) {
+        return denial.operation == "http" && denial.allow.empty();
+      })) {
+    add("--http-deny", policy.http_deny);
+  }
   return rules.empty() ? "" : cat("sandlock: these win over any grant: ", join(rules, " "), '\n');
 }
 

@@ -13,11 +13,12 @@
 
 namespace sandlock::cli {
 
-OwnedSandbox::OwnedSandbox() {
+OwnedSandbox::OwnedSandbox(std::vector<int> kept) {
   auto [ours, theirs] = make_socket_pair(SOCK_STREAM);
   supervisor_ = check(fork(), "start the supervisor");
   if (supervisor_ == 0) {
-    close_others(3, std::array{theirs.get()});
+    kept.push_back(theirs.get());
+    close_others(3, kept);
     _exit(supervisor::supervise(std::move(theirs), /*own_session=*/true));
   }
   connection_.emplace(std::move(ours));

@@ -12,7 +12,8 @@ namespace sandlock::cli {
 
 class OwnedSandbox {
  public:
-  OwnedSandbox();
+  // The supervisor inherits the descriptors in `kept`.
+  explicit OwnedSandbox(std::vector<int> kept);
   OwnedSandbox(const OwnedSandbox&) = delete;
   OwnedSandbox& operator=(const OwnedSandbox&) = delete;
   // Ends the sandbox and waits for that, unless it was released.

@@ -18,6 +18,7 @@
 #include "confine/self.hpp"
 #include "plan/plan.hpp"
 #include "policy/checks.hpp"
+#include "supervisor/secrets/vault.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace sandlock::cli {
@@ -39,7 +40,7 @@ void apply_dry_run(Policy& policy) {
 }
 
 Outcome run_on_pty(const supervisor::RunOrder& order, const Report& report) {
-  OwnedSandbox sandbox;
+  OwnedSandbox sandbox(supervisor::value_descriptors(order.policy));
   show_warnings(sandbox.create(order.policy, order.name, /*detached=*/false), report);
   protocol::SpawnRequest request = order.command;
   request.main = true;
@@ -111,7 +112,7 @@ int start_command(const Arguments& arguments) {
   if (request.argv.empty() && (request.tty || request.timeout)) {
     throw PolicyError("--tty and --timeout need a command; add one, as in -- bash");
   }
-  OwnedSandbox sandbox;
+  OwnedSandbox sandbox(supervisor::value_descriptors(policy));
   const protocol::reply::Created created = sandbox.create(policy, name, /*detached=*/true);
   show_warnings(created, report);
   if (!request.argv.empty()) {
@@ -142,6 +143,7 @@ int supervise_command(const Arguments& arguments) {
     throw PolicyError("`supervise` is started by the SDKs; see sandlock-protocol(7)");
   }
   close_others(kOwner + 1);
+  fcntl(kOwner, F_SETFD, FD_CLOEXEC);  // so that no fd:3 takes it for the caller's
   return supervisor::supervise(Fd(kOwner));
 }
 

@@ -16,15 +16,6 @@ namespace {
 
 constexpr std::uint16_t kDefaultPort = 7382;
 
-std::string find_server(const std::string& program) {
-  for (const char* place : {"sandlock-serve", "../libexec/sandlock/sandlock-serve"}) {
-    if (auto path = real_path(join_path(parent_path(program), place))) return std::move(*path);
-  }
-  throw SandboxError(
-      cat("sandlock-serve is not installed beside ", quote(program),
-          " or in ../libexec/sandlock; install the whole package, or run `./dev build`"));
-}
-
 }  // namespace
 
 int serve_command(const Arguments& arguments) {
@@ -54,9 +45,8 @@ int serve_command(const Arguments& arguments) {
   for (const Option& option : policy_options()) {
     for (const std::string& value : option.get(policy)) add(option.name, value);
   }
-  const std::string program = own_program();
-  add("program", program);
-  const std::string server = find_server(program);
+  add("program", own_program());
+  const std::string server = find_helper("sandlock-serve");
   const Fd file = make_memfd("settings", settings);
   const std::string inherited = cat(check(dup(file.get()), "pass on the settings"));
   const std::array<const char*, 3> argv{server.c_str(), inherited.c_str(), nullptr};

@@ -55,7 +55,7 @@ void drop_covered_places(view::Draft& draft, const view::Guards& guards) {
 }
 
 void redirect_places(view::Draft& draft, const std::string& scratch, view::Brokered& brokered) {
-  if (draft.private_places.empty()) return;
+  if (draft.private_places.empty() && draft.view.mounts.empty()) return;
   brokered.redirects = std::make_shared<view::Redirects>(scratch);
   brokered.redirects->add(std::exchange(draft.view.mounts, {}));
   const auto table = brokered.redirects->table();

@@ -8,7 +8,9 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "plan/trust_plan.hpp"
 #include "plan/view_plan.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/options.hpp"
 #include "policy/units.hpp"
 #include "project/project.hpp"
@@ -45,7 +47,8 @@ bool could_write_audit(const Policy& policy) {
 // The C library's defaults give up on a name long before a person has answered.
 void set_resolver_options(const Policy& policy, const confine::Host& host, Plan& plan) {
   std::vector<std::string> options;
-  if (!host.has_datagrams() && (plan.rules->network().connects() || is_adjustable(policy))) {
+  if (!host.has_datagrams() &&
+      (plan.rules->network().connects() || has_adjustable_network(policy))) {
     options.emplace_back("use-vc");  // it then asks its name server over TCP
   }
   if (policy.ask) options.emplace_back("timeout:30");
@@ -92,12 +95,13 @@ std::string audit_path(const Policy& policy) {
 bool changes_view(const Policy& policy) {
   return namespace_option(policy) != nullptr || !policy.fs_denied.empty() ||
          !policy.fs_hidden.empty() || !policy.fs_protected.empty() || policy.fs_broker ||
-         is_adjustable(policy) || could_write_audit(policy);
+         is_adjustable(policy) || could_write_audit(policy) || !policy.http_inject_ca.empty();
 }
 
 // A private view has a tmpfs for it, and the broker may need one of its own.
 bool needs_host_tmpdir(const Policy& policy) {
-  return (!policy.no_defaults || changes_view(policy)) && !policy.isolate && !policy.chroot;
+  return (!policy.no_defaults || changes_view(policy) || needs_proxy(policy)) && !policy.isolate &&
+         !policy.chroot;
 }
 
 std::optional<Policy> plain_project(const Policy& policy) {
@@ -151,6 +155,7 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
   }
   if (!host.has_datagrams()) do_without_datagrams(plan);
   set_resolver_options(policy, host, plan);
+  if (needs_proxy(policy)) plan_trust(policy, files.own_folder, plan);
   if (plan.privacy.brokered || records_files(policy)) {
     check(getrandom(&plan.restraints.mark, sizeof plan.restraints.mark, 0), "get random bytes");
   }

@@ -54,7 +54,8 @@ struct Plan {
   confine::View view;
   Privacy privacy;
   Environment environment;
-  std::string cwd;  // absolute, as seen inside; empty to inherit ours without naming it
+  std::string cwd;           // absolute, as seen inside; empty to inherit ours without naming it
+  std::string trust_folder;  // as seen inside; empty if there is no proxy
   std::vector<std::string> warnings;
   bool grants_programs = false;  // a command may read its own program
   bool can_isolate = false;      // found out only for --explain
@@ -69,6 +70,7 @@ struct Setting {
   bool host_terminal = false;  // likewise, unless the sandbox has a /dev/pts to name it in
   // Makes the layer for --workdir and fills in the record.
   std::function<workspace::Record(workspace::Record)> make_workspace;
+  std::string authority;  // the proxy's, in PEM
 };
 
 // Throws PolicyError if this host cannot enforce the policy. The caller has one thread.

@@ -12,6 +12,8 @@
 #include "confine/grants.hpp"
 #include "plan/broker_plan.hpp"
 #include "plan/home_plan.hpp"
+#include "plan/trust_plan.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/options.hpp"
 #include "project/project.hpp"
 #include "sandlock/error.hpp"
@@ -44,13 +46,18 @@ void refuse_mounts_below(const std::string& folder) {
   }
 }
 
-void choose_tmpdir(Draft& draft, const std::string& private_folder) {
+// Without the defaults, it holds only the proxy's certificates.
+Level tmpdir_level(const Policy& policy) {
+  return policy.no_defaults ? Level::Read : Level::Write;
+}
+
+void choose_tmpdir(Draft& draft, const std::string& private_folder, Level level) {
   if (!draft.tmpdir.empty()) return;
   std::vector<std::string> aliases;
   if (!private_folder.empty()) aliases = draft.map.aliases(private_folder);
   if (!aliases.empty()) {
     draft.tmpdir = aliases.front();
-    draft.grants.push_back({draft.tmpdir, Level::Write, true});
+    draft.grants.push_back({draft.tmpdir, level, true});
   } else {
     draft.tmpdir = "/tmp";  // a mount has covered the private folder
   }
@@ -112,8 +119,9 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   Draft draft(policy);
   draft.by_name = means != Means::Mounts;
   if (means == Means::Broker) draft.tmpdir.clear();  // the kernel must find it by itself
-  if (!policy.no_defaults) {
-    choose_tmpdir(draft, means == Means::Broker ? brokered_tmpdir(setting.tmpdir) : setting.tmpdir);
+  if (!policy.no_defaults || needs_proxy(policy)) {
+    choose_tmpdir(draft, means == Means::Broker ? brokered_tmpdir(setting.tmpdir) : setting.tmpdir,
+                  tmpdir_level(policy));
   }
   view::Guards guards(policy, draft);
   Files files;
@@ -136,6 +144,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   if (means != Means::Broker) choose_namespaces(policy, setting, draft.view);
   if (draft.by_name) drop_covered_places(draft, guards);
   view::plan_mounts(policy, draft);
+  plan_injected_bundles(policy, setting, means != Means::Broker, draft, guards);
 
   if (!policy.chroot) privacy.places = draft.private_places;
   for (const rules::Grant& grant : draft.grants) {
@@ -164,6 +173,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   files.warnings = std::move(draft.warnings);
   if (policy.cwd || namespace_flags(files.view) != 0) files.cwd = draft.cwd;
   if (!policy.no_defaults || policy.isolate) files.tmpdir = draft.tmpdir;
+  files.own_folder = draft.tmpdir;
   return files;
 }
 
@@ -209,7 +219,9 @@ Files plan_changed_view(const Policy& policy, const Setting& setting) {
 }
 
 Files plan_hosts_view(const Policy& policy, const std::string& tmpdir) {
-  Files files{.paths = {confine::requested_grants(policy)}, .tmpdir = tmpdir};
+  Files files{.paths = {confine::requested_grants(policy)},
+              .tmpdir = policy.no_defaults ? "" : tmpdir,
+              .own_folder = tmpdir};
   std::vector<rules::Grant>& grants = files.paths.grants;
   if (!policy.no_defaults) {
     // Landlock follows their links itself, so only a record of refusals need pay for that.
@@ -217,7 +229,7 @@ Files plan_hosts_view(const Policy& policy, const std::string& tmpdir) {
                                             : confine::default_grants(),
                       std::back_inserter(grants));
   }
-  if (!tmpdir.empty()) grants.push_back({tmpdir, Level::Write});
+  if (!tmpdir.empty()) grants.push_back({tmpdir, tmpdir_level(policy)});
   if (policy.cwd) files.cwd = absolute_path(*policy.cwd);
   return files;
 }

@@ -11,6 +11,7 @@ struct Files {
   Privacy privacy;
   std::string cwd;
   std::string tmpdir;              // $TMPDIR as seen inside; empty if there is none
+  std::string own_folder;          // the same, even where --no-defaults names it in no variable
   std::vector<std::string> unset;  // variables that name places which are out of reach
   std::vector<std::string> warnings;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/net_rules.hpp"
 #include "policy/units.hpp"
 #include "sandlock/error.hpp"
@@ -68,6 +69,26 @@ void check_net_deny(std::string_view rule) {
 
 void check_ports(std::string_view ports) {
   parse_ports(ports);
+}
+
+void check_port(std::string_view number) {
+  check_range(number, 1, UINT16_MAX);
+}
+
+void check_secret(std::string_view rule) {
+  parse_secret(rule);
+}
+
+void check_credential(std::string_view declaration) {
+  parse_credential(declaration);
+}
+
+void check_http_rule(std::string_view rule) {
+  parse_http_pattern(rule);
+}
+
+void check_http_auth(std::string_view rule) {
+  parse_http_auth(rule);
 }
 
 bool is_architecture_folder(std::string_view path) {

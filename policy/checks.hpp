@@ -22,6 +22,11 @@ void check_above_zero(std::string_view size);
 void check_net_allow(std::string_view rule);
 void check_net_deny(std::string_view rule);
 void check_ports(std::string_view ports);
+void check_port(std::string_view number);
+void check_secret(std::string_view rule);
+void check_credential(std::string_view declaration);
+void check_http_rule(std::string_view rule);
+void check_http_auth(std::string_view rule);
 
 // /lib64 and its kin, which may be granted where they do not exist.
 bool is_architecture_folder(std::string_view path);

@@ -6,6 +6,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/units.hpp"
 #include "sandlock/error.hpp"
 
@@ -73,6 +74,27 @@ constexpr auto kOptions = std::to_array<Option>({
     {"unix_allow", "--unix-allow", "network.unix_allow", &P::unix_allow, Path, "PATH", "Network",
      "Let it reach an outside Unix socket"},
 
+    {"secrets", "--secret", "http.secrets", &P::secrets, Text, "VAR@HOST[:PORT]",
+     "Secrets and HTTP", "Keep VAR's value outside, and put it in requests to HOST", check_secret},
+    {"http_allow", "--http-allow", "http.allow", &P::http_allow, Text, "RULE", "Secrets and HTTP",
+     "Permit only requests like 'METHOD HOST/PATH*'", check_http_rule},
+    {"http_deny", "--http-deny", "http.deny", &P::http_deny, Text, "RULE", "Secrets and HTTP",
+     "Refuse such requests; alone, all others are open", check_http_rule},
+    {"http_ports", "--http-port", "http.ports", &P::http_ports, Port, "PORT", "Secrets and HTTP",
+     "A port that those rules filter (default 80 and 443)", check_port},
+    {"credentials", "--credential", "http.credentials", &P::credentials, Text, "NAME=SOURCE",
+     "Secrets and HTTP", "Load a value from env:VAR, file:PATH or fd:N", check_credential},
+    {"http_auth", "--http-auth", "http.auth", &P::http_auth, Text, "RULE", "Secrets and HTTP",
+     "Add one to requests: 'METHOD HOST/PATH* bearer NAME'", check_http_auth},
+    {"http_ca", "--http-ca", "config.http_ca", &P::http_ca, Path, "FILE", "Secrets and HTTP",
+     "Sign with this authority, not with one made for the sandbox"},
+    {"http_key", "--http-key", "config.http_key", &P::http_key, Path, "FILE", "Secrets and HTTP",
+     "Its private key"},
+    {"http_inject_ca", "--http-inject-ca", "config.http_inject_ca", &P::http_inject_ca, Path,
+     "FILE", "Secrets and HTTP", "Show a bundle of certificates with the authority added"},
+    {"http_ca_out", "--http-ca-out", "config.http_ca_out", &P::http_ca_out, Path, "FILE",
+     "Secrets and HTTP", "Write the authority's certificate to a file"},
+
     {"max_memory", "-m,--max-memory", "limits.memory", &P::max_memory, Size, "SIZE", "Limits",
      "Memory in use by the whole tree", check_above_zero},
     {"max_processes", "-P,--max-processes", "limits.processes", &P::max_processes, Number, "N",
@@ -96,8 +118,10 @@ constexpr auto kOptions = std::to_array<Option>({
 
     {"adjustable", "--adjustable", "config.adjustable", &P::adjustable, Switch, "", "While it runs",
      "Let `sandlock allow` and `revoke` change its rules"},
+    {"adjustable_net", "--adjustable-net", "config.adjustable_net", &P::adjustable_net, Switch, "",
+     "While it runs", "The same for its network rules alone, which slows no file"},
     {"ask", "--ask", "config.ask", &P::ask, Switch, "", "While it runs",
-     "The same, and let `sandlock approve` decide what would be refused"},
+     "As --adjustable, and let `sandlock approve` decide what would be refused"},
     {"ask_timeout", "--ask-timeout", "config.ask_timeout", &P::ask_timeout, Duration, "DURATION",
      "While it runs", "Time until the answer is no (default 60s)"},
     {"audit", "--audit", "config.audit", &P::audit, Path, "FILE", "While it runs",
@@ -133,7 +157,8 @@ void store(bool& value, std::string_view text, ValueKind /*kind*/) {
 void store(Texts& values, std::string_view text, ValueKind /*kind*/) {
   values.emplace_back(text);
 }
-void store(Numbers& values, std::string_view text, ValueKind /*kind*/) {
+void store(Numbers& values, std::string_view text, ValueKind kind) {
+  if (kind == Port) return values.push_back(parse_number(text));
   for (const std::string_view range : split(text, ',')) {
     const auto ends = split(range, '-');
     const std::uint64_t first = parse_number(ends.front());
@@ -240,7 +265,8 @@ Policy as_rule_change(const Policy& policy) {
     }
   }
   if (change == Policy()) {
-    throw PolicyError("name a rule: -r, -w, --net-allow, --net-allow-bind or --unix-allow");
+    throw PolicyError(
+        "name a rule: -r, -w, --net-allow, --net-allow-bind, --http-allow or --unix-allow");
   }
   return change;
 }
@@ -257,6 +283,7 @@ void validate_policy(const Policy& policy) {
   if (!policy.home_caches.empty() && !policy.private_home) {
     throw PolicyError("--home-cache keeps its writes in the private home; add --private-home");
   }
+  validate_http(policy);
 }
 
 }  // namespace sandlock

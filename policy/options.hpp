@@ -20,6 +20,7 @@ enum class ValueKind : std::uint8_t {
   Variable,  // K=V or K
   Mount,     // VIRTUAL:HOST[:ro]
   Number,
+  Port,
   Size,
   Duration,
   Action,  // commit, abort or keep
@@ -58,10 +59,13 @@ const Option* find_option(std::string_view name);
 
 // The options that `allow` and `revoke` take, by name.
 inline constexpr std::string_view kAdjustableOptions =
-    "fs_readable fs_writable net_allow net_allow_bind unix_allow";
+    "fs_readable fs_writable net_allow net_allow_bind unix_allow http_allow";
 
 inline bool is_adjustable(const Policy& policy) {
   return policy.adjustable || policy.ask;
+}
+inline bool has_adjustable_network(const Policy& policy) {
+  return policy.adjustable_net || is_adjustable(policy);
 }
 // Whether refused files and calls are recorded, as refused sockets always are.
 inline bool records_files(const Policy& policy) {

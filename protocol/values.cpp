@@ -23,7 +23,8 @@ constexpr std::array<std::string_view, 7> kReasons{"exited", "signaled",  "kille
 Json write_value(const Option& option, const std::string& text) {
   if (option.kind == ValueKind::Switch) return true;
   if (option.kind == ValueKind::Size) return parse_size(text);
-  if (option.kind == ValueKind::Number) return to_number<std::uint64_t>(text).value_or(0);
+  if (option.kind == ValueKind::Number || option.kind == ValueKind::Port)
+    return to_number<std::uint64_t>(text).value_or(0);
   return write_bytes(text);
 }
 

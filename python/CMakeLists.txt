@@ -27,11 +27,11 @@ target_link_options(sandlock_python PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_definitions(sandlock_python PRIVATE SANDLOCK_VERSION="${PROJECT_VERSION}")
 set_target_properties(sandlock_python PROPERTIES OUTPUT_NAME _native
   LIBRARY_OUTPUT_DIRECTORY ${package})
-add_dependencies(sandlock_python sandlock)
+add_dependencies(sandlock_python sandlock sandlock-proxy)
 
 if(SKBUILD)
   # The library runs the copy beside it, which is always of its own release.
-  install(TARGETS sandlock_python sandlock DESTINATION sandlock COMPONENT python)
+  install(TARGETS sandlock_python sandlock sandlock-proxy DESTINATION sandlock COMPONENT python)
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB sources CONFIGURE_DEPENDS sandlock/*.py sandlock/*.pyi sandlock/py.typed)

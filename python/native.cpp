@@ -172,8 +172,8 @@ void bind_policy(nb::module_& module) {
       });
   module.def("options", [] {
     // In the order of ValueKind.
-    constexpr std::array kKinds{"switch", "text",   "path", "path",     "variable",
-                                "mount",  "number", "size", "duration", "action"};
+    constexpr std::array kKinds{"switch", "text",   "path", "path",     "variable", "mount",
+                                "number", "number", "size", "duration", "action"};
     return to_list(policy_options(), [&](const Option& option) {
       return nb::make_tuple(to_str(option.name), kKinds.at(static_cast<size_t>(option.kind)),
                             option.is_list());

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "policy/http_path.hpp"
 #include "policy/net_rules.hpp"
 
 namespace sandlock::rules {
@@ -37,6 +38,20 @@ struct Listen {
 
 struct Resolve {
   std::string name;  // lower case, with no final dot
+};
+
+// A connection that another proxy is asked to make, so its address is never seen.
+struct Tunnel {
+  std::string host;  // as in HostPort
+  std::uint16_t port = 0;
+};
+
+struct Request {
+  std::string method;
+  std::string host;  // as in HostPort
+  std::uint16_t port = 0;
+  HttpPath path;
+  std::vector<std::string> aliases;  // of an address that stands for a host; they can only deny
 };
 
 // A grant stays with its inode when that is renamed. A caller that has followed inodes gives the
@@ -69,7 +84,8 @@ struct PathAccess {
   bool is_public = false;  // every user may read it
 };
 
-using Access = std::variant<Connect, Bind, Listen, Resolve, UnixConnect, PathAccess>;
+using Access =
+    std::variant<Connect, Bind, Listen, Resolve, Tunnel, Request, UnixConnect, PathAccess>;
 
 // One more value of one option.
 struct Remedy {

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "base/text.hpp"
+#include "policy/http_rules.hpp"
 
 namespace sandlock::rules {
 namespace {
@@ -62,18 +63,20 @@ std::string Connect::as_rule() const {
 }
 
 NetworkRules::NetworkRules(const Policy& policy, bool is_literal)
-    : local_(policy.net_local), open_tcp_(std::ranges::count(policy.disable, "net-tcp") > 0) {
-  const auto or_everything = [&](const auto& allowed, const auto& denied) {
-    return !is_literal && allowed.empty() && !denied.empty() ? std::vector<std::string>{"*"}
-                                                             : allowed;
+    : local_(policy.net_local),
+      open_tcp_(std::ranges::count(policy.disable, "net-tcp") > 0),
+      proxied_(needs_proxy(policy)) {
+  const auto open = [&](const std::vector<std::string>& rules) {
+    for (const std::string& text : rules) allow_.push_back({text, parse_net_rule(text)});
   };
-  for (const std::string& text : or_everything(policy.net_allow, policy.net_deny)) {
-    allow_.push_back({text, parse_net_rule(text)});
-  }
-  if (open_tcp_) allow_.push_back({"tcp://*", parse_net_rule("tcp://*")});
+  open(policy.net_allow.empty() && !is_literal ? hosts_opened_by_denials(policy)
+                                               : policy.net_allow);
+  open(hosts_opened_for_http(policy));
+  if (open_tcp_) open({"tcp://*"});
   for (const std::string& text : policy.net_deny) deny_.push_back(parse_net_rule(text));
-  for (const std::string& text : or_everything(policy.net_allow_bind, policy.net_deny_bind)) {
-    allow_bind_.push_back({text, parse_ports(text)});
+  for (const auto& text : policy.net_allow_bind) allow_bind_.push_back({text, parse_ports(text)});
+  if (!is_literal && allow_bind_.empty() && !policy.net_deny_bind.empty()) {
+    allow_bind_.push_back({"*", parse_ports("*")});
   }
   for (const std::string& text : policy.net_deny_bind) {
     std::ranges::copy(parse_ports(text).ranges, std::back_inserter(deny_bind_.ranges));
@@ -127,6 +130,19 @@ Decision NetworkRules::decide(const Resolve& access) const {
   return allowed ? Decision::allow() : Decision::deny(Remedy{"net_allow", access.name});
 }
 
+Decision NetworkRules::decide(const Tunnel& access) const {
+  if (const auto ip = IpAddress::parse(access.host)) {
+    return decide(Connect{Transport::Tcp, {*ip, access.port}});
+  }
+  const auto covers = [&](const NetRule& rule) {
+    return rule.covers(Transport::Tcp, access.port) &&
+           (rule.matches_name(access.host) || covers_every_host(rule));
+  };
+  if (std::ranges::any_of(deny_, covers)) return Decision::deny();
+  if (std::ranges::any_of(allow_, covers, &Written<NetRule>::parsed)) return Decision::allow();
+  return Decision::deny(Remedy{"net_allow", cat(access.host, ':', access.port)});
+}
+
 bool NetworkRules::keeps_denials_of(const NetworkRules& ceiling) const {
   const auto is_kept = [&](const NetRule& denial) {
     return std::ranges::any_of(deny_, [&](const NetRule& own) { return rule_within(denial, own); });
@@ -175,7 +191,8 @@ std::vector<std::string> NetworkRules::narrowed_to(const std::string& host) cons
 }
 
 bool NetworkRules::has_names() const {
-  return std::ranges::any_of(allow_, [](const auto& rule) { return !rule.parsed.name.empty(); });
+  return proxied_ ||
+         std::ranges::any_of(allow_, [](const auto& rule) { return !rule.parsed.name.empty(); });
 }
 
 bool NetworkRules::resolves_any_name() const {

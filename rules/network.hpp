@@ -18,6 +18,7 @@ class NetworkRules {
   [[nodiscard]] Decision decide(const Bind& access) const;
   [[nodiscard]] Decision decide(const Listen& access) const;
   [[nodiscard]] Decision decide(const Resolve& access) const;
+  [[nodiscard]] Decision decide(const Tunnel& access) const;
   // A ceiling's --net-deny is about other programs, so it is not held against --net-local.
   [[nodiscard]] Decision within(const NetworkRules& ceiling) const;
 
@@ -53,6 +54,7 @@ class NetworkRules {
   Ports deny_bind_;
   bool local_;
   bool open_tcp_;  // by --disable net-tcp
+  bool proxied_;   // a request's host must then be known to lead to its address
 };
 
 }  // namespace sandlock::rules

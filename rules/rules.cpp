@@ -23,17 +23,27 @@ std::vector<std::string> Remedy::arguments() const {
 Rules::Rules(const Policy& policy, ResolvedPaths paths, bool is_literal)
     : files_(std::move(paths.grants), std::move(paths.denied), std::move(paths.excepted)),
       network_(policy, is_literal),
+      http_(policy, is_literal),
       sockets_(std::move(paths.sockets)),
       open_abstract_(std::ranges::count(policy.disable, kAbstractScope) > 0),
       needs_{.sends = network_.connects() || network_.opens_ports() || network_.is_local() ||
-                      !policy.unix_allow.empty() || is_adjustable(policy),
-             .receives = network_.steers_dns() || is_adjustable(policy) ||
+                      !policy.unix_allow.empty() || has_adjustable_network(policy),
+             .receives = network_.steers_dns() || has_adjustable_network(policy) ||
                          (policy.audit && network_.resolves_any_name()),
              .paths = records_files(policy),
              .affinity = !policy.cpu_cores.empty()} {}
 
 Decision Rules::decide(const Access& access) const {
-  return std::visit(Overloaded{[this](const PathAccess& path) { return files_.decide(path); },
+  // Or the sandbox could stand in for a server that has stopped, and be sent the value.
+  const auto on_port = [this](const auto& listener) {
+    const bool is_taken =
+        listener.transport == Transport::Tcp && http_.sends_values_to(listener.local.port);
+    return is_taken ? Decision::deny() : network_.decide(listener);
+  };
+  return std::visit(Overloaded{[&](const Bind& bind) { return on_port(bind); },
+                               [&](const Listen& listen) { return on_port(listen); },
+                               [this](const Request& request) { return http_.decide(request); },
+                               [this](const PathAccess& path) { return files_.decide(path); },
                                [this](const UnixConnect& socket) { return decide_unix(socket); },
                                [this](const auto& other) { return network_.decide(other); }},
                     access);

@@ -7,6 +7,7 @@
 
 #include "rules/access.hpp"
 #include "rules/files.hpp"
+#include "rules/http.hpp"
 #include "rules/network.hpp"
 #include "sandlock/policy.hpp"
 
@@ -44,12 +45,14 @@ class Rules {
   [[nodiscard]] const FileRules& files() const { return files_; }
   [[nodiscard]] const std::vector<std::string>& sockets() const { return sockets_; }
   [[nodiscard]] const NetworkRules& network() const { return network_; }
+  [[nodiscard]] const HttpRules& http() const { return http_; }
 
  private:
   [[nodiscard]] Decision decide_unix(const UnixConnect& access) const;
 
   FileRules files_;
   NetworkRules network_;
+  HttpRules http_;
   std::vector<std::string> sockets_;
   bool open_abstract_;  // by --disable abstract-unix-socket-scope
   Needs needs_;

@@ -44,6 +44,7 @@ SandboxSettings read_settings(const protocol::Frame& frame) {
     throw SandboxError("the first request must be `create`");
   }
   auto create = std::get<protocol::request::Create>(protocol::decode_request(frame));
+  deny_value_files(create.policy);
   return {std::move(create.policy), std::move(create.name), create.detached};
 }
 
@@ -69,6 +70,7 @@ void serve_to_the_end(Sandbox& sandbox, Server& server) {
 
 Outcome run_sandbox(RunOrder order) {
   Loop loop;
+  deny_value_files(order.policy);
   SandboxSettings settings{.policy = std::move(order.policy), .name = std::move(order.name)};
   if (plan::changes_view(settings.policy)) note_streams(settings);
   Sandbox sandbox(loop, std::move(settings));
@@ -80,6 +82,7 @@ Outcome run_sandbox(RunOrder order) {
   order.command.streams.fill(protocol::Stream::Descriptor);
   order.command.main = true;
   sandbox.await_ready();
+  sandbox.vault().screen(order.command);
   sandbox.spawn(prepare_command(sandbox.plan(), sandbox.init().root(), std::move(order.command)),
                 std::move(streams), getpid());
   let_go_of({STDIN_FILENO});

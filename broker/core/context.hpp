@@ -14,6 +14,7 @@
 #include "broker/core/command_rules.hpp"
 #include "confine/protections.hpp"
 #include "confine/view/view.hpp"
+#include "policy/http_rules.hpp"
 #include "view/brokered.hpp"
 
 namespace sandlock::broker {
@@ -25,6 +26,12 @@ struct InitHandles {
   Fd ruleset;  // the file layer
   std::shared_ptr<CommandRules> command_rules;
   Fd empty_folder;
+};
+
+// A proxy of the user's own, which clients find in their environment.
+struct Gateway {
+  HostPort place;
+  bool is_callers = false;  // so it needs no rule; one that --env names does
 };
 
 // It does not change once calls arrive.
@@ -44,6 +51,8 @@ struct Context {
   bool adjustable = false;
   bool audited = false;
   std::uint64_t launch_mark = 0;  // see confine::Restraints
+  Fd proxy;                       // its control socket; empty if there is none
+  std::vector<Gateway> gateways;
   InitHandles init;
 };
 

@@ -75,4 +75,13 @@ std::string Address::unix_name() const {
   return name.starts_with('\0') ? name : name.substr(0, name.find('\0'));
 }
 
+Fd open_on_loopback(int type, const IpAddress& loopback) {
+  const int family = loopback.is_v4() ? AF_INET : AF_INET6;
+  Fd made(checked(socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
+  const Address address = Address::inet(family, {loopback});
+  checked(bind(made.get(), address.get(), address.size));
+  if (type == SOCK_STREAM) checked(listen(made.get(), SOMAXCONN));
+  return made;
+}
+
 }  // namespace sandlock::broker

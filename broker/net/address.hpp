@@ -30,4 +30,7 @@ struct Address {
   [[nodiscard]] std::string unix_name() const;
 };
 
+// A non-blocking socket on a port that the kernel picks. A stream listens.
+Fd open_on_loopback(int type, const IpAddress& loopback = IpAddress::from_v4("\177\0\0\1"));
+
 }  // namespace sandlock::broker

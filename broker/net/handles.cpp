@@ -42,6 +42,15 @@ bool Socket::blocking() const {
   return (fcntl(fd.get(), F_GETFL) & O_NONBLOCK) == 0;
 }
 
+int try_connect(const Socket& socket, const Address& address) {
+  const int fd = socket.fd.get();
+  const int flags = fcntl(fd, F_GETFL);
+  if ((flags & O_NONBLOCK) == 0) fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+  const int error = connect(fd, address.get(), address.size) == 0 ? 0 : errno;
+  if ((flags & O_NONBLOCK) == 0) fcntl(fd, F_SETFL, flags);
+  return error;
+}
+
 int repeated_connect_error(const Call& call) {
   const ino_t inode = socket_inode(call.file_of(call.int_argument(0)).get());
   int error = ECONNREFUSED;  // one that has failed is in no table

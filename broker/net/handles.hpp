@@ -25,8 +25,9 @@ struct Socket {
 // Where the broker sends a socket once it has judged the address that was asked for.
 struct Destination {
   Address address;
-  Fd pin;            // the socket file that the address names through /proc
-  bool own = false;  // a Unix socket of the sandbox, which Landlock would allow too
+  Fd pin;                     // the socket file that the address names through /proc
+  bool own = false;           // a Unix socket of the sandbox, which Landlock would allow too
+  bool is_under_way = false;  // the socket is being connected to it already
 };
 
 // Without pidfd_getfd the broker cannot fetch a socket, so it makes each one itself and keeps a
@@ -55,6 +56,10 @@ class SocketHandles {
   std::map<ino_t, Fd> held_;
   size_t sweep_at_ = 0;
 };
+
+// Returns an errno value. It never blocks, unless the workload flips the flag back meanwhile, and
+// so stalls its own sandbox.
+int try_connect(const Socket& socket, const Address& address);
 
 // What connect says again about a TCP socket that is no longer held.
 int repeated_connect_error(const Call& call);

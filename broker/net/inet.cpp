@@ -58,10 +58,15 @@ bool InetGate::is_for_resolver(const Call& call, const rules::Connect& access) c
 
 const Resolver& InetGate::resolver(const Call& call) {
   if (!resolver_) {
-    resolver_.emplace(call.source().oversight, names_, [asker = asker_] {
+    const auto last_asker = [asker = asker_] {
       const std::lock_guard lock(asker->mutex);
       return asker->actor;
-    });
+    };
+    std::vector<std::string> gateways;
+    for (const auto& [place, is_callers] : context_.gateways) {
+      if (is_callers) gateways.push_back(place.host);
+    }
+    resolver_.emplace(call.source().oversight, names_, last_asker, std::move(gateways));
   }
   return *resolver_;
 }
@@ -150,6 +155,55 @@ void InetGate::record_connection(const Call& call, rules::Connect access) {
                     {{"target", access.as_rule()}, {"address", peer.text()}});
 }
 
+const Gateway* InetGate::gateway_at(const Redirected& connection) const {
+  const auto found = std::ranges::find_if(context_.gateways, [&](const Gateway& gateway) {
+    return gateway.place.port == connection.peer.port &&
+           (gateway.place.host == connection.peer.ip.text() ||
+            std::ranges::count(connection.names, gateway.place.host) > 0);
+  });
+  return found == context_.gateways.end() ? nullptr : &*found;
+}
+
+std::optional<Redirected> InetGate::interception(const Call& call,
+                                                 const rules::Connect& access) const {
+  if (!context_.proxy) return std::nullopt;
+  const Endpoint peer = access.peer.as_peer();
+  Redirected connection{.peer = peer, .names = names_->of(peer.ip)};
+  connection.is_gateway = access.transport == Transport::Tcp && gateway_at(connection) != nullptr;
+  const auto intercepts = [&](const std::string& host) {
+    return call.rules().http().intercepts(host, peer.port);
+  };
+  if (!connection.is_gateway && !intercepts(peer.ip.text()) &&
+      std::ranges::none_of(connection.names, intercepts)) {
+    return std::nullopt;
+  }
+  // What the sandbox says to itself is its own affair.
+  if (peer.ip.is_loopback() && !own_.empty()) {
+    const std::vector<ino_t> found = receivers(access.transport, peer);
+    const auto is_own = [this](ino_t inode) { return own_.contains(inode); };
+    if (!found.empty() && std::ranges::all_of(found, is_own)) return std::nullopt;
+  }
+  return connection;
+}
+
+Destination InetGate::send_to_proxy(const Call& call, const Socket& socket, const Address& address,
+                                    Redirected connection) {
+  const rules::Connect access{Transport::Tcp, address.endpoint(), connection.names};
+  const rules::Decision decision = call.rules().decide(access);
+  const Gateway* gateway = gateway_at(connection);
+  // The judge decides each host behind a gateway.
+  if (gateway == nullptr || !gateway->is_callers || !decision.remedy) {
+    require_reachable(call, access, /*connecting=*/true);
+  }
+  if (call.events().is_on()) record_connection(call, access);
+  connection.is_open = decision.allowed();
+  connection.actor = call.actor();
+  const Address server =
+      access.peer.ip.is_unspecified() ? Address::inet(address.family(), connection.peer) : address;
+  if (!redirector_) redirector_.emplace(context_.proxy.get(), call.source().oversight);
+  return redirector_->redirect(socket, server, std::move(connection));
+}
+
 Destination InetGate::judge(const Call& call, const Socket& socket, const Address& address,
                             bool connecting) {
   if (connecting && address.family() == AF_UNSPEC) return {address};  // it disconnects
@@ -157,6 +211,12 @@ Destination InetGate::judge(const Call& call, const Socket& socket, const Addres
   Destination destination{address};
   if (is_for_resolver(call, access)) {
     destination.address = steer_to_resolver(call, socket, address);
+  } else if (auto connection = interception(call, access)) {
+    if (access.transport == Transport::Tcp)
+      return send_to_proxy(call, socket, address, std::move(*connection));
+    // QUIC would pass the proxy by. A connect goes unrecorded, since resolvers rank addresses so.
+    if (connecting) throw CallError{EACCES};
+    call.refuse("send", access.as_rule(), rules::Decision::deny(), EACCES);
   } else {
     require_reachable(call, access, connecting);
     if (call.events().is_on()) record_connection(call, access);

@@ -7,6 +7,7 @@
 #include "broker/core/context.hpp"
 #include "broker/net/handles.hpp"
 #include "broker/net/resolver.hpp"
+#include "broker/proxy/redirector.hpp"
 
 namespace sandlock::broker {
 
@@ -44,12 +45,19 @@ class InetGate {
   Address steer_to_resolver(const Call& call, const Socket& socket, const Address& asked);
   [[nodiscard]] bool reaches_own_listener(Transport transport, const Endpoint& target) const;
   void require_reachable(const Call& call, rules::Connect access, bool connecting) const;
+  [[nodiscard]] const Gateway* gateway_at(const Redirected& connection) const;
+  // Nothing unless only the proxy may speak to it.
+  [[nodiscard]] std::optional<Redirected> interception(const Call& call,
+                                                       const rules::Connect& access) const;
+  Destination send_to_proxy(const Call& call, const Socket& socket, const Address& address,
+                            Redirected connection);
   void record_connection(const Call& call, rules::Connect access);
   void adopt(const Socket& socket);
 
   const Context& context_;
   std::shared_ptr<AddressNames> names_ = std::make_shared<AddressNames>();
   std::optional<Resolver> resolver_;
+  std::optional<Redirector> redirector_;
   std::shared_ptr<Asker> asker_ = std::make_shared<Asker>();
   std::map<ino_t, Detour> detours_;
   std::set<ino_t> own_;                   // sockets that the sandbox has bound

@@ -27,20 +27,14 @@ constexpr int kSliceMs = 50;
 // A client asks for each kind of address in turn, and all that is one look-up.
 constexpr auto kOnceLasts = std::chrono::seconds(2);
 
-Fd open_on_loopback(int type) {
-  Fd made(checked(socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
-  const std::uint32_t any = 0;
-  const Address address = Address::inet(AF_INET, {IpAddress::from_v4(&any).loopback()});
-  checked(bind(made.get(), address.get(), address.size));
-  if (type == SOCK_STREAM) checked(listen(made.get(), kMostStreams));
-  return made;
-}
-
 class Server {
  public:
   Server(std::shared_ptr<Oversight> oversight, std::shared_ptr<AddressNames> names,
-         Resolver::Asker asker)
-      : oversight_(std::move(oversight)), names_(std::move(names)), asker_(std::move(asker)) {}
+         Resolver::Asker asker, std::vector<std::string> free_names)
+      : oversight_(std::move(oversight)),
+        names_(std::move(names)),
+        asker_(std::move(asker)),
+        free_names_(std::move(free_names)) {}
 
   const Fd udp = open_on_loopback(SOCK_DGRAM);
   const Fd tcp = open_on_loopback(SOCK_STREAM);
@@ -160,7 +154,8 @@ class Server {
   }
 
   [[nodiscard]] rules::Decision decide(const std::string& name) const {
-    if (name == excused_ && std::chrono::steady_clock::now() < excused_until_) {
+    if (std::ranges::count(free_names_, name) > 0 ||
+        (name == excused_ && std::chrono::steady_clock::now() < excused_until_)) {
       return rules::Decision::allow();
     }
     return oversight_->rules()->decide(rules::Resolve{name});
@@ -226,6 +221,7 @@ class Server {
   std::shared_ptr<Oversight> oversight_;
   std::shared_ptr<AddressNames> names_;
   Resolver::Asker asker_;
+  std::vector<std::string> free_names_;
   std::list<Held> held_;
   std::string excused_;
   std::chrono::steady_clock::time_point excused_until_;
@@ -238,8 +234,9 @@ class Server {
 }  // namespace
 
 Resolver::Resolver(std::shared_ptr<Oversight> oversight, std::shared_ptr<AddressNames> names,
-                   Asker asker) {
-  auto server = std::make_unique<Server>(std::move(oversight), std::move(names), std::move(asker));
+                   Asker asker, std::vector<std::string> free_names) {
+  auto server = std::make_unique<Server>(std::move(oversight), std::move(names), std::move(asker),
+                                         std::move(free_names));
   udp_ = Address::of(server->udp.get()).endpoint();
   tcp_ = Address::of(server->tcp.get()).endpoint();
   std::thread([server = std::move(server)] { server->run(); }).detach();

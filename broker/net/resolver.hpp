@@ -16,8 +16,9 @@ class Resolver {
   // Says who has sent the latest query.
   using Asker = std::function<Actor()>;
 
-  // Throws CallError if it cannot listen.
-  Resolver(std::shared_ptr<Oversight> oversight, std::shared_ptr<AddressNames> names, Asker asker);
+  // `free_names` need no rule. Throws CallError if it cannot listen.
+  Resolver(std::shared_ptr<Oversight> oversight, std::shared_ptr<AddressNames> names, Asker asker,
+           std::vector<std::string> free_names);
 
   [[nodiscard]] const Endpoint& endpoint(Transport transport) const {
     return transport == Transport::Tcp ? tcp_ : udp_;

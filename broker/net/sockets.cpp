@@ -11,17 +11,6 @@
 namespace sandlock::broker {
 namespace {
 
-// Returns an errno value. It never blocks, unless the workload flips the flag back meanwhile, and
-// so stalls its own sandbox.
-int try_connect(const Socket& socket, const Address& address) {
-  const int fd = socket.fd.get();
-  const int flags = fcntl(fd, F_GETFL);
-  if ((flags & O_NONBLOCK) == 0) fcntl(fd, F_SETFL, flags | O_NONBLOCK);
-  const int error = connect(fd, address.get(), address.size) == 0 ? 0 : errno;
-  if ((flags & O_NONBLOCK) == 0) fcntl(fd, F_SETFL, flags);
-  return error;
-}
-
 bool is_under_way(const Socket& socket, int error) {
   return error == EINPROGRESS || error == EALREADY || (error == EAGAIN && socket.domain == AF_UNIX);
 }
@@ -98,7 +87,7 @@ Verdict Sockets::on_connect(const Call& call) {
     socket->fd.reset();  // before the answer, so that the workload's close is the last
     return Verdict::error(error);
   };
-  int error = try_connect(*socket, destination->address);
+  int error = destination->is_under_way ? EINPROGRESS : try_connect(*socket, destination->address);
   if (!socket->blocking()) return finish(error);
   // On loopback the handshake is over by now.
   if (error == EINPROGRESS) error = try_connect(*socket, destination->address);

@@ -79,7 +79,7 @@ void enter_and_extend(const View& view, int mounts, std::span<const Mount> steps
 
 int namespace_flags(const View& view) {
   const bool mounts = view.overlay || !view.pinned.empty() || !view.covers.empty() ||
-                      !view.mounts.empty() || view.read_only;
+                      !view.mounts.empty() || !view.stand_ins.empty() || view.read_only;
   return (view.identity ? CLONE_NEWUSER : 0) | (mounts ? CLONE_NEWNS : 0) |
          (view.own_ipc ? CLONE_NEWIPC : 0) | (view.hostname ? CLONE_NEWPID | CLONE_NEWUTS : 0);
 }

@@ -74,6 +74,19 @@ struct Policy {
   std::optional<std::chrono::milliseconds> ask_timeout;  ///< 60 s if unset
   std::optional<std::string> audit;
   bool audit_args = false;
+  bool adjustable_net = false;
+
+  // Secrets and HTTP
+  std::vector<std::string> secrets;     ///< "VAR@HOST[:PORT]"; never a value
+  std::vector<std::string> http_allow;  ///< "METHOD HOST/PATH*"
+  std::vector<std::string> http_deny;
+  std::vector<std::uint64_t> http_ports;
+  std::vector<std::string> credentials;  ///< "NAME=env:VAR"
+  std::vector<std::string> http_auth;    ///< "METHOD HOST/PATH* bearer NAME"
+  std::optional<std::string> http_ca;
+  std::optional<std::string> http_key;
+  std::vector<std::string> http_inject_ca;
+  std::optional<std::string> http_ca_out;
 
   bool operator==(const Policy&) const = default;
 };

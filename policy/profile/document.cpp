@@ -115,7 +115,10 @@ class Reader {
     if (option.kind == ValueKind::Variable && node.type == Type::Table) {
       for (const Node& variable : node.children) read_variable(option, variable);
     } else if (option.is_list()) {
-      for (const Node& item : items(node)) read_value(option, item);
+      const bool takes_hosts = option.name == "net_allow" || option.name == "secrets";
+      for (const Node& item : items(node)) {
+        takes_hosts&& item.type == Type::Table ? read_host(option, item) : read_value(option, item);
+      }
     } else {
       if (node.type == Type::List) wrong_type(node, "one value");
       read_value(option, node);
@@ -140,6 +143,7 @@ class Reader {
         setting.expands = true;
         break;
       case ValueKind::Number:
+      case ValueKind::Port:
       case ValueKind::Size:
       case ValueKind::Duration:
         if (node.type == Type::Integer || node.type == Type::Fraction) break;
@@ -172,6 +176,33 @@ class Reader {
       setting.value = text_or_number(node);
     }
     document_.settings.push_back(std::move(setting));
+  }
+
+  void read_host(const Option& option, const Node& table) {
+    const bool is_secret = option.name == "secrets";
+    std::vector<std::string> known{"host", "url", "optional"};
+    if (is_secret) known.insert(known.end(), {"variable", "file"});
+    for (const Node& node : table.children) {
+      if (std::ranges::count(known, node.key) > 0) continue;
+      refuse(node, cat("unknown key ", quote(node.key), " in ", key_, suggestion(node.key, known)));
+    }
+    const auto given = [&](std::string_view key) {
+      const Node* node = table.find(key);
+      return node != nullptr ? text(*node) : "";
+    };
+    const HostMarks marks{!given("url").empty(), given("variable"), given("file")};
+    if (text_[table.begin] != '{' || marks.is_url != given("host").empty() ||
+        is_secret == marks.variable.empty()) {
+      refuse(table, cat("write { ", is_secret ? "variable = \"...\", " : "",
+                        "host = \"...\" }, or url in place of host"));
+    }
+    const Node* optional = table.find("optional");
+    document_.settings.push_back({.option = &option,
+                                  .line = table.line,
+                                  .value = given(marks.is_url ? "url" : "host"),
+                                  .expands = true,
+                                  .marks = {.optional = optional != nullptr && is_on(*optional)},
+                                  .host = marks});
   }
 
   void read_marked(const Option& option, const Node& table) {

@@ -29,6 +29,13 @@ struct PathMarks {
   std::vector<std::string> unless;  // globs for a line that rules the file out
 };
 
+// What a table in place of a host or a secret says.
+struct HostMarks {
+  bool is_url = false;
+  std::string variable;  // for a secret
+  std::string file;      // where its value is, if not in that variable
+};
+
 struct Setting {
   const Option* option = nullptr;
   size_t line = 0;
@@ -36,6 +43,7 @@ struct Setting {
   bool expands = false;
   std::string prefix;  // "NAME=" for a variable; never expanded
   PathMarks marks;
+  std::optional<HostMarks> host;
 };
 
 struct Mention {

@@ -7,11 +7,10 @@
 namespace sandlock::profile {
 namespace {
 
-constexpr std::string_view kSections = "program filesystem network limits syscalls config";
+constexpr std::string_view kSections = "program filesystem network http limits syscalls config";
 constexpr std::string_view kTopKeys = "version description extends without_namespaces";
-constexpr std::string_view kUnsupportedSections = "http determinism";
+constexpr std::string_view kUnsupportedSections = "determinism";
 constexpr std::string_view kUnsupportedKeys =
-    "config.http_ca config.http_key config.http_inject_ca config.http_ca_out "
     "program.no_huge_pages network.port_remap limits.cpu limits.disk limits.gpu_devices "
     "limits.num_cpus";
 

@@ -10,6 +10,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/profile/document.hpp"
 #include "policy/profile/encoding.hpp"
 #include "policy/profile/expand.hpp"
@@ -135,6 +136,8 @@ class Loader {
     const Option& option = *setting.option;
     if (!setting.expands) {
       option.set(profile_.policy, setting.prefix + setting.value);
+    } else if (setting.host) {
+      apply_host(setting, *setting.host);
     } else if (option.kind == ValueKind::Variable) {
       const auto* visible = ceiling_ != nullptr ? &ceiling_->env : nullptr;
       option.set(profile_.policy, setting.prefix + expand_fully(setting.value, visible));
@@ -147,6 +150,31 @@ class Loader {
       option.set(profile_.policy, expand_fully(mount));
     } else {
       apply_path(file, setting);
+    }
+  }
+
+  void apply_host(const Setting& setting, const HostMarks& marks) {
+    const bool is_optional = setting.marks.optional;
+    if (is_optional && !expand(setting.value).unset.empty()) return;
+    std::string rule = expand_fully(setting.value);
+    if (marks.is_url) {
+      const auto place = HostPort::of_url(rule);
+      // What it came to is not shown, since a URL may hold a password.
+      if (!place) throw PolicyError(quote(setting.value) + " is not an http:// or https:// URL");
+      rule = (marks.variable.empty() ? "tcp://" : "") + place->text();
+    }
+    if (!marks.file.empty()) {
+      const std::string file = expand_fully(marks.file);
+      if (is_optional && access(file.c_str(), F_OK) != 0) return;
+      rule = cat(marks.variable, "=file:", file, '@', rule);
+    } else if (!marks.variable.empty()) {
+      // No copy is made, since init will be a fork of this process.
+      const char* value = std::getenv(marks.variable.c_str());  // NOLINT(concurrency-mt-unsafe)
+      if (is_optional && (value == nullptr || *value == '\0')) return;
+      rule = cat(marks.variable, '@', rule);
+    }
+    if (listed_.insert(cat(setting.option->name, '=', rule)).second) {
+      setting.option->set(profile_.policy, rule);
     }
   }
 

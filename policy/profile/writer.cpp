@@ -72,6 +72,7 @@ std::string write_value(const Option& option, const std::string& value) {
   switch (option.kind) {
     case ValueKind::Switch:
     case ValueKind::Number:
+    case ValueKind::Port:
       return value;
     case ValueKind::Path:
     case ValueKind::Pattern:

@@ -65,6 +65,17 @@ class Options:
     net_local: bool = False
     unix_allow: Sequence[StrPath] = field(default_factory=list)
 
+    secrets: Sequence[str] = field(default_factory=list)
+    http_allow: Sequence[str] = field(default_factory=list)
+    http_deny: Sequence[str] = field(default_factory=list)
+    http_ports: Sequence[int] = field(default_factory=list)
+    credentials: Sequence[str] = field(default_factory=list)
+    http_auth: Sequence[str] = field(default_factory=list)
+    http_ca: StrPath | None = None
+    http_key: StrPath | None = None
+    http_inject_ca: Sequence[StrPath] = field(default_factory=list)
+    http_ca_out: StrPath | None = None
+
     max_memory: str | int | None = None
     max_processes: int | None = None
     max_open_files: int | None = None
@@ -78,6 +89,7 @@ class Options:
     grace: float | str | None = None
 
     adjustable: bool = False
+    adjustable_net: bool = False
     ask: bool = False
     ask_timeout: float | str | None = None
     audit: StrPath | None = None

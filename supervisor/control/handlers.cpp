@@ -64,9 +64,10 @@ void Session::start_command(PreparedCommand prepared, std::vector<Fd> fds) {
 
 Session::Pending Session::handle(request::Spawn& request, Incoming& incoming) {
   require_no_command(command_);
-  auto prepare = [&plan = sandbox_.plan(), root = sandbox_.init().root(),
+  auto prepare = [&plan = sandbox_.plan(), &vault = sandbox_.vault(), root = sandbox_.init().root(),
                   spawn = std::move(request)]() mutable -> Launching {
     try {
+      vault.screen(spawn);
       return {.prepared = prepare_command(plan, root, std::move(spawn))};
     } catch (const std::exception& error) {
       return {.refusal = reply::Error::from(error)};

@@ -10,6 +10,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "explain/sensitive.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/options.hpp"
 
 namespace sandlock::supervisor {
@@ -60,7 +61,7 @@ Policy Adjuster::policy() const {
 Adjuster::Adjuster(const Policy& policy, const plan::Plan& plan, InitProcess& init,
                    broker::Broker& broker, broker::Oversight& oversight)
     : plan_(plan),
-      brokered_(*plan.privacy.brokered),
+      brokered_(is_adjustable(policy) ? plan.privacy.brokered.get() : nullptr),
       init_(init),
       broker_(broker),
       oversight_(oversight) {
@@ -68,11 +69,15 @@ Adjuster::Adjuster(const Policy& policy, const plan::Plan& plan, InitProcess& in
   standing_ = {policy, {files.grants(), files.denied(), plan.rules->sockets(), files.excepted()}};
   Policy& own = standing_.policy;
   for (const Level level : {Level::Read, Level::Write}) {
+    if (brokered_ == nullptr) break;
     for (std::string& path : grants_in(own, level))
-      path = brokered_.map.resolve(absolute_path(path)).path;
+      path = brokered_->map.resolve(absolute_path(path)).path;
   }
   own.unix_allow = plan.rules->sockets();
-  if (own.net_allow.empty() && !own.net_deny.empty()) own.net_allow = {"*"};
+  // What was implied is written out, so that no change to another rule changes it.
+  if (own.net_allow.empty()) own.net_allow = hosts_opened_by_denials(own);
+  for (const std::string& rule : requests_opened_for_secrets(policy))
+    add_once(own.http_allow, rule);
   if (own.net_allow_bind.empty() && !own.net_deny_bind.empty()) own.net_allow_bind = {"*"};
 }
 
@@ -89,22 +94,22 @@ void Adjuster::require_no_planted_link(std::string_view flag, const view::Place&
 }
 
 void Adjuster::require_visible(std::string_view flag, const std::string& path) const {
-  const rules::Cover cover = brokered_.guards.cover_of(brokered_.map.host(path));
+  const rules::Cover cover = brokered_->guards.cover_of(brokered_->map.host(path));
   if (cover >= (flag == "-w" ? rules::Cover::Frozen : rules::Cover::Hidden)) {
     refuse_change(flag, path,
                   cat(confine::flag_of(cover), " covers it, and no grant overrides a guard"));
   }
-  if (!brokered_.redirects && plan_.privacy.covers(path)) {
+  if (!brokered_->redirects && plan_.privacy.covers(path)) {
     refuse_change(flag, path, "a private place of this sandbox covers it; grant it at the start");
   }
-  if (brokered_.redirects && plan_.privacy.places.contains(path)) {
+  if (brokered_->redirects && plan_.privacy.places.contains(path)) {
     refuse_change(flag, path, "the sandbox has a private one in its place; name something in it");
   }
 }
 
 Adjuster::Opened Adjuster::open_grant(const std::string& path, Level level) const {
   const std::string_view flag = flag_for(level);
-  view::Place place = brokered_.map.resolve(path);
+  view::Place place = brokered_->map.resolve(path);
   require_no_planted_link(flag, place);
   require_visible(flag, place.path);
   const int root = init_.root();
@@ -118,9 +123,9 @@ Adjuster::Opened Adjuster::open_grant(const std::string& path, Level level) cons
 }
 
 void Adjuster::show(const view::Place& place) const {
-  if (!brokered_.redirects) return;
-  for (const std::string& link : place.links) brokered_.redirects->show(link);
-  brokered_.redirects->show(place.path);
+  if (!brokered_->redirects) return;
+  for (const std::string& link : place.links) brokered_->redirects->show(link);
+  brokered_->redirects->show(place.path);
 }
 
 void Adjuster::commit(Standing next, std::string_view kind, const Policy& change,
@@ -131,7 +136,19 @@ void Adjuster::commit(Standing next, std::string_view kind, const Policy& change
   oversight_.events.add(kind, by, {{"rules", protocol::write_policy(change)}});
 }
 
+void Adjuster::require_changeable(const Policy& change) const {
+  if (brokered_ == nullptr &&
+      !(change.fs_readable.empty() && change.fs_writable.empty() && change.unix_allow.empty())) {
+    throw PolicyError("only this sandbox's network rules can change; start it with --adjustable");
+  }
+  if (!change.http_allow.empty() && standing_.policy.http_allow.empty()) {
+    throw PolicyError(
+        "--http-allow can change only in a sandbox that was started with such a rule");
+  }
+}
+
 Adjuster::Warnings Adjuster::add(const Policy& change, const broker::Actor& by) {
+  require_changeable(change);
   Standing next = standing_;
   Warnings warnings;
   const auto warn_of = [&](std::string_view flag, const std::string& value) {
@@ -167,6 +184,7 @@ Adjuster::Warnings Adjuster::add(const Policy& change, const broker::Actor& by) 
   }
   for (const std::string& ports : change.net_allow_bind)
     add_once(next.policy.net_allow_bind, ports);
+  for (const std::string& rule : change.http_allow) add_once(next.policy.http_allow, rule);
   next.policy.net_local = next.policy.net_local || change.net_local;
 
   for (const auto& [place, file, level] : grants) {
@@ -188,7 +206,7 @@ Adjuster::Warnings Adjuster::allow(const Policy& given, const broker::Actor& by)
 void Adjuster::apply(const rules::Remedy& remedy, const broker::Actor& by) {
   const Option& option = *find_option(remedy.option);
   // It was free of links when the person read it.
-  if (option.kind == ValueKind::Path && brokered_.map.resolve(remedy.value).path != remedy.value) {
+  if (option.kind == ValueKind::Path && brokered_->map.resolve(remedy.value).path != remedy.value) {
     refuse_change(option.label(), remedy.value, "it has been replaced by a link since");
   }
   Policy change;
@@ -200,7 +218,7 @@ void Adjuster::drop_grant(Standing& next, const std::string& path, Level level) 
   Texts& listed = grants_in(next.policy, level);
   // The name may have become a link since it was granted.
   const std::string real =
-      std::ranges::count(listed, path) > 0 ? path : brokered_.map.resolve(path).path;
+      std::ranges::count(listed, path) > 0 ? path : brokered_->map.resolve(path).path;
   remove_rule(flag_for(level), listed, real);
   const bool stays_written =
       level == Level::Read && std::ranges::count(next.policy.fs_writable, real) > 0;
@@ -215,6 +233,7 @@ void Adjuster::drop_grant(Standing& next, const std::string& path, Level level) 
 
 Adjuster::Warnings Adjuster::revoke(const Policy& given, const broker::Actor& by) {
   Policy change = as_rule_change(given);
+  require_changeable(change);
   Standing next = standing_;
   for (const Level level : {Level::Read, Level::Write}) {
     for (const std::string& path : grants_in(change, level)) drop_grant(next, path, level);
@@ -230,19 +249,28 @@ Adjuster::Warnings Adjuster::revoke(const Policy& given, const broker::Actor& by
   for (const std::string& ports : change.net_allow_bind) {
     remove_rule("--net-allow-bind", next.policy.net_allow_bind, ports);
   }
+  for (const std::string& rule : change.http_allow) {
+    remove_rule("--http-allow", next.policy.http_allow, rule);
+    if (next.policy.http_allow.empty()) {
+      refuse_change("--http-allow", rule, "without the last such rule, every request would pass");
+    }
+  }
   commit(std::move(next), "revoke", change, by);
 
   Warnings warnings{"files, connections and listeners that are open already stay open"};
   for (const Level level : {Level::Read, Level::Write}) {
     const auto operation = level == Level::Read ? rules::Operation::Read : rules::Operation::Write;
     for (const std::string& path : grants_in(change, level)) {
-      const std::string real = brokered_.map.resolve(path).path;
+      const std::string real = brokered_->map.resolve(path).path;
       if (!oversight_.rules()->decide(rules::PathAccess{real, operation, {}, true}).allowed())
         continue;
       warnings.push_back(cat(quote(real), " can still be ",
                              level == Level::Read ? "read" : "written",
                              ", by another grant or a default one"));
     }
+  }
+  if (!change.net_allow.empty() && !hosts_opened_for_http(standing_.policy).empty()) {
+    warnings.emplace_back("the hosts of --secret and --http-allow stay open");
   }
   return warnings;
 }

@@ -42,11 +42,12 @@ class Adjuster {
   void require_visible(std::string_view flag, const std::string& path) const;
   void show(const view::Place& place) const;
   void drop_grant(Standing& next, const std::string& path, rules::Level level) const;
+  void require_changeable(const Policy& change) const;
   Warnings add(const Policy& change, const broker::Actor& by);
   void commit(Standing next, std::string_view kind, const Policy& change, const broker::Actor& by);
 
   const plan::Plan& plan_;
-  const view::Brokered& brokered_;
+  const view::Brokered* brokered_;  // null if only the network rules can change
   InitProcess& init_;
   broker::Broker& broker_;
   broker::Oversight& oversight_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <iterator>
 #include "base/error.hpp"
 #include "policy/options.hpp"
 #include "project/project.hpp"
@@ -60,6 +61,7 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
 
 void Sandbox::start() {
   validate_policy(policy());
+  vault_.emplace(policy());  // first, so that nothing else has copied a value
   open_log();
   const confine::Host host = confine::Host::probe();
   host.require_usable(/*supervised=*/true);
@@ -70,22 +72,30 @@ void Sandbox::start() {
   if (audit) audit_file_ = file_id(audit.get());
   // A view shows the temporary folder, and a workspace takes the sandbox's name.
   if (plan::changes_view(policy())) registration_->establish();
+  if (needs_proxy(policy())) proxy_.emplace(policy(), *vault_);
   const auto make_workspace = [&](workspace::Record record) {
     return workspace_.emplace(policy(), name(), std::move(record), tmpdir).record();
   };
-  plan_ = plan::make_plan(
-      policy(), host,
-      {name(), tmpdir, settings_.host_streams, settings_.host_terminal, make_workspace});
+  plan_ = plan::make_plan(policy(), host,
+                          {name(), tmpdir, settings_.host_streams, settings_.host_terminal,
+                           make_workspace, proxy_ ? proxy_->authority() : ""});
+  std::ranges::copy(vault_->warnings(), std::back_inserter(plan_->warnings));
   oversight_->set_rules(plan_->rules);
   oversight_->questions.set_patience(policy().ask_timeout.value_or(1min));
-  broker_.emplace(policy(), broker_context(policy(), *plan_), oversight_);
+  broker::Context context = broker_context(policy(), *plan_);
+  if (proxy_) {
+    context.proxy = proxy_->control();
+    context.gateways = find_gateways(*plan_);
+  }
+  broker_.emplace(policy(), std::move(context), oversight_);
 
   init_.emplace(*plan_, grace(), tmpdir);
   census_.set_init(init_->pid());
   // The rest is done while init installs its filter.
   registration_->establish();
   init_->add_host_grants(*plan_);
-  if (is_adjustable(policy())) adjuster_.emplace(policy(), *plan_, *init_, *broker_, *oversight_);
+  if (has_adjustable_network(policy()))
+    adjuster_.emplace(policy(), *plan_, *init_, *broker_, *oversight_);
   if (audit || adjuster_ || detached()) {
     events().begin(name(), std::move(audit), policy().audit_args);
     record_start(events(), policy(), /*is_late=*/false);
@@ -107,6 +117,7 @@ void Sandbox::await_ready() {
       teardown_.kill_now();
   });
   broker_->attach(init_->handles());
+  if (proxy_) proxy_->write_trust(init_->root(), *plan_);
   // The broker's thread starts with the first call, which many commands never make.
   first_call_ = Watch(loop_, std::move(listener));
   first_call_.on_readable([this] { broker_->serve(first_call_.release()); });
@@ -322,11 +333,14 @@ void Sandbox::reap() {
       init_died = true;
       init_->reaped();
       census_.set_init(-1);
+    } else if (proxy_ && pid == proxy_->pid() && !WIFSTOPPED(status)) {
+      proxy_->reaped(/*was_expected=*/teardown_.killing());
     } else if (!WIFSTOPPED(status)) {
       for (const auto& command : commands_) command->reaped_here(pid, status);
     }
   });
   if (init_->pid() > 0) return;
+  if (proxy_) proxy_->stop();
   if (init_died && !teardown_.killing()) {
     const std::string why = init_->last_words();
     end(ExitReason::Killed, {}, why.empty() ? "the sandbox's init was killed" : why);
@@ -361,6 +375,9 @@ Outcome Sandbox::describe() const {
   outcome.peak_memory_bytes = std::max(
       {outcome.peak_memory_bytes, children_.peak_memory_bytes(), limits_.peak_memory_bytes()});
   outcome.denials = denials().since();
+  if (proxy_ && proxy_->has_died()) {
+    outcome.warnings.emplace_back("the proxy died, and its hosts were closed from then on");
+  }
   return outcome;
 }
 
@@ -374,7 +391,8 @@ void Sandbox::settle() {
       outcome.error = error.what();
       outcome.status = kStatusFailure;
     }
-    if (project != nullptr) outcome.warnings = project->review();
+    if (project != nullptr)
+      std::ranges::move(project->review(), std::back_inserter(outcome.warnings));
     return std::move(outcome);
   };
   worker_.compute(settle_files, [this](const Outcome& outcome) { publish(outcome); });

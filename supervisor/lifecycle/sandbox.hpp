@@ -15,6 +15,7 @@
 #include "supervisor/lifecycle/limits.hpp"
 #include "supervisor/lifecycle/registration.hpp"
 #include "supervisor/lifecycle/vacancy_watch.hpp"
+#include "supervisor/secrets/proxy_process.hpp"
 #include "workspace/live.hpp"
 
 namespace sandlock::supervisor {
@@ -64,6 +65,7 @@ class Sandbox {
   [[nodiscard]] const Policy& policy() const { return settings_.policy; }
   [[nodiscard]] bool detached() const { return settings_.detached; }
   [[nodiscard]] const plan::Plan& plan() const { return *plan_; }
+  [[nodiscard]] const Vault& vault() const { return *vault_; }
   // Whether its workspace was kept because the policy said so.
   [[nodiscard]] bool kept_workspace() const { return workspace_ && workspace_->kept(); }
   [[nodiscard]] const Registration& registration() const { return *registration_; }
@@ -141,8 +143,10 @@ class Sandbox {
   Census census_{children_};
   std::shared_ptr<broker::Oversight> oversight_ = std::make_shared<broker::Oversight>();
   std::optional<FileId> audit_file_;
-  // The constructor makes these in turn. Only a sandbox with --workdir has a workspace.
+  // The constructor makes these in turn. A proxy and a workspace are made only if needed.
+  std::optional<Vault> vault_;
   std::optional<Registration> registration_;
+  std::optional<ProxyProcess> proxy_;
   std::optional<workspace::LiveWorkspace> workspace_;
   std::optional<plan::Plan> plan_;
   std::optional<broker::Broker> broker_;

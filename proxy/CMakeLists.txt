@@ -1,0 +1,16 @@
+find_package(Boost 1.81 CONFIG REQUIRED)
+
+sandlock_layer(proxy USES base policy rules protocol confine EXCEPT "/proxy/main\\.cpp$"
+  LINKS Boost::headers ${NGHTTP2_LIBRARY} ${SSL_LIBRARY} ${CRYPTO_LIBRARY})
+sandlock_compile_apart(http/http1_reader.cpp)
+
+add_executable(sandlock-proxy main.cpp)
+sandlock_uses(sandlock-proxy base policy protocol proxy)
+sandlock_program(sandlock-proxy HELPER)
+if(SANDLOCK_STATIC)
+  # Parts of OpenSSL that we never call name these, which would draw in NSS and the loader.
+  foreach(unused dlopen getaddrinfo gethostbyname)
+    target_link_options(sandlock-proxy PRIVATE
+      LINKER:--wrap=${unused},--defsym=__wrap_${unused}=abort)
+  endforeach()
+endif()

@@ -1,0 +1,42 @@
+"""What the tests of secrets and HTTP rules share."""
+
+import base64
+
+from support import PYTHON, children
+
+VALUE = "made-up/Value+0123456789_abcdefghijklmnop"
+HIDDEN = "sandlock-"  # how a placeholder starts
+CURL = "curl -sS --max-time 60"
+WITH_KEY = '-H "Authorization: Bearer $KEY"'
+VERSIONS = ["--http1.1", "--http2"]
+# Sends its input as it is to HOST PORT [NAME-IN-TLS], and prints all that comes back.
+RAW = """
+import contextlib, socket, ssl, sys
+link = socket.create_connection((sys.argv[1], int(sys.argv[2])))
+if sys.argv[3:]: link = ssl.create_default_context().wrap_socket(link, server_hostname=sys.argv[3])
+link.sendall(sys.stdin.buffer.read())
+with contextlib.suppress(OSError):
+    while data := link.recv(65536): sys.stdout.buffer.write(data)
+"""
+
+
+def send_raw(program, flags, text, *where, **options):
+    data = text if isinstance(text, bytes) else text.encode("latin-1")
+    return program.run(*flags, "--", PYTHON, "-Sc", RAW, *where, input=data, **options)
+
+
+def status_of(result):
+    return int(result.ok().stdout.split()[1])
+
+
+def basic(login):
+    return "Basic " + base64.b64encode(login.encode()).decode()
+
+
+def proxy_of(supervisor):
+    def is_proxy(pid):
+        with open(f"/proc/{pid}/comm") as name:
+            return name.read() == "sandlock-proxy\n"
+
+    (pid,) = filter(is_proxy, children(supervisor))
+    return pid
