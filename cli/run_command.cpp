@@ -18,7 +18,7 @@
 #include "confine/self.hpp"
 #include "plan/plan.hpp"
 #include "policy/checks.hpp"
-#include "supervisor/secrets/vault.hpp"
+#include "supervisor/secrets/sources.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace sandlock::cli {

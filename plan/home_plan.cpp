@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "git/config.hpp"
 #include "git/user_config.hpp"
+#include "plan/program.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::plan {
@@ -39,7 +40,7 @@ void plan_git_config(const Policy& policy, const project::PrivateHome& home, vie
       std::ranges::any_of(draft.grants, [&](const rules::Grant& grant) {
         return is_within(grant.path, key_folders[0]) || is_within(grant.path, key_folders[1]);
       });
-  home.put_git_config(git::copy_global_config(absolute_path("."), {is_readable, has_keys}));
+  home.put_file(".gitconfig", git::copy_global_config(absolute_path("."), {is_readable, has_keys}));
 
   for (const std::string& file : git::global_config_files()) {
     const view::Place place = draft.map.resolve(file);
@@ -51,6 +52,17 @@ void plan_git_config(const Policy& policy, const project::PrivateHome& home, vie
     const std::string name =
         draft.map.resolve(parent_path(file)).path + file.substr(file.rfind('/'));
     if (dropped > 0) draft.links.erase(name);
+  }
+}
+
+void put_home_files(const Policy& policy, const project::PrivateHome* home) {
+  if (home == nullptr && !policy.home_files.empty()) {
+    throw PolicyError("--home-file needs a private home that lasts; set XDG_STATE_HOME");
+  }
+  Environment files;
+  set_variables(files, policy.home_files);  // so that the last for each path wins
+  for (const std::string& file : files) {
+    home->put_file(file.substr(0, file.find('=')), file.substr(file.find('=') + 1));
   }
 }
 

@@ -17,5 +17,7 @@ void plan_git_config(const Policy& policy, const project::PrivateHome& home, vie
                      const view::Guards& guards);
 // The XDG variables that lead to no writable place, so that tools fall back on the home.
 std::vector<std::string> stray_variables(const view::Draft& draft);
+// --home-file. `home` may be null.
+void put_home_files(const Policy& policy, const project::PrivateHome* home);
 
 }  // namespace sandlock::plan

@@ -77,6 +77,11 @@ void plan_injected_bundles(const Policy& policy, const Setting& setting, bool mo
   for (const std::string& path : policy.http_inject_ca) {
     const view::Place place = draft.find("--http-inject-ca", path);
     const std::string host = draft.map.host(place.path);
+    for (const std::string& link : place.links) {
+      if (!draft.is_writable(draft.map.host(parent_path(link)))) continue;
+      throw PolicyError(cat("--http-inject-ca: a sandbox could have made the link ", quote(link),
+                            "; if you mean ", quote(place.path), ", name that"));
+    }
     struct stat info{};
     const bool is_file = stat(host.c_str(), &info) == 0 && S_ISREG(info.st_mode);
     // A copy must not open what the sandbox could not read.

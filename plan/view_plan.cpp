@@ -51,13 +51,18 @@ Level tmpdir_level(const Policy& policy) {
   return policy.no_defaults ? Level::Read : Level::Write;
 }
 
-void choose_tmpdir(Draft& draft, const std::string& private_folder, Level level) {
+void choose_tmpdir(const Policy& policy, const std::string& private_folder, Draft& draft) {
   if (!draft.tmpdir.empty()) return;
   std::vector<std::string> aliases;
   if (!private_folder.empty()) aliases = draft.map.aliases(private_folder);
   if (!aliases.empty()) {
     draft.tmpdir = aliases.front();
-    draft.grants.push_back({draft.tmpdir, level, true});
+    draft.grants.push_back({draft.tmpdir, tmpdir_level(policy), true});
+  } else if (needs_proxy(policy)) {
+    throw PolicyError(
+        policy.chroot
+            ? "the proxy's certificates need a private /tmp; drop --no-defaults"
+            : "--fs-mount covers the folder for the proxy's certificates; set TMPDIR to another");
   } else {
     draft.tmpdir = "/tmp";  // a mount has covered the private folder
   }
@@ -120,8 +125,8 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   draft.by_name = means != Means::Mounts;
   if (means == Means::Broker) draft.tmpdir.clear();  // the kernel must find it by itself
   if (!policy.no_defaults || needs_proxy(policy)) {
-    choose_tmpdir(draft, means == Means::Broker ? brokered_tmpdir(setting.tmpdir) : setting.tmpdir,
-                  tmpdir_level(policy));
+    choose_tmpdir(policy, means == Means::Broker ? brokered_tmpdir(setting.tmpdir) : setting.tmpdir,
+                  draft);
   }
   view::Guards guards(policy, draft);
   Files files;
@@ -133,6 +138,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
     plan_git_config(policy, *privacy.home, draft, guards);
     files.unset.emplace_back("GIT_CONFIG_GLOBAL");
   }
+  put_home_files(policy, privacy.home.get());
   if (policy.audit) guards.seal(audit_path(policy));
   if (draft.workdir) plan_workspace(setting, draft, guards);
   view::Brokered brokered;

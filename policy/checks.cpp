@@ -45,6 +45,16 @@ void check_variable(std::string_view assignment) {
   }
 }
 
+void check_home_file(std::string_view assignment) {
+  const auto names = split(assignment.substr(0, assignment.find('=')), '/');
+  const auto is_odd = [](std::string_view name) {
+    return name.empty() || name == "." || name == ".." || name == "~";
+  };
+  if (assignment.find('=') == std::string_view::npos || std::ranges::any_of(names, is_odd)) {
+    throw PolicyError("write PATH=TEXT, with a PATH below the home, as in .config/app/settings");
+  }
+}
+
 void check_identity(std::string_view number) {
   check_range(number, 0, UINT_MAX - 1);
 }

@@ -16,6 +16,7 @@ inline constexpr std::array<std::string_view, 6> kProtectionNames{
 void check_protection(std::string_view name);
 void check_syscall_group(std::string_view name);
 void check_variable(std::string_view assignment);
+void check_home_file(std::string_view assignment);
 void check_identity(std::string_view number);
 void check_count(std::string_view number);
 void check_above_zero(std::string_view size);

@@ -237,8 +237,9 @@ std::vector<std::string> hosts_opened_for_http(const Policy& policy) {
 }
 
 std::vector<std::string> hosts_opened_by_denials(const Policy& policy) {
+  if (!policy.http_allow.empty() || !policy.secrets.empty()) return {};
   if (!policy.net_deny.empty()) return {"*"};
-  if (policy.http_deny.empty() || !policy.http_allow.empty() || !policy.secrets.empty()) return {};
+  if (policy.http_deny.empty()) return {};
   std::vector<std::string> rules{as_net_rule({"*"}, policy)};
   for (const std::string& text : policy.http_deny) {
     const HostPort place = parse_http_pattern(text).place;

@@ -52,6 +52,9 @@ constexpr auto kOptions = std::to_array<Option>({
      "Workspace and view", "A lasting home folder of this folder's own"},
     {"home_caches", "--home-cache", "filesystem.home_cache", &P::home_caches, Path, "DIR",
      "Workspace and view", "Show a folder in the private home, copy-on-write"},
+    {"home_files", "--home-file", "filesystem.home_files", &P::home_files, Variable, "PATH=TEXT",
+     "Workspace and view", "Put a file in the private home, anew whenever TEXT changes",
+     check_home_file},
     {"chroot", "--chroot", "filesystem.chroot", &P::chroot, Path, "DIR", "Workspace and view",
      "Use a folder as the root"},
     {"fs_mount", "--fs-mount", "filesystem.mount", &P::fs_mount, Mount, "VIRTUAL:HOST[:ro]",
@@ -282,6 +285,9 @@ void validate_policy(const Policy& policy) {
   if (policy.audit_args && !policy.audit) throw PolicyError("--audit-args needs --audit FILE");
   if (!policy.home_caches.empty() && !policy.private_home) {
     throw PolicyError("--home-cache keeps its writes in the private home; add --private-home");
+  }
+  if (!policy.home_files.empty() && !policy.private_home) {
+    throw PolicyError("--home-file never writes to your own home; add --private-home");
   }
   validate_http(policy);
 }

@@ -35,6 +35,20 @@ void replace_file(const std::string& path, const std::string& text, const std::s
   }
 }
 
+// The folder that holds `path`. What a sandbox has put in the place of one is removed.
+Fd make_way(const std::string& home, const std::string& path) {
+  Fd folder = open_path(home, O_PATH | O_DIRECTORY);
+  const auto names = split(path, '/');
+  for (const std::string_view each : std::span(names).first(names.size() - 1)) {
+    const std::string name(each);
+    unlinkat(folder.get(), name.c_str(), 0);
+    mkdirat(folder.get(), name.c_str(), S_IRWXU);
+    folder = open_at(folder.get(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+  }
+  if (!folder) fail(cat("write ", quote(path), " in the private home"));
+  return folder;
+}
+
 }  // namespace
 
 PrivateHome::PrivateHome() {
@@ -69,9 +83,11 @@ std::string PrivateHome::layer_for(const std::string& cache) {
   return layer;
 }
 
-void PrivateHome::put_git_config(const std::string& text) const {
-  const std::string copy = folder() + "/.gitconfig";
-  const std::string last = store_ + "/gitconfig";
+void PrivateHome::put_file(const std::string& path, const std::string& text) const {
+  const Fd above = make_way(folder(), path);
+  const std::string copy = join_path(fd_link(above.get()), last_name(path));
+  const std::string last =
+      store_ + (path == ".gitconfig" ? "/gitconfig" : "/given-" + profile::store_key('/' + path));
   struct stat info{};
   // An empty one may be a mount point that an earlier run left.
   const bool is_there =

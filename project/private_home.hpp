@@ -1,7 +1,8 @@
 // --private-home: the host's folder that holds one project's home, and its caches' layers.
 //
 //   KEY.d/home            what the sandbox sees as its home
-//   KEY.d/gitconfig       the copy that was last put there
+//   KEY.d/gitconfig       the copy that was last put there; given-* are those of --home-file
+//   KEY.d/placeholder-*   what stands for each secret
 //   KEY.d/layers/N/CACHE  `upper` and `work`; N is a slot that one sandbox holds at a time
 #pragma once
 
@@ -20,8 +21,8 @@ class PrivateHome {
   [[nodiscard]] std::string folder() const { return store_ + "/home"; }
   // Made ready for one mount. Empty if too many sandboxes use this home.
   std::string layer_for(const std::string& cache);
-  // What the sandbox has changed in its copy stays until the host's text changes.
-  void put_git_config(const std::string& text) const;
+  // What the sandbox has changed in such a file stays until the text that is given changes.
+  void put_file(const std::string& path, const std::string& text) const;
 
   // Throws SandboxError if a sandbox uses it.
   static void remove(const std::string& store);

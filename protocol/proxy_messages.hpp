@@ -16,18 +16,16 @@ inline constexpr int kControlFd = 3;
 inline constexpr size_t kLongestMessage = 64U << 10U;
 inline constexpr size_t kMostConnections = 512;
 
-// The first message brings files: this, the values, an empty one for Ready, and any --http-key.
+// The first message brings files: this, the values, an empty one for Ready, and any --http-ca and
+// --http-key.
 struct Setup {
   std::uint64_t version = kVersion;
   std::vector<std::string> trust_paths;  // files and folders of certificates
-  std::string authority;                 // the text of --http-ca
   std::vector<std::string> names;        // these two are in the order of the values
   std::vector<std::string> placeholders;
   std::vector<std::string> auth_rules;
 
-  auto fields() {
-    return std::tie(version, trust_paths, authority, names, placeholders, auth_rules);
-  }
+  auto fields() { return std::tie(version, trust_paths, names, placeholders, auth_rules); }
 };
 
 // The answer, once the proxy is confined. Any other text is an error.

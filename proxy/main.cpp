@@ -80,7 +80,8 @@ void make_threads_small() {
     throw SandboxError("sandlock-proxy must be started by the sandlock of its own release");
   }
   const Keyring keyring(*setup, contents(files[1]));
-  const Authority authority(setup->authority, files.size() > 3 ? contents(files[3]) : "");
+  const Authority authority =
+      files.size() > 4 ? Authority(contents(files[3]), contents(files[4])) : Authority();
   const Fd answer = std::move(files[2]);
   files.clear();
   std::vector<std::string> trusted = read_certificates(setup->trust_paths);

@@ -96,12 +96,16 @@ std::string HttpRules::as_rule(const Request& request) const {
   return cat(request.method, ' ', place.text(), request.path.exact);
 }
 
-Entitlement HttpRules::entitlement(const Request& request) const {
+Entitlement HttpRules::entitlement(const Request& request,
+                                   std::span<const std::string> neighbours) const {
   Entitlement entitled;
   for (const Receiver& receiver : receivers_) {
-    if (!receiver.place.covers(request.host, request.port)) continue;
-    entitled.masked |= receiver.value;
-    if (receiver.is_swapped) entitled.swapped |= receiver.value;
+    const auto is_it = [&](const std::string& host) {
+      return receiver.place.covers(host, request.port);
+    };
+    if (is_it(request.host) && receiver.is_swapped) entitled.swapped |= receiver.value;
+    if (is_it(request.host) || std::ranges::any_of(neighbours, is_it))
+      entitled.masked |= receiver.value;
   }
   const auto first = std::ranges::find_if(
       auth_, [&](const HttpPattern& rule) { return surely_matches(rule, request); });
@@ -113,9 +117,12 @@ bool HttpRules::filters(std::uint16_t port) const {
   return std::ranges::count(filtered_ports_, port) > 0;
 }
 
-bool HttpRules::sends_values_to(std::uint16_t port) const {
+bool HttpRules::sends_values_to_loopback(std::uint16_t port) const {
   return std::ranges::any_of(receivers_, [&](const Receiver& receiver) {
-    return receiver.place.port ? receiver.place.port == port : filters(port);
+    const auto& [host, named_port] = receiver.place;
+    const auto address = IpAddress::parse(host);
+    const bool is_local = address ? address->is_loopback() : host.ends_with("localhost");
+    return is_local && (named_port ? named_port == port : filters(port));
   });
 }
 

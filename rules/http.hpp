@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "policy/http_rules.hpp"
 #include "rules/access.hpp"
 
@@ -25,14 +26,16 @@ class HttpRules {
   [[nodiscard]] Decision decide(const Request& request) const;
   // As it was written; null if there is none.
   [[nodiscard]] const std::string* denial_of(const Request& request) const;
-  [[nodiscard]] Entitlement entitlement(const Request& request) const;
+  // `neighbours` are the hosts that the same server may answer for.
+  [[nodiscard]] Entitlement entitlement(const Request& request,
+                                        std::span<const std::string> neighbours) const;
   // A rule that covers just this request.
   [[nodiscard]] std::string as_rule(const Request& request) const;
 
   [[nodiscard]] bool judges_paths() const { return !filtered_ports_.empty(); }
-  // Whether the port is filtered for every host, and whether a value goes to it on some host.
+  // Whether the port is filtered for every host, and whether a value goes to it on loopback.
   [[nodiscard]] bool filters(std::uint16_t port) const;
-  [[nodiscard]] bool sends_values_to(std::uint16_t port) const;
+  [[nodiscard]] bool sends_values_to_loopback(std::uint16_t port) const;
   // Whether only the proxy may speak to it.
   [[nodiscard]] bool intercepts(const std::string& host, std::uint16_t port) const;
 

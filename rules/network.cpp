@@ -134,12 +134,20 @@ Decision NetworkRules::decide(const Tunnel& access) const {
   if (const auto ip = IpAddress::parse(access.host)) {
     return decide(Connect{Transport::Tcp, {*ip, access.port}});
   }
-  const auto covers = [&](const NetRule& rule) {
-    return rule.covers(Transport::Tcp, access.port) &&
-           (rule.matches_name(access.host) || covers_every_host(rule));
+  const auto has_port = [&](const NetRule& rule) {
+    return rule.covers(Transport::Tcp, access.port);
   };
-  if (std::ranges::any_of(deny_, covers)) return Decision::deny();
-  if (std::ranges::any_of(allow_, covers, &Written<NetRule>::parsed)) return Decision::allow();
+  if (std::ranges::any_of(
+          deny_, [&](const auto& rule) { return has_port(rule) && covers_every_host(rule); })) {
+    return Decision::deny();
+  }
+  // Any name could lead to a denied address, so then only those that a rule names are open.
+  const bool is_any_name_safe = std::ranges::none_of(deny_, has_port);
+  const auto opens = [&](const NetRule& rule) {
+    return has_port(rule) &&
+           (rule.matches_name(access.host) || (is_any_name_safe && covers_every_host(rule)));
+  };
+  if (std::ranges::any_of(allow_, opens, &Written<NetRule>::parsed)) return Decision::allow();
   return Decision::deny(Remedy{"net_allow", cat(access.host, ':', access.port)});
 }
 
@@ -188,6 +196,11 @@ std::vector<std::string> NetworkRules::narrowed_to(const std::string& host) cons
     narrowed.push_back(cat(outer.transport ? scheme : "", host, ':', join(ports, ",")));
   }
   return narrowed;
+}
+
+bool NetworkRules::may_reach(std::uint16_t port) const {
+  return std::ranges::any_of(
+      allow_, [&](const auto& rule) { return rule.parsed.covers(Transport::Tcp, port); });
 }
 
 bool NetworkRules::has_names() const {

@@ -28,6 +28,8 @@ class NetworkRules {
   // Whether any rule lets anything out, and whether any opens a port.
   [[nodiscard]] bool connects() const { return !allow_.empty(); }
   [[nodiscard]] bool opens_ports() const { return !allow_bind_.empty(); }
+  // Whether that TCP port is open on some host.
+  [[nodiscard]] bool may_reach(std::uint16_t port) const;
   [[nodiscard]] bool is_local() const { return local_; }
   [[nodiscard]] bool has_names() const;
   [[nodiscard]] bool resolves_any_name() const;

@@ -37,7 +37,7 @@ Decision Rules::decide(const Access& access) const {
   // Or the sandbox could stand in for a server that has stopped, and be sent the value.
   const auto on_port = [this](const auto& listener) {
     const bool is_taken =
-        listener.transport == Transport::Tcp && http_.sends_values_to(listener.local.port);
+        listener.transport == Transport::Tcp && http_.sends_values_to_loopback(listener.local.port);
     return is_taken ? Decision::deny() : network_.decide(listener);
   };
   return std::visit(Overloaded{[&](const Bind& bind) { return on_port(bind); },

@@ -44,7 +44,6 @@ SandboxSettings read_settings(const protocol::Frame& frame) {
     throw SandboxError("the first request must be `create`");
   }
   auto create = std::get<protocol::request::Create>(protocol::decode_request(frame));
-  deny_value_files(create.policy);
   return {std::move(create.policy), std::move(create.name), create.detached};
 }
 
@@ -70,9 +69,8 @@ void serve_to_the_end(Sandbox& sandbox, Server& server) {
 
 Outcome run_sandbox(RunOrder order) {
   Loop loop;
-  deny_value_files(order.policy);
   SandboxSettings settings{.policy = std::move(order.policy), .name = std::move(order.name)};
-  if (plan::changes_view(settings.policy)) note_streams(settings);
+  if (plan::changes_view(settings.policy) || needs_proxy(settings.policy)) note_streams(settings);
   Sandbox sandbox(loop, std::move(settings));
   Server server(sandbox);
   for (const std::string& warning : sandbox.plan().warnings) order.warn(warning);

@@ -182,6 +182,7 @@ std::optional<Redirected> InetGate::interception(const Call& call,
     const std::vector<ino_t> found = receivers(access.transport, peer);
     const auto is_own = [this](ino_t inode) { return own_.contains(inode); };
     if (!found.empty() && std::ranges::all_of(found, is_own)) return std::nullopt;
+    if (std::ranges::any_of(found, is_own)) throw CallError{EACCES};  // it might be sent a value
   }
   return connection;
 }
@@ -196,7 +197,8 @@ Destination InetGate::send_to_proxy(const Call& call, const Socket& socket, cons
     require_reachable(call, access, /*connecting=*/true);
   }
   if (call.events().is_on()) record_connection(call, access);
-  connection.is_open = decision.allowed();
+  // An HTTP rule for every host may cover the gateway too, and does not mean all behind it.
+  connection.is_open = decision.allowed() && !call.rules().http().filters(connection.peer.port);
   connection.actor = call.actor();
   const Address server =
       access.peer.ip.is_unspecified() ? Address::inet(address.family(), connection.peer) : address;

@@ -73,7 +73,9 @@ std::optional<Objection> Case::hear(const rules::Rules& rules, const Redirected&
       !decision.allowed() && !excused.contains({"http", target})) {
     return objection_to(target, "no --http-allow rule covers it", decision);
   }
-  const rules::Entitlement entitled = http.entitlement(request);
+  std::vector<std::string> neighbours = connection.names;
+  neighbours.push_back(connection.peer.ip.text());
+  const rules::Entitlement entitled = http.entitlement(request, neighbours);
   if (!query.is_private && (entitled.auth || (entitled.swapped & query.carried) != 0)) {
     return objection_to(target, "a secret goes over plain HTTP only to loopback; use https");
   }

@@ -11,8 +11,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A handshake on loopback is over at once, unless the workload's own options drop it.
-constexpr auto kLongestHandshake = 1s;
+// For a handshake, and for the proxy to take one more. The broker answers no other call meanwhile.
+constexpr int kLongestWaitMs = 1000;
+constexpr auto kDeadFor = 10s;
 constexpr int kSocketType = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 bool is_unconnected(const Socket& socket) {
@@ -40,10 +41,11 @@ Fd accept_next(int listener) {
 
 // Anybody on this host can connect to the listener, and must get no further.
 Fd accept_from(int listener, const Endpoint& client) {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestHandshake;
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(kLongestWaitMs);
   while (std::chrono::steady_clock::now() < deadline) {
     pollfd arrival{listener, POLLIN, 0};
-    poll(&arrival, 1, std::chrono::milliseconds(kLongestHandshake).count());
+    poll(&arrival, 1, kLongestWaitMs);
     Fd accepted = accept_next(listener);
     Address peer{.size = sizeof(sockaddr_storage)};
     if (getpeername(accepted.get(), reinterpret_cast<sockaddr*>(&peer.storage), &peer.size) == 0 &&
@@ -62,6 +64,20 @@ const Fd& Redirector::listener_for(const IpAddress& loopback) {
   return listener;
 }
 
+// The client's connect succeeds before the server's does, so on a network that drops IPv6 it would
+// never turn to IPv4. Until IPv6 has worked once, the broker therefore waits to see.
+void Redirector::require_working_ipv6(const Fd& to_server, const IpAddress& address) {
+  if (has_ipv6_worked_) return;
+  const bool is_in_doubt = std::chrono::steady_clock::now() >= ipv6_is_dead_until_;
+  pollfd state{to_server.get(), POLLOUT, 0};
+  if (poll(&state, 1, is_in_doubt ? kLongestWaitMs : 0) == 1 && state.revents == POLLOUT) {
+    has_ipv6_worked_ = !address.is_loopback();
+    return;
+  }
+  if (is_in_doubt) ipv6_is_dead_until_ = std::chrono::steady_clock::now() + kDeadFor;
+  throw CallError{ETIMEDOUT};
+}
+
 Destination Redirector::redirect(const Socket& socket, const Address& server,
                                  Redirected connection) {
   const protocol::proxy::Handover handover{connection.peer.ip.text(), connection.peer.port,
@@ -70,10 +86,12 @@ Destination Redirector::redirect(const Socket& socket, const Address& server,
   const bool is_new = is_unconnected(socket);
   const Fd to_judge = is_new ? judge_.open_line(std::move(connection)) : Fd();
   pollfd proxy{control_, POLLOUT, 0};
-  if (is_new && (!to_judge || poll(&proxy, 1, 1000) != 1 || proxy.revents != POLLOUT)) {
+  if (is_new && (!to_judge || poll(&proxy, 1, kLongestWaitMs) != 1 || proxy.revents != POLLOUT)) {
     throw CallError{ECONNREFUSED};
   }
   const Fd to_server = is_new ? dial(server) : Fd();
+  if (is_new && !server.endpoint().ip.is_v4())
+    require_working_ipv6(to_server, server.endpoint().ip);
   const int listener = listener_for(server.endpoint().ip.loopback()).get();
   const Address ours = Address::inet(socket.domain, Address::of(listener).endpoint());
   if (!is_new) return {ours};

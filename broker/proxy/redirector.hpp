@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include <chrono>
 #include "broker/net/handles.hpp"
 #include "broker/proxy/request_judge.hpp"
 
@@ -19,10 +20,13 @@ class Redirector {
 
  private:
   const Fd& listener_for(const IpAddress& loopback);
+  void require_working_ipv6(const Fd& to_server, const IpAddress& address);
 
   int control_;
   RequestJudge judge_;
   std::map<IpAddress, Fd> listeners_;
+  bool has_ipv6_worked_ = false;
+  std::chrono::steady_clock::time_point ipv6_is_dead_until_;
 };
 
 }  // namespace sandlock::broker

@@ -13,6 +13,7 @@
 #include "base/text.hpp"
 #include "confine/grants.hpp"
 #include "policy/checks.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/net_rules.hpp"
 #include "policy/options.hpp"
 #include "policy/units.hpp"
@@ -210,6 +211,24 @@ std::string host_rule(const std::string& entry) {
   return rule;
 }
 
+// A denial must not make a list of denials alone, which would open everything else.
+void add_denial(Policy& policy, std::string rule) {
+  if (!has_network(policy)) return;
+  if (policy.net_allow.empty()) policy.net_allow = hosts_opened_by_denials(policy);
+  policy.net_deny.push_back(std::move(rule));
+}
+
+// They open their hosts by themselves, and dropping them would uncover what they keep.
+void require_http_hosts(const Policy& policy, const Texts& allowed) {
+  if (!needs_proxy(policy)) return;
+  const rules::NetworkRules proxied({.net_allow = hosts_opened_for_http(policy)});
+  if (allowed.empty() || !proxied.within(rules::NetworkRules({.net_allow = allowed})).allowed()) {
+    throw PolicyError(
+        "a request cannot close the hosts of the server's --secret and HTTP rules; list them in "
+        "allowOut");
+  }
+}
+
 }  // namespace
 
 bool can_read(const Policy& policy, const std::string& path) {
@@ -226,6 +245,10 @@ Policy pin_paths(Policy ceiling) {
   if (holds(ceiling.disable, "net-tcp")) {
     throw PolicyError(
         "with --disable net-tcp no request could narrow the network; use --net-allow 'tcp://*'");
+  }
+  for (const KeptValue& kept : kept_values(ceiling)) {
+    if (kept.source.kind != ValueSource::Kind::Descriptor) continue;
+    throw PolicyError(kept.label() + ": each sandbox reads the value anew; use env: or file:");
   }
   resolve_paths(ceiling);
   anchor_patterns(ceiling);
@@ -273,6 +296,12 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
   profile.fs_mount.clear();
   if (!profile.cpu_cores.empty()) policy.cpu_cores.clear();
   merge_policy(policy, profile);
+  if (needs_proxy(policy)) {
+    // It inherits these, and with them a network that it may not have asked for.
+    if (!asked.connects())
+      for (const std::string& rule : ceiling.net_deny) add_denial(policy, rule);
+    require_within(rules::Rules(policy), rules::Rules(ceiling));
+  }
   return policy;
 }
 
@@ -286,11 +315,12 @@ void narrow_network(Policy& policy, const Egress& egress) {
     append_all(allowed, narrowed);
   }
   if (closed) {
+    require_http_hosts(policy, allowed);
     policy.net_allow = std::move(allowed);
     if (policy.net_allow.empty()) policy.net_deny.clear();
   }
   for (const std::string& entry : egress.deny) {
-    if (has_network(policy) && entry != kEverywhere) policy.net_deny.push_back(host_rule(entry));
+    if (entry != kEverywhere) add_denial(policy, host_rule(entry));
   }
 }
 
@@ -328,7 +358,7 @@ bool has_network(const Policy& policy) {
 }
 
 void close_port(Policy& policy, std::uint16_t port) {
-  if (has_network(policy)) policy.net_deny.push_back(cat("127.0.0.1:", port));
+  add_denial(policy, cat("127.0.0.1:", port));
 }
 
 }  // namespace sandlock::e2b

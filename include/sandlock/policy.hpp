@@ -88,6 +88,8 @@ struct Policy {
   std::vector<std::string> http_inject_ca;
   std::optional<std::string> http_ca_out;
 
+  std::vector<std::string> home_files;  ///< "PATH=TEXT", for `private_home`
+
   bool operator==(const Policy&) const = default;
 };
 

@@ -181,7 +181,7 @@ class Reader {
   void read_host(const Option& option, const Node& table) {
     const bool is_secret = option.name == "secrets";
     std::vector<std::string> known{"host", "url", "optional"};
-    if (is_secret) known.insert(known.end(), {"variable", "file"});
+    if (is_secret) known.insert(known.end(), {"variable", "fallback", "file"});
     for (const Node& node : table.children) {
       if (std::ranges::count(known, node.key) > 0) continue;
       refuse(node, cat("unknown key ", quote(node.key), " in ", key_, suggestion(node.key, known)));
@@ -190,7 +190,8 @@ class Reader {
       const Node* node = table.find(key);
       return node != nullptr ? text(*node) : "";
     };
-    const HostMarks marks{!given("url").empty(), given("variable"), given("file")};
+    const HostMarks marks{!given("url").empty(), given("variable"), given("fallback"),
+                          given("file")};
     if (text_[table.begin] != '{' || marks.is_url != given("host").empty() ||
         is_secret == marks.variable.empty()) {
       refuse(table, cat("write { ", is_secret ? "variable = \"...\", " : "",

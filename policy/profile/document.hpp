@@ -33,6 +33,7 @@ struct PathMarks {
 struct HostMarks {
   bool is_url = false;
   std::string variable;  // for a secret
+  std::string fallback;  // the variable to take its value from, if its own is not set
   std::string file;      // where its value is, if not in that variable
 };
 

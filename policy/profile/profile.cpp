@@ -50,6 +50,12 @@ std::string expand_fully(std::string_view text, const std::vector<std::string>* 
   return std::move(expansion.text);
 }
 
+// It makes no copy, since init will be a fork of this process.
+bool has_value(const std::string& variable) {
+  const char* value = std::getenv(variable.c_str());  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr && *value != '\0';
+}
+
 class Loader {
  public:
   explicit Loader(const Policy* ceiling = nullptr) : ceiling_(ceiling) {}
@@ -168,10 +174,9 @@ class Loader {
       if (is_optional && access(file.c_str(), F_OK) != 0) return;
       rule = cat(marks.variable, "=file:", file, '@', rule);
     } else if (!marks.variable.empty()) {
-      // No copy is made, since init will be a fork of this process.
-      const char* value = std::getenv(marks.variable.c_str());  // NOLINT(concurrency-mt-unsafe)
-      if (is_optional && (value == nullptr || *value == '\0')) return;
-      rule = cat(marks.variable, '@', rule);
+      const bool falls_back = !has_value(marks.variable) && has_value(marks.fallback);
+      if (is_optional && !falls_back && !has_value(marks.variable)) return;
+      rule = cat(marks.variable, falls_back ? "=env:" + marks.fallback : "", '@', rule);
     }
     if (listed_.insert(cat(setting.option->name, '=', rule)).second) {
       setting.option->set(profile_.policy, rule);

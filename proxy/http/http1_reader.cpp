@@ -86,6 +86,18 @@ class BeastParser final : public Http1Reader::Parser, beast::http::basic_parser<
   void on_finish_impl(Error& /*error*/) override {}
 };
 
+// Clients accept a bare line feed, and a status with no space after it. Beast does not.
+void mend_response(std::string& head) {
+  std::string mended;
+  for (const char letter : head) {
+    if (letter == '\n' && !mended.ends_with('\r')) mended += '\r';
+    mended += letter;
+  }
+  constexpr size_t kBareStatus = std::string_view("HTTP/1.1 200").size();
+  if (mended.find('\r') == kBareStatus) mended.insert(kBareStatus, " ");
+  head = std::move(mended);
+}
+
 }  // namespace
 
 Http1Reader::Http1Reader(Kind kind) : kind_(kind) {
@@ -106,11 +118,13 @@ size_t Http1Reader::find_end_of_head(const std::string& input) {
     }
     const std::string_view seen(input.data(), scanned_ + 1);
     if (scanned_ == 0 && !is_http_token(seen)) throw Malformed{.why = "it is not HTTP"};
-    if (seen.ends_with("\r\n\r\n")) return seen.size();
+    if (seen.ends_with("\n\r\n")) return seen.size();
+    if (kind_ != Kind::Request && seen.ends_with("\n\n")) return seen.size();
+    if (kind_ != Kind::Request) continue;
     if (seen.ends_with('\n') && !seen.ends_with("\r\n")) {
       throw Malformed{.why = "a line ends in a bare line feed"};
     }
-    if (kind_ == Kind::Request && (seen.ends_with("\n ") || seen.ends_with("\n\t"))) {
+    if (seen.ends_with("\n ") || seen.ends_with("\n\t")) {
       throw Malformed{.why = "a header is folded over two lines"};
     }
   }
@@ -139,9 +153,7 @@ bool Http1Reader::read_head(std::string& input) {
   if (size == 0) return false;
   std::string text = input.substr(0, size);
   input.erase(0, size);
-  // Beast wants a space after the status, which some servers leave out with the reason.
-  constexpr size_t kBareStatus = std::string_view("HTTP/1.1 200").size();
-  if (kind_ != Kind::Request && text.find('\r') == kBareStatus) text.insert(kBareStatus, " ");
+  if (kind_ != Kind::Request) mend_response(text);
   if (parser_->feed(text) != text.size()) throw Malformed{.why = "its head is cut short"};
   require_one_framing();
   return true;

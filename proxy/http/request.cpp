@@ -33,12 +33,18 @@ Target split_target(std::string_view text) {
   return target;
 }
 
+bool has_body(const Head& request) {
+  const std::string_view length = request.value("Content-Length");
+  return request.count("Transfer-Encoding") > 0 || (!length.empty() && length != "0");
+}
+
 // Each of these throws PolicyError with the reason.
 
 void find_destination(const Head& request, const Route& route, Query& query) {
   const Target target = split_target(request.target);
   const bool is_tunnel = request.method == "CONNECT";
   if (is_tunnel && !route.is_gateway) throw PolicyError("this server is not the caller's proxy");
+  if (is_tunnel && has_body(request)) throw PolicyError("its body would enter the tunnel unread");
   if (request.count("Host") != 1 && !(request.count("Host") == 0 && request.is_http_1_0)) {
     throw PolicyError("it does not have exactly one Host");
   }
@@ -74,9 +80,7 @@ void require_plain_meaning(const Head& request) {
     throw PolicyError("its method is not in capitals");
   }
   // A server that ignores the body would take it for another request.
-  const std::string_view length = request.value("Content-Length");
-  if (takes_no_body(request) &&
-      (request.count("Transfer-Encoding") > 0 || (!length.empty() && length != "0"))) {
+  if (takes_no_body(request) && has_body(request)) {
     throw PolicyError("it has a body, though its method takes none");
   }
   for (const Field& field : request.fields) {
@@ -151,6 +155,7 @@ void conform_request(Head& request, const Route& route, const Query& query, cons
   conform_connection(request);
   if (request.method == "CONNECT") return;
   const Target target = split_target(request.target);
+  if (request.count("Host") == 0) request.set("Host", HostPort{query.host, query.port}.text());
   request.target = cat(route.is_gateway ? target.origin : "",
                        ruling.is_by_path ? query.exact_path : target.path, target.query);
 }

@@ -8,6 +8,8 @@
 namespace sandlock::proxy {
 namespace {
 
+// For a ruling. Only a person takes longer.
+constexpr auto kLongWait = std::chrono::seconds(1);
 constexpr unsigned kSwitching = 101;
 constexpr std::string_view kLastChunk = "0\r\n\r\n";
 
@@ -21,20 +23,13 @@ void put_body(Link& to, std::string_view payload, bool is_chunked) {
   to.output.append(payload).append(is_chunked ? "\r\n" : "");
 }
 
-// Notes how long it is since the server last said something.
-class PauseTimer {
- public:
-  void restart() { due_ = Clock::now() + kPause; }
-  // A server that we hold up has not paused.
-  [[nodiscard]] std::optional<Clock::time_point> due(const Session& session,
-                                                     const Masker& masker) const {
-    if (!masker.waits_for_pause() || !session.client.output.empty()) return std::nullopt;
-    return due_;
-  }
-
- private:
-  Clock::time_point due_;
-};
+// False if the server has paused. One that we hold up has not.
+bool exchange_until_pause(Session& session, Masker& masker) {
+  if (session.client.output.empty()) return session.exchange(masker.pauses_at());
+  session.exchange();
+  masker.note_activity();
+  return true;
+}
 
 // One request and its response. Whatever follows the request waits in the client's buffer.
 class Http1Exchange {
@@ -91,9 +86,15 @@ class Http1Exchange {
       status = malformed.status;
       session_.ask_about_fault(malformed.why);
     }
+    const auto asked_at = Clock::now();
     std::optional<Ruling> ruling;
     while (!(ruling = session_.next_ruling())) {
-      if (!session_.exchange() || client_.was_cut_off()) return false;
+      if (!session_.exchange()) return false;
+      if (client_.was_cut_off() && Clock::now() > asked_at + kLongWait) return false;
+    }
+    if (server_.has_ended() && Clock::now() > asked_at + kLongWait) {
+      session_.failure =
+          "it closed the connection while the request waited for approval; try again";
     }
     ruling_ = std::move(*ruling);
     const auto local = status ? LocalReply{*status, ruling_.refusal}
@@ -111,7 +112,8 @@ class Http1Exchange {
       is_request_stalled_ = client_.has_ended();
     }
     // The server decides whether that means that nobody listens.
-    if (client_.has_ended() && (request_.is_done() || is_request_stalled_)) server_.finish();
+    if (client_.has_ended() && (request_.is_done() ? client_.input.empty() : is_request_stalled_))
+      server_.finish();
   }
 
   void expect_response() {
@@ -141,7 +143,6 @@ class Http1Exchange {
   }
 
   std::optional<End> pass_response_body(Http1Reader& response, Masker& masker) {
-    if (!server_.input.empty()) pause_.restart();
     put_body(client_, masker.add(response.read_body(server_.input)), response.is_chunked());
     if (!response.is_done() && !server_.has_ended()) return std::nullopt;
     const bool is_whole =
@@ -151,7 +152,15 @@ class Http1Exchange {
     put_body(client_, masker.finish(), response.is_chunked());
     if (response.is_chunked() && has_body_) client_.output += kLastChunk;
     if (!response.is_done() && server_.was_cut_off()) return End::Abort;
+    if (response.head().status / 100 == 2) pass_rest_of_request();
     return request_.is_done() && !response.ends_with_connection() ? End::Next : End::Close;
+  }
+
+  // A server that has accepted a request early may still be reading it.
+  void pass_rest_of_request() {
+    for (pass_request_body(); !request_.is_done() && !is_request_stalled_; pass_request_body()) {
+      if (server_.has_ended() || server_.is_deaf() || !session_.exchange()) return;
+    }
   }
 
   std::optional<End> pass_response() {
@@ -184,8 +193,9 @@ class Http1Exchange {
         continue;
       }
       // With a length, more is sure to come, and nobody waits for a part of it.
-      const bool is_stream = response_->head().count("Content-Length") == 0;
-      if (!session_.exchange(is_stream ? pause_.due(session_, *masker_) : std::nullopt)) {
+      if (response_->head().count("Content-Length") > 0) {
+        session_.exchange();
+      } else if (!exchange_until_pause(session_, *masker_)) {
         put_body(client_, masker_->release_harmless(), response_->is_chunked());
       }
     }
@@ -204,7 +214,6 @@ class Http1Exchange {
   std::optional<Clock::time_point> head_deadline_;
   bool has_body_ = false;
   std::optional<Masker> masker_;  // from the final head on
-  PauseTimer pause_;
 };
 
 // The client then sees the end as the server gave it: with no word from TLS.
@@ -227,7 +236,7 @@ std::optional<Tunnel> relay_http1(Session& session) {
         relay_bytes(session, Masker(exchange.exposure().disguises, Masker::Framing::WebSocket));
         break;
       case Close:
-        session.client.close_gently();
+        session.close();
         break;
       case Abort:
         abort_after_output(session);
@@ -240,22 +249,20 @@ std::optional<Tunnel> relay_http1(Session& session) {
 void relay_bytes(Session& session, Masker masker) {
   Link& client = session.client;
   Link& server = session.server;
-  PauseTimer pause;
   while (!session.has_been_silent()) {
     if (server.has_room()) server.output += std::exchange(client.input, {});
-    if (client.has_room() && !server.input.empty()) {
-      client.output += masker.add(std::exchange(server.input, {}));
-      pause.restart();
-    }
+    if (client.has_room()) client.output += masker.add(std::exchange(server.input, {}));
     const bool is_client_done = client.has_ended() && client.input.empty();
     const bool is_server_done = server.has_ended() && server.input.empty();
     if (is_client_done) server.finish();
     if (is_server_done) client.finish();
     // A side that has only half closed may still be listening.
     const bool is_over_for_client = client.is_deaf() && (!is_server_done || server.is_deaf());
-    if (is_over_for_client || client.was_cut_off()) return;
-    if (is_server_done && server.was_cut_off()) return client.close_gently();
-    if (!session.exchange(pause.due(session, masker))) client.output += masker.release_harmless();
+    if (is_over_for_client || client.was_cut_off() || (is_server_done && server.was_cut_off())) {
+      server.output += client.input;
+      return session.close();
+    }
+    if (!exchange_until_pause(session, masker)) client.output += masker.release_harmless();
   }
 }
 

@@ -19,7 +19,7 @@ struct Stream {
   bool refuses_body = false;
   Exposure exposure;
   Masker masker{{}};
-  std::optional<Clock::time_point> pauses_at;  // if its response has no length
+  bool has_length = false;  // then more is sure to come, and nobody waits for a part of it
 };
 
 Masker::Framing framing_of(const Head& response) {
@@ -49,9 +49,7 @@ class Http2Relay {
       }
       if (!client_.is_over() && !session_.exchange(next_deadline())) release_paused();
     }
-    session_.server.finish();
-    if (has_server) session_.server.pump();
-    session_.client.close_gently();
+    session_.close();
   }
 
  private:
@@ -75,15 +73,19 @@ class Http2Relay {
       stream->is_request_whole = true;
       relay_.server_.end(stream->server_id);
     }
-    void on_close(StreamId id, std::uint32_t /*error*/) override {
-      if (Stream* stream = relay_.find(id)) relay_.leave_server(*stream);
+    void on_close(StreamId id, std::uint32_t error) override {
+      Stream* stream = relay_.find(id);
+      if (stream == nullptr) return;
+      // A server that has answered early may still be reading the request.
+      if (error == 0 && stream->is_request_whole) relay_.by_server_id_.erase(stream->server_id);
+      relay_.leave_server(*stream);
       relay_.streams_.erase(id);
     }
     void on_sent(StreamId id, size_t size) override {
-      const Stream* stream = relay_.find(id);
-      if (stream != nullptr && stream->server_id != 0) {
-        relay_.server_.acknowledge(stream->server_id, size);
-      }
+      Stream* stream = relay_.find(id);
+      if (stream == nullptr || stream->server_id == 0) return;
+      relay_.server_.acknowledge(stream->server_id, size);
+      if (size > 0) stream->masker.note_activity();
     }
 
    private:
@@ -100,10 +102,8 @@ class Http2Relay {
       });
     }
     void on_data(StreamId server_id, std::string_view data) override {
-      with(server_id, [&](StreamId id, Stream& stream) {
-        relay_.client_.send(id, stream.masker.add(data));
-        if (stream.pauses_at) stream.pauses_at = Clock::now() + kPause;
-      });
+      with(server_id,
+           [&](StreamId id, Stream& stream) { relay_.client_.send(id, stream.masker.add(data)); });
     }
     void on_end(StreamId server_id) override {
       with(server_id, [&](StreamId id, Stream& stream) { relay_.end_response(id, stream, {}); });
@@ -200,7 +200,7 @@ class Http2Relay {
     if (head.status / 100 == 1) return;
     stream.state = is_last ? State::Answered : State::Answering;
     stream.masker = Masker(stream.exposure.disguises, framing_of(head));
-    if (head.count("content-length") == 0) stream.pauses_at = Clock::now();
+    stream.has_length = head.count("content-length") > 0;
   }
 
   void end_response(StreamId id, Stream& stream, std::vector<Field> trailers) {
@@ -226,9 +226,9 @@ class Http2Relay {
   }
 
   // A server that we hold up has not paused.
-  [[nodiscard]] bool awaits_pause(StreamId id, const Stream& stream) const {
-    return stream.state == State::Answering && stream.pauses_at &&
-           stream.masker.waits_for_pause() && client_.unsent(id) == 0;
+  [[nodiscard]] std::optional<Clock::time_point> pause_of(StreamId id, const Stream& stream) const {
+    const bool flows = stream.state == State::Answering && client_.unsent(id) == 0;
+    return flows && !stream.has_length ? stream.masker.pauses_at() : std::nullopt;
   }
 
   [[nodiscard]] std::optional<Clock::time_point> next_deadline() const {
@@ -238,15 +238,13 @@ class Http2Relay {
     };
     consider(client_.head_deadline());
     consider(server_.head_deadline());
-    for (const auto& [id, stream] : streams_) {
-      if (awaits_pause(id, stream)) consider(stream.pauses_at);
-    }
+    for (const auto& [id, stream] : streams_) consider(pause_of(id, stream));
     return next;
   }
 
   void release_paused() {
     for (auto& [id, stream] : streams_) {
-      if (awaits_pause(id, stream) && stream.pauses_at <= Clock::now()) {
+      if (const auto due = pause_of(id, stream); due && *due <= Clock::now()) {
         client_.send(id, stream.masker.release_harmless());
       }
     }

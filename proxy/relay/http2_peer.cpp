@@ -46,15 +46,8 @@ struct Http2Peer::Callbacks {
     return guarded(context, [](Http2Peer& peer) {
       peer.head_ = {};
       peer.head_size_ = 0;
+      peer.head_deadline_ = Clock::now() + kPatience;
     });
-  }
-
-  static int on_begin_frame(nghttp2_session* /*session*/, const nghttp2_frame_hd* frame,
-                            void* context) {
-    auto& deadline = static_cast<Http2Peer*>(context)->head_deadline_;
-    if (frame->type == NGHTTP2_HEADERS) deadline = Clock::now() + kPatience;
-    if (frame->type != NGHTTP2_HEADERS && frame->type != NGHTTP2_CONTINUATION) deadline.reset();
-    return 0;
   }
 
   static int on_field(nghttp2_session* /*session*/, const nghttp2_frame* /*frame*/,
@@ -79,7 +72,7 @@ struct Http2Peer::Callbacks {
     } else if (field.name == ":authority" || field.name == "host") {
       if (head.value("host") != field.value) head.fields.push_back({"host", field.value});
     } else if (!field.name.starts_with(':')) {
-      head.fields.push_back(std::move(field));
+      head.fields.push_back({std::move(field.name), std::string(trim(field.value))});
     }
   }
 
@@ -142,13 +135,16 @@ Http2Peer::Http2Peer(Role role, Link& link, Listener& listener) : link_(link), l
   nghttp2_option* options = nullptr;
   nghttp2_session* session = nullptr;
   if (nghttp2_session_callbacks_new(&calls) == 0 && nghttp2_option_new(&options) == 0) {
-    nghttp2_session_callbacks_set_on_begin_frame_callback(calls, Callbacks::on_begin_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(calls, Callbacks::on_begin_head);
     nghttp2_session_callbacks_set_on_header_callback(calls, Callbacks::on_field);
     nghttp2_session_callbacks_set_on_frame_recv_callback(calls, Callbacks::on_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(calls, Callbacks::on_data);
     nghttp2_session_callbacks_set_on_stream_close_callback(calls, Callbacks::on_close);
     nghttp2_option_set_no_auto_window_update(options, 1);
+#if NGHTTP2_VERSION_NUM >= 0x013200
+    // Real servers leave spaces around values, and clients accept that.
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
+#endif
     nghttp2_option_set_max_send_header_block_length(options, 2 * kLongestHead);
     const auto make =
         role == Role::Server ? nghttp2_session_server_new2 : nghttp2_session_client_new2;

@@ -32,6 +32,13 @@ bool Session::exchange(std::optional<Clock::time_point> deadline) {
   return has_news || deadline == Clock::time_point();
 }
 
+void Session::close() {
+  server.finish();
+  if (failure.empty()) server.pump();
+  client.close_gently();
+  if (failure.empty() && !server.output.empty()) server.close_gently();
+}
+
 void Session::send(const Query& query) {
   if (!write_all(judge_.get(), protocol::proxy::encode(query))) fail("ask the judge");
   ++open_questions_;

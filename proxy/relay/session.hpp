@@ -10,9 +10,6 @@
 
 namespace sandlock::proxy {
 
-// How long a server must be silent for a Masker to release what is harmless.
-inline constexpr auto kPause = std::chrono::milliseconds(20);
-
 class Session {
  public:
   Session(Fd to_client, Fd to_server, Fd to_judge, const Keyring& keyring);
@@ -25,6 +22,8 @@ class Session {
   // Moves bytes, and waits for some if need be. False if the deadline has passed with none.
   bool exchange(std::optional<Clock::time_point> deadline = {});
   [[nodiscard]] bool has_been_silent() const { return Clock::now() >= silent_at_; }
+  // Sends each side what is left for it.
+  void close();
 
   // The ruling comes later, with the same id.
   Query ask(std::uint32_t id, const Head& request);

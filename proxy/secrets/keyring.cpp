@@ -30,11 +30,33 @@ std::string base64_core(const std::string& text, size_t offset) {
       .substr(first, (offset + text.size()) * 8 / 6 - first);
 }
 
+// As the usual libraries write it in a URL and in JSON.
+std::vector<std::string> escaped_forms(const std::string& value) {
+  const auto with = [&](std::string_view kept, const auto& spell) {
+    std::string text;
+    for (const char letter : value) {
+      const std::string escaped = percent_encode({&letter, 1});
+      text += escaped.size() == 1 || kept.find(letter) != kept.npos ? cat(letter) : spell(escaped);
+    }
+    return text;
+  };
+  const auto as_is = [](const std::string& escaped) { return escaped; };
+  const auto by_code = [](const std::string& escaped) { return "\\u00" + escaped.substr(1); };
+  const auto by_small_code = [&](const std::string& escaped) { return lower(by_code(escaped)); };
+  const auto by_backslash = [](const std::string& escaped) {
+    return '\\' + percent_decode(escaped);
+  };
+  return {with("", as_is),          with("/", as_is),          with("", lower),
+          with("/=", by_code),      with("/+", by_small_code), with("+=", by_backslash),
+          with("+=/", by_backslash)};
+}
+
 std::vector<Disguise> disguises_for(const std::string& value, const std::string& placeholder) {
   // A value that short would be found in any text.
   if (value.size() != placeholder.size()) return {};
   std::vector<Disguise> disguises{{value, placeholder}};
-  if (const std::string escaped = percent_encode(value); escaped != value) {
+  for (const std::string& escaped : escaped_forms(value)) {
+    if (std::ranges::count(disguises, escaped, &Disguise::real) > 0) continue;
     disguises.push_back({escaped, placeholder + std::string(escaped.size() - value.size(), '_')});
   }
   for (const size_t offset : {0, 1, 2}) {

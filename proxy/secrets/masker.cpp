@@ -9,6 +9,9 @@
 namespace sandlock::proxy {
 namespace {
 
+constexpr size_t kOnePacket = 1024;
+constexpr std::chrono::milliseconds kShortPause{20};
+constexpr std::chrono::milliseconds kLongPause{1000};
 constexpr size_t kGrpcHeaderSize = 5;
 constexpr size_t kMostInterludes = 1U << 16U;
 
@@ -65,6 +68,7 @@ void Masker::release(size_t size) {
 void Masker::add_payload(std::string_view payload) {
   held_ += payload;
   has_paused_ = false;
+  note_activity();
   mask(held_, disguises_);
   const size_t reach = std::min(held_.size(), longest_ - 1);
   const std::string_view tail = std::string_view(held_).substr(held_.size() - reach);
@@ -122,6 +126,13 @@ std::string Masker::add(std::string_view piece) {
     if (left_in_frame_ == 0 && frame_ends_message_) release(held_.size());
   }
   return std::exchange(output_, {});
+}
+
+// What is released then does confirm a guess, so the pause must be the server's own. The network
+// breaks up any longer body, at places that a client can foresee.
+std::optional<Clock::time_point> Masker::pauses_at() const {
+  if (held_.empty() || has_paused_) return std::nullopt;
+  return active_at_ + (released_ < kOnePacket ? kShortPause : kLongPause);
 }
 
 std::string Masker::release_harmless() {

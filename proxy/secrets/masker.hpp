@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+#include "proxy/limits.hpp"
 
 namespace sandlock::proxy {
 
@@ -30,8 +32,10 @@ class Masker {
   // For when the server has paused: keeps back only what may be the start of a value.
   std::string release_harmless();
   std::string finish();
-  // Whether `release_harmless` is worth calling.
-  [[nodiscard]] bool waits_for_pause() const { return !held_.empty() && !has_paused_; }
+  // When the server will count as having paused; nothing if no bytes wait for that.
+  [[nodiscard]] std::optional<Clock::time_point> pauses_at() const;
+  // A server that we hold up has not paused.
+  void note_activity() { active_at_ = Clock::now(); }
 
  private:
   // Bytes of framing, and how much payload comes before them.
@@ -53,6 +57,7 @@ class Masker {
   std::deque<Interlude> interludes_;
   std::uint64_t released_ = 0;  // of payload
   bool has_paused_ = false;
+  Clock::time_point active_at_;
   std::string output_;
 
   std::string header_;  // of the next frame, so far

@@ -60,18 +60,19 @@ void sign_certificate(X509* subject, const Extensions& extensions, X509* issuer,
 
 }  // namespace
 
-Authority::Authority(std::string_view certificate, std::string_view key)
-    : is_ours_(certificate.empty()), leaf_key_(make_key()) {
-  if (is_ours_) {
-    key_ = make_key();
-    certificate_ = begin_certificate(cat("sandlock ", random_number()), key_.get());
-    sign_certificate(certificate_.get(),
-                     {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                      {NID_key_usage, "critical,keyCertSign,cRLSign"},
-                      {NID_subject_key_identifier, "hash"}},
-                     certificate_.get(), key_.get());
-    return;
-  }
+Authority::Authority()
+    : key_(make_key()),
+      certificate_(begin_certificate(cat("sandlock ", random_number()), key_.get())),
+      is_ours_(true),
+      leaf_key_(make_key()) {
+  sign_certificate(certificate_.get(),
+                   {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                    {NID_key_usage, "critical,keyCertSign,cRLSign"},
+                    {NID_subject_key_identifier, "hash"}},
+                   certificate_.get(), key_.get());
+}
+
+Authority::Authority(std::string_view certificate, std::string_view key) : leaf_key_(make_key()) {
   const auto no_password = [](char*, int, int, void*) { return -1; };
   certificate_.reset(
       PEM_read_bio_X509(read_from(certificate).get(), nullptr, no_password, nullptr));

@@ -12,7 +12,8 @@ namespace sandlock::proxy {
 // Safe from any thread.
 class Authority {
  public:
-  // From PEM; with none, it makes its own. Throws SandboxError.
+  // A new one, and the user's from PEM. Both throw SandboxError.
+  Authority();
   Authority(std::string_view certificate, std::string_view key);
 
   [[nodiscard]] std::string der() const;
@@ -24,7 +25,7 @@ class Authority {
 
   PrivateKey key_;
   Certificate certificate_;
-  bool is_ours_;
+  bool is_ours_ = false;
   PrivateKey leaf_key_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, Certificate> leaves_;

@@ -59,7 +59,10 @@ bool Link::read_some() {
 bool Link::write_some() {
   if (is_write_blocked_ || (output.empty() && (!is_finishing_ || is_deaf_))) return false;
   if (output.empty()) {
-    if (ssl_) SSL_shutdown(ssl_.get());
+    const int result = ssl_ ? SSL_shutdown(ssl_.get()) : 0;
+    write_awaits_ = POLLOUT;
+    is_write_blocked_ = result < 0 && awaited_after(result, 0) == POLLOUT;
+    if (is_write_blocked_) return false;
     shutdown(socket_.get(), SHUT_WR);
     is_deaf_ = true;
   }

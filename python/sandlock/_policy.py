@@ -53,6 +53,7 @@ class Options:
     as_project: bool = False
     private_home: bool = False
     home_caches: Sequence[StrPath] = field(default_factory=list)
+    home_files: Env = field(default_factory=dict)
     chroot: StrPath | None = None
     fs_mount: Mapping[str, StrPath] = field(default_factory=dict)
     uid: int | None = None

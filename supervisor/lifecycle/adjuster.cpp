@@ -53,7 +53,7 @@ void remove_rule(std::string_view flag, Texts& list, const std::string& value) {
 // In a profile, a list of denials alone would mean that everything else is open.
 Policy Adjuster::policy() const {
   Policy shown = standing_.policy;
-  if (shown.net_allow.empty()) shown.net_deny.clear();
+  if (shown.net_allow.empty() && hosts_opened_for_http(shown).empty()) shown.net_deny.clear();
   if (shown.net_allow_bind.empty()) shown.net_deny_bind.clear();
   return shown;
 }
@@ -253,6 +253,13 @@ Adjuster::Warnings Adjuster::revoke(const Policy& given, const broker::Actor& by
     remove_rule("--http-allow", next.policy.http_allow, rule);
     if (next.policy.http_allow.empty()) {
       refuse_change("--http-allow", rule, "without the last such rule, every request would pass");
+    }
+    const rules::Rules after(next.policy, {}, /*is_literal=*/true);
+    const auto port = parse_http_pattern(rule).place.port;
+    if (port && !after.http().filters(*port) && after.network().may_reach(*port)) {
+      refuse_change(
+          "--http-allow", rule,
+          "its port would stay open with no filter; first revoke the --net-allow that opens it");
     }
   }
   commit(std::move(next), "revoke", change, by);

@@ -13,6 +13,7 @@
 #include "supervisor/lifecycle/audit.hpp"
 #include "supervisor/lifecycle/status.hpp"
 #include "supervisor/loop/log.hpp"
+#include "supervisor/secrets/sources.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -61,7 +62,8 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
 
 void Sandbox::start() {
   validate_policy(policy());
-  vault_.emplace(policy());  // first, so that nothing else has copied a value
+  const std::vector<std::string> value_files = deny_value_files(settings_.policy);
+  vault_.emplace(policy());  // before anything can copy a value
   open_log();
   const confine::Host host = confine::Host::probe();
   host.require_usable(/*supervised=*/true);
@@ -79,6 +81,7 @@ void Sandbox::start() {
   plan_ = plan::make_plan(policy(), host,
                           {name(), tmpdir, settings_.host_streams, settings_.host_terminal,
                            make_workspace, proxy_ ? proxy_->authority() : ""});
+  if (!policy().fs_excepted.empty()) require_closed(value_files, *plan_);
   std::ranges::copy(vault_->warnings(), std::back_inserter(plan_->warnings));
   oversight_->set_rules(plan_->rules);
   oversight_->questions.set_patience(policy().ask_timeout.value_or(1min));

@@ -49,11 +49,6 @@ Fd open_option(std::string_view flag, const std::string& path, int flags) {
 
 wire::Setup describe_setup(const Policy& policy, const Vault& vault) {
   wire::Setup setup{.trust_paths = plan::callers_trust(), .auth_rules = policy.http_auth};
-  if (policy.http_ca) {
-    setup.authority =
-        read_all(open_option("--http-ca", *policy.http_ca, O_RDONLY).get()).value_or("");
-    if (setup.authority.empty()) throw PolicyError("--http-ca names no certificate");
-  }
   for (const Vault::Entry& entry : vault.entries()) {
     setup.names.push_back(entry.kept.label());
     setup.placeholders.push_back(entry.placeholder);
@@ -80,10 +75,11 @@ void ProxyProcess::set_up(const Policy& policy, const Vault& vault) {
   const Fd setup = make_memfd("setup", wire::encode(describe_setup(policy, vault)));
   const Fd values = vault.as_file();
   const Fd answer = make_memfd("ready");
-  // The key is never read here, since init is a fork of this process.
+  // Neither is read here, since one file may hold both and init is a fork of this process.
+  const Fd ca = policy.http_ca ? open_option("--http-ca", *policy.http_ca, O_RDONLY) : Fd();
   const Fd key = policy.http_key ? open_option("--http-key", *policy.http_key, O_RDONLY) : Fd();
-  const std::array files{setup.get(), values.get(), answer.get(), key.get()};
-  check(send_with_fds(control_.get(), "+", std::span(files).first(key ? 4 : 3)), "start the proxy");
+  const std::array files{setup.get(), values.get(), answer.get(), ca.get(), key.get()};
+  check(send_with_fds(control_.get(), "+", std::span(files).first(key ? 5 : 3)), "start the proxy");
 
   std::array<char, 1024> bytes;
   const ssize_t size = retry([&] { return read(control_.get(), bytes.data(), bytes.size()); });

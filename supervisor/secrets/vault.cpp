@@ -1,7 +1,6 @@
 #include "supervisor/secrets/vault.hpp"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,7 +9,6 @@
 #include <span>
 
 #include "base/error.hpp"
-#include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/options.hpp"
 #include "supervisor/secrets/placeholders.hpp"
@@ -163,35 +161,6 @@ void Vault::screen(protocol::SpawnRequest& request) const {
       }
       replace_value(entry, assignment);
     }
-  }
-}
-
-std::vector<int> value_descriptors(const Policy& policy) {
-  std::vector<int> numbers;
-  for (const KeptValue& kept : kept_values(policy)) {
-    std::string_view name = kept.source.name;
-    // That is how a shell names the pipe of <(command).
-    const bool is_pipe = kept.source.kind == Source::File && name.starts_with("/dev/fd/");
-    if (is_pipe) name.remove_prefix(name.rfind('/') + 1);
-    if (is_pipe || kept.source.kind == Source::Descriptor) {
-      numbers.push_back(to_number<int>(name).value_or(0));
-    }
-  }
-  return numbers;
-}
-
-void deny_value_files(Policy& policy) {
-  const auto deny = [&](const std::string& path) {
-    const auto real = real_path(path);
-    struct stat info{};
-    if (!real || stat(real->c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return;
-    const std::string pattern = escape_glob(*real);
-    if (std::ranges::count(policy.fs_denied, pattern) == 0) policy.fs_denied.push_back(pattern);
-  };
-  if (policy.http_key) deny(*policy.http_key);
-  for (const KeptValue& kept : kept_values(policy)) {
-    const auto& [kind, name] = kept.source;
-    if (kind != Source::Variable) deny(kind == Source::File ? name : "/proc/self/fd/" + name);
   }
 }
 

@@ -50,9 +50,4 @@ class Vault {
   std::vector<std::string> warnings_;
 };
 
-// The descriptors that a supervisor must be left, to read values from.
-std::vector<int> value_descriptors(const Policy& policy);
-// Closes the files that values and --http-key come from, whatever grant they lie in.
-void deny_value_files(Policy& policy);
-
 }  // namespace sandlock::supervisor

@@ -40,6 +40,7 @@ class Stage:
         self.folder, self.case = folder, case
         self.home = folder / "home"
         self.sandlock = shutil.copy(SANDLOCK, folder)
+        shutil.copy(f"{SANDLOCK}-proxy", folder)
         self.container = shutil.copy(guest("container"), folder)
         for name in ("home/project", "rust", "tmp"):
             (folder / name).mkdir(parents=True)
@@ -60,6 +61,9 @@ class Stage:
             mounts[sysroot] = self.folder / "rust"
         return [shlex.join(["mount", "--bind", str(a), str(b)]) for a, b in mounts.items()]
 
+    def offline_steps(self):
+        return ["ip link set lo up"]
+
     def sh(self, script, *, online=False, timeout=300):
         """Its pid namespace ends whatever it leaves running."""
         variables = self.variables()
@@ -69,7 +73,7 @@ class Stage:
             variables |= {k: v for k, v in os.environ.items() if k.upper().endswith(FOR_REGISTRIES)}
         else:
             unshare.append("--net")
-            steps.append("ip link set lo up")
+            steps += self.offline_steps()
         if IS_ROOT:
             become = [f"--reuid={UID}", f"--regid={GID}", "--clear-groups"]
         else:
@@ -100,15 +104,14 @@ class Stage:
         command = shlex.join([*map(str, wrapper), "bash", "-ec", self.case["run"]])
         return self.sh(SERVER * serves + command)
 
+    def launcher(self, contained, *flags):
+        runtime = [f"SANDLOCK_RUNTIME_DIR={self.folder}/tmp/run", f"TMPDIR={self.folder}/tmp"]
+        return ["env", *runtime, *[self.container] * contained, self.sandlock, "run", *flags, "--"]
+
     def run_confined(self, contained, *more):
         presets = [word for name in self.case.get("presets", []) for word in ("-p", name)]
-        runtime = [
-            "env",
-            f"SANDLOCK_RUNTIME_DIR={self.folder}/tmp/run",
-            f"TMPDIR={self.folder}/tmp",
-        ]
         flags = ["-p", "project", *presets, *self.case.get("flags", []), *more]
-        return self.run(*runtime, *[self.container] * contained, self.sandlock, "run", *flags, "--")
+        return self.run(*self.launcher(contained, *flags))
 
     def own_files(self):
         """The state of the real home, but for the project and for what sandlock keeps."""

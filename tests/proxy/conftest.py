@@ -65,7 +65,7 @@ def island(outside):
 
 @pytest.fixture
 def web(island, origins, authority):
-    """api.test and twin.test share a server, and other.test has its own. Each has a plain one too."""
+    """api.test and twin.test share a server, and other.test has its own, on 443 and on 80."""
     context = authority.context("api.test", "twin.test", "other.test", PUBLIC)
     return {
         f"{scheme}{name}": origins(tls, island.serve(address, port))

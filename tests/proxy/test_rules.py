@@ -7,7 +7,7 @@ import pytest
 
 from live.helpers import Approver, Servant, fields, parse_events
 from network.island import PUBLIC
-from proxy.helpers import CURL, VALUE, VERSIONS, WITH_KEY, basic, send_raw, status_of
+from proxy.helpers import CURL, VALUE, VERSIONS, WITH_KEY, basic, send_raw
 from support import PYTHON
 from support.origin import Authority
 
@@ -61,7 +61,11 @@ def test_http_port_chooses_what_is_filtered(sandlock, plain, origins):
     free = origins()
     flags = ["--http-allow=GET localhost/ok", f"--http-port={plain.port}"]
     flags += [f"--net-allow=localhost:{free.port}"]
-    requests = [f"GET {plain.url}/ok", f"GET {plain.url}/no", f"GET http://localhost:{free.port}/no"]
+    requests = [
+        f"GET {plain.url}/ok",
+        f"GET {plain.url}/no",
+        f"GET http://localhost:{free.port}/no",
+    ]
     assert statuses(sandlock, flags, requests) == [200, 403, 200]
 
 
@@ -75,7 +79,13 @@ def test_a_path_is_sent_as_it_was_judged(sandlock, api, version):
     }
     refused = ["/docs/../x", "/docs/%2e%2e/x", "/docs/..%2fx", "/docs/%252e%252e/x", "/docs/..;/x"]
     refused += ["/docs/..\\x", "/docs/%5c", "/docs/%00", "/docs/%zz", "/docs%2fa", "/docs/%61dmin"]
-    refused += ["/docs//admin", "/docs/ADMIN", "/docs/;a/admin", "/docs/%2fadmin", "/docs/%2561dmin"]
+    refused += [
+        "/docs//admin",
+        "/docs/ADMIN",
+        "/docs/;a/admin",
+        "/docs/%2fadmin",
+        "/docs/%2561dmin",
+    ]
     requests = [f"GET {api.url}{path}" for path in [*sent, *refused]]
     assert statuses(sandlock, flags, requests, version) == [200] * len(sent) + [403] * len(refused)
     assert [request.target for request in api.requests] == list(sent.values())
@@ -221,7 +231,9 @@ def test_every_spelling_of_an_address_is_filtered(sandlock, plain):
 
 def test_the_sandboxs_own_server_is_not_filtered(ashore):
     script = "import socket as s; a = s.create_server(('127.0.0.1', 8080))\n"
-    script += "b = s.create_connection(('127.0.0.1', 8080)); b.send(b'\\0'); print(a.accept()[0].recv(9))"
+    script += (
+        "b = s.create_connection(('127.0.0.1', 8080)); b.send(b'\\0'); print(a.accept()[0].recv(9))"
+    )
     flags = ["--net-local", "--http-allow=GET api.test", "--http-port=8080"]
     assert ashore.run(*flags, "--", PYTHON, "-Sc", script).ok().stdout == "b'\\x00'\n"
 

@@ -119,7 +119,9 @@ class Origin:
 
     def respond(self, request):
         self.requests.append(request)
-        return self.routes.get(request.target.partition("?")[0], self.routes.get("*", echo))(request)
+        return self.routes.get(request.target.partition("?")[0], self.routes.get("*", echo))(
+            request
+        )
 
     def _accept(self):
         with contextlib.suppress(OSError):

@@ -1,0 +1,18 @@
+// The files and descriptors that values and --http-key come from.
+#pragma once
+
+#include <vector>
+
+#include <string>
+#include "plan/plan.hpp"
+
+namespace sandlock::supervisor {
+
+// Those that a supervisor must be left.
+std::vector<int> value_descriptors(const Policy& policy);
+// Closes the files, whatever grant they lie in, and returns them.
+std::vector<std::string> deny_value_files(Policy& policy);
+// Throws PolicyError if --fs-except has opened one of those again.
+void require_closed(const std::vector<std::string>& files, const plan::Plan& plan);
+
+}  // namespace sandlock::supervisor
