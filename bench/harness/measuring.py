@@ -81,7 +81,7 @@ class Bench:
         title: str,
         contenders: Mapping[str, Contender],
         *,
-        against: str,
+        against: str | None,
         rounds: int,
         unit: str = "ms",
         at_most: float | None = None,

@@ -1,6 +1,7 @@
-"""Runs the cases of cases.toml, and prints a table."""
+"""Runs the cases of cases.toml and agents.toml, and prints a table for each."""
 
 import argparse
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import tomllib
 
 from support import ROOT
 
+from . import agents
 from .stage import Stage
 
 CASES = tomllib.loads((Path(__file__).parent / "cases.toml").read_text())
@@ -59,17 +61,58 @@ def judge(stage, case):
     return [judge_confined(stage, case, bare, contained) for contained in (False, True)]
 
 
-def try_case(case):
-    if missing := [name for name in case.get("needs", []) if not shutil.which(name)]:
-        return [f"not run: needs {missing[0]}"] * 2
+@contextlib.contextmanager
+def scratch_folder():
     folder = Path(tempfile.mkdtemp(prefix="sandlock-compat-", dir="/var/tmp"))
     try:
-        return judge(Stage(folder, case), case)
-    except subprocess.TimeoutExpired:
-        return ["timed out"] * 2
+        yield folder
     finally:
         subprocess.run(["chmod", "-R", "u+rwX", folder], check=True)
         shutil.rmtree(folder)
+
+
+def try_case(case):
+    if missing := [name for name in case.get("needs", []) if not shutil.which(name)]:
+        return [f"not run: needs {missing[0]}"] * 2
+    try:
+        with scratch_folder() as folder:
+            return judge(Stage(folder, case), case)
+    except subprocess.TimeoutExpired:
+        return ["timed out"] * 2
+
+
+def tool_row(name):
+    """Its cells, and whether it passed."""
+    case = CASES[name]
+    mounted, brokered = results = try_case(case)
+    flags = " ".join([*(f"-p {one}" for one in case.get("presets", [])), *case.get("flags", [])])
+    cells = [name, case["what"], f"`{flags}`" if flags else "", mounted]
+    cells.append("likewise" if brokered == mounted != SAME else brokered)
+    return cells, all(one.startswith((SAME, "fails:", "not run:")) for one in results)
+
+
+def agent_row(name):
+    try:
+        with scratch_folder() as folder:
+            version, *results = agents.AgentStage(folder, name).judge()
+    except subprocess.TimeoutExpired:
+        version, results = "", ["timed out"] * 2
+    return [name, version, *results], set(results) == {agents.WORKS}
+
+
+def run_table(heading, names, make_row, publish):
+    """Whether all passed."""
+    table, passed = heading, True
+    print(heading * bool(names), end="")
+    for name in names:
+        cells, has_passed = make_row(name)
+        passed &= has_passed
+        table += (row := f"| {' | '.join(cells)} |\n")
+        print(row, end="", flush=True)
+    if publish:
+        before, _, rest = PAGE.read_text().partition(heading)
+        PAGE.write_text(before + table + "\n" + rest.partition("\n\n")[2])
+    return passed
 
 
 def main():
@@ -78,29 +121,19 @@ def main():
     parser.add_argument("--publish", action="store_true")
     parser.add_argument("names", nargs="*", metavar="TOOL")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(CASES):
-        parser.error(f"there is no case {unknown.pop()!r}; choose from {', '.join(CASES)}")
+    known = CASES | agents.AGENTS
+    if unknown := set(options.names) - set(known):
+        parser.error(f"there is no case {unknown.pop()!r}; choose from {', '.join(known)}")
     if options.publish and (options.quick or options.names):
         parser.error("--publish needs every case")
 
-    table, passed = HEADING, True
-    print(HEADING, end="")
-    for name, case in CASES.items():
-        if name not in (options.names or CASES) or (options.quick and not case.get("quick")):
-            continue
-        mounted, brokered = results = try_case(case)
-        passed &= all(one.startswith((SAME, "fails:", "not run:")) for one in results)
-        result = f"{mounted} | {'likewise' if brokered == mounted != SAME else brokered}"
-        flags = " ".join(
-            [*(f"-p {one}" for one in case.get("presets", [])), *case.get("flags", [])]
-        )
-        row = f"| {name} | {case['what']} | {f'`{flags}`' if flags else ''} | {result} |\n"
-        print(row, end="", flush=True)
-        table += row
-    if options.publish:
-        before, _, rest = PAGE.read_text().partition(HEADING)
-        PAGE.write_text(before + table + "\n" + rest.partition("\n\n")[2])
-    return 0 if passed else 1
+    def chosen(cases):
+        names = [name for name in cases if name in (options.names or cases)]
+        return [name for name in names if not options.quick or cases[name].get("quick")]
+
+    tools_pass = run_table(HEADING, chosen(CASES), tool_row, options.publish)
+    agents_pass = run_table(agents.HEADING, chosen(agents.AGENTS), agent_row, options.publish)
+    return 0 if tools_pass and agents_pass else 1
 
 
 sys.exit(main())
