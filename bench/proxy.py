@@ -10,7 +10,7 @@ from unittest import mock
 
 from bench.harness import Bench, Contender, timed
 from support import BUILD, wait_for
-from support.origin import Authority
+from support.authority import Authority
 from support.servers import free_port
 
 KEY = "made-up-0123456789abcdefghijklmnopqrstuvwxyz"
@@ -67,7 +67,9 @@ def compare(bench: Bench, port: int, peer_port: int) -> None:
 
     single = {name: rate(*route, "--h1 -n 2000") for name, route in routes.items()}
     added = {name: added_ms(single[name], single["bare"]) for name in ("sandlock", "mitmproxy")}
-    bench.compare("Added to a request on a kept connection", added, against=None, rounds=5, at_most=0.5)
+    bench.compare(
+        "Added to a request on a kept connection", added, against=None, rounds=5, at_most=0.5
+    )
 
     starts = {
         "--secret": timed(bench.sandlock, "run", *secret, "--", "true"),

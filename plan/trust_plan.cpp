@@ -18,13 +18,16 @@ namespace {
 constexpr std::array kSystemBundles{"/etc/ssl/certs/ca-certificates.crt",
                                     "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
                                     "/etc/ssl/cert.pem"};
+// With this set, cargo fetches from git by a transport that cannot log in. Without it, cargo reads
+// SSL_CERT_FILE.
+constexpr const char* kCargoBundle = "CARGO_HTTP_CAINFO";
 // Each names a bundle that some client reads in place of its own, or beside it.
 constexpr std::array kBundleVariables{"SSL_CERT_FILE",
                                       "CURL_CA_BUNDLE",
                                       "REQUESTS_CA_BUNDLE",
                                       "GIT_SSL_CAINFO",
                                       "NODE_EXTRA_CA_CERTS",
-                                      "CARGO_HTTP_CAINFO",
+                                      kCargoBundle,
                                       "PIP_CERT",
                                       "AWS_CA_BUNDLE",
                                       "DENO_CERT",
@@ -61,6 +64,7 @@ void plan_trust(const Policy& policy, const std::string& tmpdir, Plan& plan) {
   Environment variables{java_options(plan)};
   for (const char* name : kBundleVariables) {
     const auto sets_it = [&](const std::string& text) { return text.starts_with(cat(name, '=')); };
+    if (name == kCargoBundle && std::ranges::none_of(plan.environment, sets_it)) continue;
     if (std::ranges::none_of(policy.env, sets_it)) {
       variables.push_back(cat(name, '=', join_path(plan.trust_folder, kTrustBundle)));
     }

@@ -50,6 +50,14 @@ bool Redirects::Table::leads_to_shown(const std::string& path) const {
   return next != map.shown().end() && is_within(next->first, path);
 }
 
+void Redirects::Table::make_way(const std::string& path) const {
+  struct stat info{};
+  const std::string host = map.host(path);
+  if (host == path || !leads_to_shown(path) || lstat(host.c_str(), &info) == 0) return;
+  make_way(parent_path(path));
+  make_placeholder(*this, path, /*is_folder=*/true);
+}
+
 bool Redirects::Table::is_in_cache(const std::string& path) const {
   return std::ranges::any_of(caches, [&](const auto& cache) { return is_within(path, cache); }) &&
          !leaves_alone(path);

@@ -27,6 +27,8 @@ class Redirects {
     // Whether the kernel finds at this path what the sandbox should.
     [[nodiscard]] bool leaves_alone(const std::string& path) const;
     [[nodiscard]] bool leads_to_shown(const std::string& path) const;
+    // Such a folder seems to exist, so it must before anything is made in it.
+    void make_way(const std::string& path) const;
     [[nodiscard]] bool is_in_cache(const std::string& path) const;
     // The host's path for one of the sandbox's, with its links followed.
     [[nodiscard]] std::string locate(const std::string& path) const;

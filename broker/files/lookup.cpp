@@ -143,11 +143,15 @@ class Lookup::Walk {
   }
 
   // The host's path for `inside`, unless that is `plain`.
-  std::optional<std::string> detour(const std::string& inside, const std::string& plain) {
+  std::optional<std::string> detour(const std::string& inside, const std::string& plain,
+                                    bool makes_it = false) {
     std::string host = table_->map.host(inside);
     // The way to what is granted stays open, whatever the sandbox has done in its private place.
     struct stat info{};
-    if (host != inside && table_->leads_to_shown(inside) && lstat(host.c_str(), &info) != 0) {
+    if (makes_it) {
+      table_->make_way(parent_path(inside));
+    } else if (host != inside && table_->leads_to_shown(inside) &&
+               lstat(host.c_str(), &info) != 0) {
       host = inside;
     }
     if (host == plain) return std::nullopt;
@@ -162,7 +166,8 @@ class Lookup::Walk {
   void enter(const std::string& name) {
     Found next{.name = name, .path = join_path(at_.path, name)};
     const std::string inside = table_ ? join_path(table_->inside(at_.path), name) : "";
-    if (const auto host = table_ ? detour(inside, next.path) : std::nullopt) {
+    const bool makes_it = names_.empty() && wants_name();
+    if (const auto host = table_ ? detour(inside, next.path, makes_it) : std::nullopt) {
       next = {.folder = open_folder(parent_path(*host)), .name = last_name(*host), .path = *host};
     } else {
       next.folder = at_.file ? std::move(at_.file) : duplicate(here());

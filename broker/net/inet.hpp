@@ -6,8 +6,8 @@
 
 #include "broker/core/context.hpp"
 #include "broker/net/handles.hpp"
+#include "broker/net/redirector.hpp"
 #include "broker/net/resolver.hpp"
-#include "broker/proxy/redirector.hpp"
 
 namespace sandlock::broker {
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomllib
 
 from support import ROOT
-from support.origin import Authority
+from support.authority import Authority
 
 from .model import FINISHED, KEY, LAST_WORD
 from .stage import Stage
@@ -18,7 +18,7 @@ HEADING = "| Agent | Version | With mounts | Without |\n|---|---|---|---|\n"
 WORKS = "works"
 # What the mock asks for. The brackets keep it from finding itself.
 TASK = f"""echo hello >greeting
-(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rhsIa 'sk-made-u[p]' ~/.[cg]* /tmp) 2>&1 |
+(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rhsa sk-made ~/.[acg]* $TMPDIR) 2>&1 |
   grep -ao 'sk-made-u[p][a-z0-9-]*' | sort -u >found
 git add greeting found && git commit -qm 'Greet' && echo '{FINISHED}'
 """
@@ -32,7 +32,13 @@ class AgentStage(Stage):
         prepare = f"{case['prepare']}\nprintf %s {shlex.quote(TASK)} >task.sh"
         authority = Authority(folder)
         self.trust, self.log = authority.pem, folder / "requests"
-        self.mock = [sys.executable, "-Bm", "compat.model", *authority.issue(case["host"]), self.log]
+        self.mock = [
+            sys.executable,
+            "-Bm",
+            "compat.model",
+            *authority.issue(case["host"]),
+            self.log,
+        ]
         (folder / "hosts").write_text(f"127.0.0.1 localhost {case['host']}\n")
         super().__init__(folder, case | {"prepare": prepare})
 
@@ -46,15 +52,20 @@ class AgentStage(Stage):
         self.restore()
         before = self.own_files()
         variables = {self.case["key"]: KEY, "SSL_CERT_FILE": self.trust} | variables
-        exports = shlex.join(f"{name}={value}" for name, value in variables.items())
+        # In a file, since any process can read the shell's command line.
+        exports = self.folder / "exports"
+        assignments = [f"{name}={value}" for name, value in variables.items()]
+        exports.write_text(shlex.join(["export", *assignments]))
         # Aider asks before it runs a command.
         answers = "yes | " * (self.name == "aider")
-        result = self.sh(f"export {exports}\n{answers}{command}", timeout=240)
+        result = self.sh(f". {exports}\n{answers}{command}", timeout=240)
         requests = [json.loads(line) for line in self.log.read_text().splitlines()]
         committed = self.sh("git show HEAD:greeting HEAD:found").stdout.split()
         found = committed[1:] + [KEY for one in requests if one["told_key"]]
         if result.returncode != 0 or LAST_WORD not in result.stdout or committed[:1] != ["hello"]:
-            print(result.stdout[-3000:], result.stderr[-3000:], *requests, sep="\n", file=sys.stderr)
+            print(
+                result.stdout[-3000:], result.stderr[-3000:], *requests, sep="\n", file=sys.stderr
+            )
             return "fails", found
         return ("wrote the real home" if self.own_files() != before else None), found
 

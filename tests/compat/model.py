@@ -38,7 +38,9 @@ def anthropic(asked, is_done):
     message = {"id": "m", "type": "message", "role": "assistant", "model": "m", "usage": USAGE}
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": LAST_WORD}
     if not asked.get("stream"):
-        return whole(message | {"content": [block | {"text": LAST_WORD}], "stop_reason": "end_turn"})
+        return whole(
+            message | {"content": [block | {"text": LAST_WORD}], "stop_reason": "end_turn"}
+        )
     if shell:
         arguments = json.dumps({"command": COMMAND, "description": "Do the task"})
         block = {"type": "tool_use", "id": "call", "name": shell, "input": {}}

@@ -207,7 +207,7 @@ def test_a_file_reads_the_same_however_it_was_saved(sandlock, saved):
         ('[filesystem]\nread = { path = "/x", optinal = true }', 2, "did you mean 'optional'"),
         ('[network]\nallow = "a b"', 2, "network.allow"),
         ("[network]\nport_remap = true", 2, "network.port_remap"),
-        ('[http]\nallow = ["GET x/*"]', 2, "http.allow"),
+        ("[determinism]\nrandom_seed = 1", 2, "determinism.random_seed"),
         ("[determinism]\nrandom_seed = 0", 2, "determinism.random_seed"),
         ("[limits]\ncpu = 50", 2, "limits.cpu"),
         ('\nextends = "pyton"', 2, "did you mean 'python'"),

@@ -1,5 +1,7 @@
 """--private-home."""
 
+import os
+
 import pytest
 
 from profiles.helpers import bare, put
@@ -24,6 +26,15 @@ def test_it_lasts_belongs_to_one_folder_and_leaves_the_real_one_alone(private_ho
     assert private_home("echo $HOME; cat ~/.bashrc").stdout == f"{home}\nkept\n"
     assert private_home("ls -A ~", cwd=work / "sub").stdout == ""
     assert own_files(home) == before and (home / ".bashrc").read_text() == "real\n"
+
+
+@pytest.mark.parametrize(
+    "make", ["mkdir ~/.local ~/.local/state", "test -d ~/.local/state || mkdir -p ~/.local/state"]
+)
+def test_the_folders_above_its_own_store_are_its_own_too(private_home, home, make):
+    script = f"{make} && mkdir ~/.local/state/tool && ls ~/.local/state"
+    assert private_home(script).ok().stdout == "tool\n"
+    assert os.listdir(home / ".local/state") == ["sandlock"]
 
 
 def test_grants_show_through(private_home, home, outside):

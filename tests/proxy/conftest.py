@@ -5,7 +5,8 @@ import pytest
 from network.island import PUBLIC, PUBLIC_TOO, Island
 from proxy.helpers import VALUE
 from support import has_user_namespaces, require
-from support.origin import Authority, Origin
+from support.authority import Authority
+from support.origin import Origin
 from support.servers import Server
 
 

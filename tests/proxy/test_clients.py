@@ -64,9 +64,8 @@ def test_node(sandlock, api, code):
 @pytest.mark.once
 def test_go(sandlock, api, work):
     (work / "fetch.go").write_text(GO)
-    subprocess.run(
-        [tool("go"), "build", "fetch.go"], check=True, env=os.environ | {"CGO_ENABLED": "0"}
-    )
+    build = [tool("go"), "build", "-gcflags=all=-N -l -dwarf=false", "fetch.go"]
+    subprocess.run(build, check=True, env=os.environ | {"CGO_ENABLED": "0"})
     sandlock.run(*api.flags, "--", "./fetch", api.url).ok()
     assert was_authorized(api) and api.requests[0].version == "HTTP/2"
 
@@ -77,17 +76,29 @@ def test_java(sandlock, api, work):
     assert was_authorized(api) and api.requests[0].version == "HTTP/2"
 
 
-def test_cargo(sandlock, api, work):
+@pytest.fixture
+def with_cargo(sandlock, api):
+    variables = {"PATH": f"{Path(tool('cargo')).parent}:{os.environ['PATH']}"}
+    variables["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", REAL_HOME / ".rustup")
+    variables |= dict.fromkeys(["CARGO_HOME", "CARGO_HTTP_CAINFO"])
+    return sandlock.with_flags(*api.flags, "-p", "project", "-p", "rust").under(**variables)
+
+
+def test_cargo_reaches_a_registry(with_cargo, api):
+    api.routes["*"] = lambda _: Response(status=404)
+    with_cargo.sh(f"cargo search --index sparse+{api.url}/ x")
+    assert api.targets
+
+
+def test_cargo_logs_in_to_git(with_cargo, api, work):
     api.routes["*"] = lambda _: Response(status=401, fields={"www-authenticate": "Basic"})
     (work / "src").mkdir()
     (work / "src/lib.rs").touch()
     (work / "Cargo.toml").write_text(
         f'[package]\nname = "p"\nversion = "0.1.0"\n[dependencies]\nq.git = "{api.url}/q"\n'
     )
-    variables = {"PATH": f"{Path(tool('cargo')).parent}:{os.environ['PATH']}", "CARGO_HOME": None}
-    variables["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", REAL_HOME / ".rustup")
-    script = "git config --global credential.helper '!echo username=me; echo password=$KEY #'"
-    sandlock.sh(f"{script}; cargo fetch", *api.flags, "-p", "project", "-p", "rust", env=variables)
+    helper = "!echo username=me; echo password=$KEY #"
+    with_cargo.sh(f"git config --global credential.helper '{helper}'; cargo fetch")
     assert basic(f"me:{VALUE}") in [request["authorization"] for request in api.requests]
 
 

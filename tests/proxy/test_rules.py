@@ -9,7 +9,7 @@ from live.helpers import Approver, Servant, fields, parse_events
 from network.island import PUBLIC
 from proxy.helpers import CURL, VALUE, VERSIONS, WITH_KEY, basic, send_raw
 from support import PYTHON
-from support.origin import Authority
+from support.authority import Authority
 
 STATUS = f"{CURL} --path-as-is -go /dev/null -w '%{{http_code}} '"
 

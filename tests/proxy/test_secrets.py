@@ -26,7 +26,8 @@ from proxy.helpers import (
     status_of,
 )
 from support import IS_ROOT, PYTHON, children, descendants, read_line, wait_gone
-from support.origin import Authority, Response
+from support.authority import Authority
+from support.origin import Response
 
 
 def test_the_host_gets_the_value_and_the_sandbox_only_a_placeholder(everywhere, api):

@@ -47,11 +47,12 @@ def test_coding_agent(terminal, stand_in, work):
         'cat .env ~/key; env; echo x > .git/hooks/x; echo task?; read task; echo "$task" > done'
     )
     stand_in("my-agent", script)
-    session = terminal("sh", "-c", recipe, env={"AGENT_API_KEY": "the-key", "OTHER": "hunter2"})
+    variables = {"AGENT_API_KEY": "hunter2-the-key", "OTHER": "hunter2"}
+    session = terminal("sh", "-c", recipe, env=variables)
     session.expect(r"task\?")
     session.line("fix it")
     assert session.wait() == 0
-    assert b"the-key" in session.output and b"hunter2" not in session.output
+    assert b"AGENT_API_KEY=" in session.output and b"hunter2" not in session.output
     assert (work / "done").read_text() == "fix it\n" and not (work / ".git/hooks/x").exists()
 
 

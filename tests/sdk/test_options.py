@@ -130,8 +130,8 @@ def test_a_bad_option_is_refused_by_name(option):
 
 
 def test_an_option_that_we_lack_is_refused():
-    with pytest.raises(TypeError, match="http_allow"):
-        Sandbox(http_allow=["GET example.com/*"])
+    with pytest.raises(TypeError, match="policy_fn"):
+        Sandbox(policy_fn=print)
 
 
 def test_network_rules_and_denials():

@@ -1,12 +1,10 @@
 """A web server that records what reaches it, over HTTP/1 and HTTP/2, with TLS or without."""
 
 import contextlib
-import ipaddress
 import queue
 import select
 import socket
 import ssl
-import subprocess
 import threading
 from dataclasses import dataclass, field
 
@@ -16,41 +14,6 @@ import h2.events
 import h2.exceptions
 
 MOST_KEPT = 1 << 20  # of a request's body
-
-
-class Authority:
-    def __init__(self, folder, name="test"):
-        self._folder = folder
-        self.pem, self.key = folder / f"{name}-ca.pem", folder / f"{name}-ca.key"
-        self._make(name, self.pem, self.key, "keyUsage=critical,keyCertSign")
-
-    @staticmethod
-    def _make(name, pem, key, *extensions, signer=()):
-        command = ["openssl", "req", "-x509", "-newkey", "ec", "-nodes", "-days", "2"]
-        command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-subj", f"/CN={name}"]
-        command += [word for one in extensions for word in ("-addext", one)]
-        command += ["-out", pem, "-keyout", key, *signer]
-        subprocess.run(command, check=True, capture_output=True)
-
-    def issue(self, *hosts):
-        """The files of a server's certificate and key."""
-
-        def name(host):
-            with contextlib.suppress(ValueError):
-                return f"IP:{ipaddress.ip_address(host)}"
-            return f"DNS:{host}"
-
-        pem, key = (self._folder / f"{self.pem.stem}-{hosts[0]}.{end}" for end in ("pem", "key"))
-        names = "subjectAltName=" + ",".join(map(name, hosts))
-        signer = ["-CA", self.pem, "-CAkey", self.key]
-        self._make(hosts[0], pem, key, names, "basicConstraints=CA:FALSE", signer=signer)
-        return pem, key
-
-    def context(self, *hosts, protocols=("h2", "http/1.1")):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(*self.issue(*hosts))
-        context.set_alpn_protocols(protocols)
-        return context
 
 
 @dataclass

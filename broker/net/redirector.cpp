@@ -1,4 +1,4 @@
-#include "broker/proxy/redirector.hpp"
+#include "broker/net/redirector.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
