@@ -71,8 +71,11 @@ class AgentStage(Stage):
 
     def judge_confined(self, contained):
         wrapper = shlex.join(map(str, self.launcher(contained, "-p", self.name)))
-        for variables in ({}, dict([self.case["base_url"]])):
-            fault, found = self.turn(f"{wrapper} {self.case['run']}", variables)
+        run = self.case["run"]
+        # From a shell, only the preset can have granted the program.
+        turns = {run: {}, shlex.join(["sh", "-c", run]): dict([self.case["base_url"]])}
+        for command, variables in turns.items():
+            fault, found = self.turn(f"{wrapper} {command}", variables)
             if fault or found:
                 return (fault or "found the key") + " with a base URL" * bool(variables)
         return WORKS
