@@ -3,11 +3,11 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <optional>
-#include <set>
 #include "confine/launch.hpp"
 #include "confine/protections.hpp"
 #include "confine/view/view.hpp"

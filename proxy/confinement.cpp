@@ -12,7 +12,7 @@
 #include "base/text.hpp"
 #include "confine/landlock.hpp"
 #include "confine/privileges.hpp"
-#include "proxy/limits.hpp"
+#include "proxy/http/limits.hpp"
 
 namespace sandlock::proxy {
 namespace {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "policy/http_rules.hpp"
 #include "rules/access.hpp"
 

@@ -1,9 +1,9 @@
 // Putting the proxy between a workload's socket and the server that it asked for.
 #pragma once
 
+#include <chrono>
 #include <map>
 
-#include <chrono>
 #include "broker/net/handles.hpp"
 #include "broker/proxy/request_judge.hpp"
 

@@ -3,11 +3,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <atomic>
 #include <list>
 #include <thread>
 
-#include <algorithm>
 #include "explain/cures.hpp"
 
 namespace sandlock::broker {

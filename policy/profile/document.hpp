@@ -1,12 +1,12 @@
 // One profile's text, checked and taken apart. Reading one touches no file.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <cstdint>
 #include "policy/options.hpp"
 
 namespace sandlock::profile {

@@ -166,7 +166,9 @@ class Loader {
     if (marks.is_url) {
       const auto place = HostPort::of_url(rule);
       // What it came to is not shown, since a URL may hold a password.
-      if (!place) throw PolicyError(quote(setting.value) + " is not an http:// or https:// URL");
+      // Nor may it end a string, where a preset writes it into a tool's settings.
+      if (!place || rule.find_first_of("'\"\\\n") != std::string::npos)
+        throw PolicyError(quote(setting.value) + " is not an http:// or https:// URL");
       rule = (marks.variable.empty() ? "tcp://" : "") + place->text();
     }
     if (!marks.file.empty()) {

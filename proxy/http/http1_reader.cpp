@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "policy/http_rules.hpp"
-#include "proxy/limits.hpp"
+#include "proxy/http/limits.hpp"
 
 namespace sandlock::proxy {
 

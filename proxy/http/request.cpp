@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "policy/http_rules.hpp"
-#include "proxy/limits.hpp"
+#include "proxy/http/limits.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::proxy {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-
 #include <iterator>
+
 #include "proxy/secrets/base64.hpp"
 
 namespace sandlock::proxy {

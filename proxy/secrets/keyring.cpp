@@ -1,8 +1,8 @@
 #include "proxy/secrets/keyring.hpp"
 
 #include <algorithm>
-
 #include <iterator>
+
 #include "base/text.hpp"
 #include "proxy/http/http1_reader.hpp"
 #include "proxy/secrets/base64.hpp"

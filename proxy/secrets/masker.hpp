@@ -8,7 +8,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
-#include "proxy/limits.hpp"
+
+#include "proxy/http/limits.hpp"
 
 namespace sandlock::proxy {
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "proxy/tls/authority.hpp"
 #include "proxy/tls/link.hpp"
 

@@ -3,11 +3,11 @@
 
 #include <poll.h>
 
+#include <span>
 #include <string>
 
-#include <span>
 #include "base/fd.hpp"
-#include "proxy/limits.hpp"
+#include "proxy/http/limits.hpp"
 #include "proxy/tls/openssl.hpp"
 
 namespace sandlock::proxy {

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-
 #include <iterator>
+
 #include "base/error.hpp"
 #include "policy/options.hpp"
 #include "project/project.hpp"

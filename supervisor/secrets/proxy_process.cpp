@@ -6,10 +6,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
-#include <algorithm>
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"

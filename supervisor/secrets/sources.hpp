@@ -1,9 +1,9 @@
 // The files and descriptors that values and --http-key come from.
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include <string>
 #include "plan/plan.hpp"
 
 namespace sandlock::supervisor {

@@ -1,11 +1,11 @@
 // The values of --secret and --credential, kept where no fork of this process has them.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <memory>
 #include "base/fd.hpp"
 #include "policy/http_rules.hpp"
 #include "protocol/spawn_request.hpp"

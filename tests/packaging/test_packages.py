@@ -90,6 +90,12 @@ def serving(*program):
             server.terminate()
 
 
+def assert_finds_its_proxy(program):
+    command = [program, "run", "--secret=KEY@localhost:1", "--", "printenv", "KEY"]
+    shown = subprocess.check_output(command, env=os.environ | {"KEY": "k" * 40}, text=True)
+    assert shown.startswith("sandlock-")
+
+
 def assert_serves(*program):
     """Reading a file takes all three programs."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -113,6 +119,7 @@ def test_the_installed_copy_does_the_main_job(make, dist, outside, work):
     assert [pattern for pattern in contents if not any(prefix.glob(pattern))] == []
     build_and_commit(prefix / "bin/sandlock", work, outside, "-p", "project")
     assert_serves(prefix / "bin/sandlock")
+    assert_finds_its_proxy(prefix / "bin/sandlock")
 
 
 def test_the_checksums_cover_every_file(dist):

@@ -179,3 +179,23 @@ def test_places_outside_the_home_are_not_named(private_home, outside):
     script = "echo ${XDG_CACHE_HOME:-none} $XDG_DATA_HOME"
     env = {"XDG_CACHE_HOME": outside, "XDG_DATA_HOME": "/usr/share"}
     assert private_home(script, env=env).stdout == "none /usr/share\n"
+
+
+def test_a_given_file_keeps_its_changes_until_its_text_changes(private_home):
+    script = "cat ~/.tool/settings; echo + >>~/.tool/settings"
+    runs = [private_home(script, f"--home-file=.tool/settings={text}") for text in "aab"]
+    assert [run.ok().stdout for run in runs] == ["a", "a+\n", "b"]
+
+
+@pytest.mark.parametrize(
+    "plant", ["ln -s {} ~/.tool", "mkdir ~/.tool; ln -s {}/secret ~/.tool/secret"]
+)
+def test_a_given_file_follows_no_planted_link(private_home, outside, plant):
+    private_home(plant.format(outside)).ok()
+    assert private_home("cat ~/.tool/secret", "--home-file=.tool/secret=new").ok().stdout == "new"
+    assert (outside / "secret").read_text() == "secret\n"
+
+
+@pytest.mark.parametrize("given", ["../a=b", "/a=b", "~/a=b", "a//b=c", "a"])
+def test_a_given_file_must_lie_in_the_home(private_home, given):
+    private_home("true", "--home-file", given).refused("below the home")

@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from network.island import PUBLIC, PUBLIC_TOO, Island
-from proxy.helpers import VALUE
+from proxy.helpers import VALUE, plain_origin
 from support import has_user_namespaces, require
 from support.authority import Authority
 from support.origin import Origin
@@ -46,13 +46,9 @@ def api(origins, authority):
 
 
 @pytest.fixture
-def plain(origins):
-    """The same, with no TLS."""
-    origin = origins()
-    origin.place = f"localhost:{origin.port}"
-    origin.url = f"http://{origin.place}"
-    origin.flags = ["--secret", f"KEY@{origin.place}"]
-    return origin
+def plain():
+    with plain_origin() as origin:
+        yield origin
 
 
 @pytest.fixture

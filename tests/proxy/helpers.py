@@ -1,8 +1,11 @@
 """What the tests of secrets and HTTP rules share."""
 
 import base64
+import contextlib
 
 from support import PYTHON, children
+from support.origin import Origin
+from support.servers import Server
 
 VALUE = "made-up/Value+0123456789_abcdefghijklmnop"
 HIDDEN = "sandlock-"  # how a placeholder starts
@@ -18,6 +21,16 @@ link.sendall(sys.stdin.buffer.read())
 with contextlib.suppress(OSError):
     while data := link.recv(65536): sys.stdout.buffer.write(data)
 """
+
+
+@contextlib.contextmanager
+def plain_origin():
+    """On loopback, with no TLS. `flags` give it KEY."""
+    with Server() as listener, contextlib.closing(Origin(listener)) as origin:
+        origin.place = f"localhost:{origin.port}"
+        origin.url = f"http://{origin.place}"
+        origin.flags = ["--secret", f"KEY@{origin.place}"]
+        yield origin
 
 
 def send_raw(program, flags, text, *where, **options):

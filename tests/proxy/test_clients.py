@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from network.island import PRIVATE
-from proxy.helpers import CURL, VALUE, VERSIONS, WITH_KEY, basic, status_of
+from proxy.helpers import CURL, VALUE, VERSIONS, WITH_KEY, basic, send_raw, status_of
 from support import REAL_HOME, tool
 from support.origin import Response, echo
 
@@ -172,6 +172,13 @@ def test_the_callers_proxy_opens_only_what_the_rules_do(behind, corporate):
     assert status_of(behind.sh(f"{CURL} -i http://away.test/", *flags)) == 403
     behind.sh(script, *flags, "--net-allow", "away.test:443").ok()
     assert VALUE not in str(corporate.far["away.test", 443].requests[0])
+
+
+def test_a_tunnel_with_a_body_is_refused(behind, corporate):
+    head = "CONNECT far.test:443 HTTP/1.1\r\nHost: far.test:443\r\nConnection: close\r\n"
+    for rest, status in (("Content-Length: 1\r\n\r\nx", 403), ("\r\n", 407)):
+        sent = send_raw(behind, ["--secret=KEY@far.test"], head + rest, "proxy.test", 3128)
+        assert status_of(sent) == status
 
 
 def test_rules_hold_through_the_callers_proxy(behind, corporate):

@@ -339,3 +339,26 @@ def test_a_profile_has_the_same_options(sandlock, plain, work):
     assert statuses(sandlock, ["--profile-file", "q.toml"], requests) == [200, 403]
     wrong = sandlock.run(*flags, "--", "true", env={"BASE": "ftp://me:hush@a.test"})
     assert "hush" not in wrong.refused("p.toml:7", "${BASE").stderr
+
+
+def test_a_denied_address_opens_nothing_beside_a_secret(sandlock, api, plain):
+    denial = ["--net-deny", "192.0.2.1"]
+    assert statuses(sandlock, denial, [f"GET {plain.url}"]) == [200]
+    requests = [f"GET {api.url}", f"GET {plain.url}"]
+    assert statuses(sandlock, [*denial, *api.flags], requests) == [200, 0]
+
+
+def test_revoking_a_rule_never_leaves_its_port_open_and_unfiltered(sandlock, api, plain):
+    rule = f"GET {plain.place}/a"
+    flags = ["--adjustable-net", f"--http-allow=GET {api.place}/a", "--http-allow", rule]
+    Servant(sandlock, *flags, "--net-allow", plain.place)
+    sandlock("revoke", "box", "--http-allow", rule).refused("no filter")
+    sandlock("revoke", "box", "--http-allow", rule, "--net-allow", plain.place).ok()
+
+
+def test_a_bundle_is_not_reached_by_a_planted_link(sandlock, api, work, authority):
+    (work / "real.pem").write_text(authority.pem.read_text())
+    (work / "link.pem").symlink_to("real.pem")
+    flags = [*api.flags, "-w", work, "--http-inject-ca"]
+    sandlock.sh("true", *flags, "link.pem").refused("could have made")
+    sandlock.sh("true", *flags, "real.pem").ok()

@@ -25,7 +25,16 @@ from proxy.helpers import (
     send_raw,
     status_of,
 )
-from support import IS_ROOT, PYTHON, children, descendants, read_line, wait_gone
+from support import (
+    IS_ROOT,
+    PYTHON,
+    children,
+    descendants,
+    has_user_namespaces,
+    read_line,
+    require,
+    wait_gone,
+)
 from support.authority import Authority
 from support.origin import Response
 
@@ -330,3 +339,30 @@ def test_the_proxy_ends_with_a_supervisor_that_is_killed(sandlock, api):
     proxy = proxy_of(caller.pid)
     caller.kill()
     wait_gone(proxy)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda text: urllib.parse.quote(text, safe=""),
+        urllib.parse.quote,
+        lambda text: text.replace("/", "\\/"),
+        lambda text: text.replace("+", "\\u002B"),
+    ],
+)
+def test_an_escaped_echo_is_masked(sandlock, api, spell):
+    api.routes["*"] = lambda _: Response(spell(VALUE).encode())
+    assert sandlock.sh(f"{CURL} {WITH_KEY} {api.url}", *api.flags).ok().stdout.startswith(HIDDEN)
+
+
+def test_no_exception_opens_the_file_of_a_value(anywhere, api, work):
+    (work / "key").write_text(VALUE)
+    flags = ["-r", work, "--secret", f"INSIDE=file:{work}/key@{api.place}", "--fs-except"]
+    anywhere.sh("true", *flags, work / "key").refused("holds a secret")
+    anywhere.sh("true", *flags, work / "other").ok()
+
+
+def test_it_works_in_a_root_of_the_sandboxs_own(sandlock, api):
+    require(has_user_namespaces(), "user namespaces")
+    result = sandlock.sh(f"{CURL} {WITH_KEY} {api.url}", *api.flags, "--chroot", "/").ok()
+    assert api.requests[0]["authorization"] == f"Bearer {VALUE}" and VALUE not in result.stdout
