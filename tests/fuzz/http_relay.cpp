@@ -28,6 +28,7 @@ struct Peer {
     theirs = Fd(ends[1]);
   }
 
+  [[nodiscard]] pollfd interest() const { return {has_closed ? -1 : ours.get(), POLLIN, 0}; }
   // Empty if nothing has come.
   std::string hear() {
     std::array<char, protocol::proxy::kLongestMessage> bytes;
@@ -49,15 +50,14 @@ struct Surroundings {
     if (!query) return;
     const std::string refusal = query->fault + query->doubt;
     if (refusal.empty()) allowed.push_back(query->method + ' ' + query->exact_path);
-    judge.say(protocol::proxy::encode(
-        Ruling{.id = query->id, .refusal = refusal, .is_by_path = true, .swapped = 1, .masked = 1}));
+    judge.say(protocol::proxy::encode(Ruling{
+        .id = query->id, .refusal = refusal, .is_by_path = true, .swapped = 1, .masked = 1}));
   }
 
   // The server answers at the proxy's first silence, and both sides leave at its second.
   void play(std::string_view response) {
     for (int silences = 0; !client.has_closed || !server.has_closed;) {
-      std::array events{pollfd{client.ours.get(), POLLIN, 0}, pollfd{server.ours.get(), POLLIN, 0},
-                        pollfd{judge.ours.get(), POLLIN, 0}};
+      std::array events{client.interest(), server.interest(), judge.interest()};
       const timespec pause{0, 300'000};
       if (ppoll(events.data(), events.size(), &pause, nullptr) > 0) {
         to_client += client.hear();
