@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <ctime>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -18,13 +19,26 @@ std::optional<ProcessInfo> read_process(pid_t pid) {
   const auto fields = words(std::string_view(*text).substr(name_end + 1));
   if (fields.size() < 20) return std::nullopt;
   const auto number = [&](size_t at) { return to_number<int>(fields[at]).value_or(0); };
+  const auto count = [&](size_t at) { return to_number<std::uint64_t>(fields[at]).value_or(0); };
+  static const auto tick = std::chrono::nanoseconds(std::chrono::seconds(1)) / sysconf(_SC_CLK_TCK);
   return ProcessInfo{.pid = pid,
                      .parent = number(1),
                      .group = number(2),
                      .session = number(3),
                      .state = fields[0][0],
                      .threads = number(17),
-                     .start_time = to_number<std::uint64_t>(fields[19]).value_or(0)};
+                     .start_time = count(19),
+                     .faults = count(7) + count(9),
+                     .reaped_cpu = tick * static_cast<std::int64_t>(count(13) + count(14))};
+}
+
+std::optional<std::chrono::nanoseconds> cpu_time_of(pid_t pid) {
+  // What clock_getcpuclockid gives, without its own system call.
+  constexpr unsigned kSchedulersClock = 2;
+  const auto clock = static_cast<clockid_t>(~static_cast<unsigned>(pid) << 3U | kSchedulersClock);
+  timespec time{};
+  if (clock_gettime(clock, &time) != 0) return std::nullopt;
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 std::vector<int> numbered_entries(const std::string& folder) {

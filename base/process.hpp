@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -23,6 +24,8 @@ struct ProcessInfo {
   char state = '?';
   int threads = 0;
   std::uint64_t start_time = 0;  // with the pid, this names one process for good
+  std::uint64_t faults = 0;
+  std::chrono::nanoseconds reaped_cpu{};  // of the children that it has waited for
 
   // A leader that has exited shows as a zombie while its other threads run on.
   [[nodiscard]] bool alive() const { return (state != 'Z' && state != 'X') || threads > 1; }
@@ -30,6 +33,8 @@ struct ProcessInfo {
 };
 
 std::optional<ProcessInfo> read_process(pid_t pid);
+// Of all its threads. This is one system call, and exact. Nothing if the process is gone.
+std::optional<std::chrono::nanoseconds> cpu_time_of(pid_t pid);
 // The entries of a /proc folder that are numbers: processes, threads or descriptors.
 std::vector<int> numbered_entries(const std::string& folder);
 // The first word after "key:" in a file like /proc/PID/status; empty if there is none.

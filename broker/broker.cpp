@@ -48,6 +48,7 @@ struct Broker::State {
   std::optional<ProjectCalls> project;
   std::unique_ptr<FileBroker> files;
   Routes file_routes;
+  std::shared_ptr<OwnPorts> own_ports = std::make_shared<OwnPorts>();
 
   [[nodiscard]] Verdict on_path_call(const Call& call) const;
   void run();
@@ -91,7 +92,7 @@ void Broker::State::run() {
   }
   add_metadata_routes(routes, context, *writable, files.get());
   add_process_routes(routes, context);
-  const Sockets sockets(routes, context, *allowed_sockets, files.get());
+  const Sockets sockets(routes, context, *allowed_sockets, *own_ports, files.get());
   Dispatcher dispatcher(routes);
 
   for (;;) {
@@ -139,6 +140,10 @@ void Broker::attach(InitHandles init) {
 
 AllowedSockets& Broker::allowed_sockets() {
   return *state_->allowed_sockets;
+}
+
+std::shared_ptr<const OwnPorts> Broker::own_ports() const {
+  return state_->own_ports;
 }
 
 void Broker::serve(Fd listener) {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "broker/core/context.hpp"
+#include "broker/net/own_ports.hpp"
 #include "broker/net/unix.hpp"
 #include "sandlock/policy.hpp"
 
@@ -19,6 +20,7 @@ class Broker {
   // Starts its thread, which lasts as long as any process can make a call.
   void serve(Fd listener);
   AllowedSockets& allowed_sockets();
+  [[nodiscard]] std::shared_ptr<const OwnPorts> own_ports() const;
 
  private:
   struct State;

@@ -8,6 +8,7 @@
 #include "policy/checks.hpp"
 #include "protocol/values.hpp"
 #include "sandlock/error.hpp"
+#include "supervisor/limits/cgroup.hpp"
 #include "view/probe.hpp"
 
 namespace sandlock::cli {
@@ -63,6 +64,12 @@ int check_command(const Arguments& arguments) {
   };
   feature("datagrams", host.has_datagrams() ? Refusal() : confine::kNoDatagramsReason);
   feature("namespaces", view::try_isolation("--isolate, like the other view options,"));
+  const auto delegation = supervisor::Cgroup::find_delegation();
+  report["limits_by"] = delegation ? "cgroup" : "polling";
+  rows.push_back({"limits", delegation
+                                ? cat("by a cgroup in ", delegation->folder, ", with ",
+                                      join(delegation->controllers, ", "))
+                                : "by polling, since no cgroup v2 is delegated to this process"});
   const Refusal refusal = plain_run_refusal(host);
   feature("run", refusal);
   print(json ? protocol::display(report, 2) + '\n' : format_table(rows));

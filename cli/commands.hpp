@@ -13,6 +13,9 @@ int attach_command(const Arguments& arguments);
 
 int list_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
+int stats_command(const Arguments& arguments);
+int ports_command(const Arguments& arguments);
+int publish_command(const Arguments& arguments);
 int signal_command(const Arguments& arguments);
 int kill_command(const Arguments& arguments);
 int pause_command(const Arguments& arguments);

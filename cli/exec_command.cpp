@@ -9,6 +9,7 @@
 #include "cli/terminal_client.hpp"
 #include "plan/program.hpp"
 #include "policy/checks.hpp"
+#include "policy/options.hpp"
 #include "protocol/ended.hpp"
 #include "protocol/stall_watch.hpp"
 
@@ -28,6 +29,10 @@ int exec_command(const Arguments& arguments) {
                 });
   parser.option("--cwd", "DIR", "Start in this folder, relative to the sandbox's",
                 [&](const std::string& text) { cwd = text; });
+  Policy limits;
+  const Option& cpu_time = *find_option("max_cpu_time");
+  parser.option(cpu_time.flags, cpu_time.value_name, "CPU time of its whole tree",
+                [&](const std::string& text) { cpu_time.set(limits, text); });
   const StatusFlag status(parser);
   const Report report(parser);
 
@@ -37,6 +42,7 @@ int exec_command(const Arguments& arguments) {
     check_argv(request.argv);
     plan::set_variables(request.env, variables);
     request.cwd = cwd;
+    request.max_cpu_time = limits.max_cpu_time;
     // Nobody could come back to a PTY, so that goes with us. Anything else runs on.
     request.bound = request.tty.has_value();
     protocol::Connection connection(protocol::connect_to_sandbox(name));

@@ -14,6 +14,22 @@ namespace {
 
 constexpr size_t kWidestCommand = 80;
 
+// As --publish takes them.
+std::string name_ports(const protocol::Summary& entry) {
+  constexpr size_t kMostPorts = 4;
+  std::vector<std::string> names;
+  for (const auto& one : entry.ports.value_or(std::vector<protocol::ListeningPort>())) {
+    const std::string name = cat(one.host_port == one.port ? "" : cat(one.host_port, ':'), one.port,
+                                 one.protocol == "tcp" ? "" : '/' + one.protocol);
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  if (names.size() > kMostPorts) {
+    names.resize(kMostPorts);
+    names.emplace_back("...");
+  }
+  return names.empty() ? "-" : join(names, ",");
+}
+
 class Listing {
  public:
   // `more` holds the fields that only this kind of entry has.
@@ -24,7 +40,7 @@ class Listing {
     std::string command = join(entry.command, " ");
     if (command.size() > kWidestCommand) command = command.substr(0, kWidestCommand) + "...";
     rows_.push_back({entry.name, cell(entry.pid), entry.state, cell(entry.processes),
-                     entry.tty ? tty : "-", cell(entry.started_at), command});
+                     entry.tty ? tty : "-", cell(entry.started_at), name_ports(entry), command});
   }
 
   [[nodiscard]] std::string json() const { return protocol::display(json_, 2) + '\n'; }
@@ -33,7 +49,7 @@ class Listing {
  private:
   protocol::Json json_ = protocol::Json::array();
   std::vector<std::vector<std::string>> rows_{
-      {"NAME", "PID", "STATE", "PROCS", "TTY", "STARTED", "COMMAND"}};
+      {"NAME", "PID", "STATE", "PROCS", "TTY", "STARTED", "PORTS", "COMMAND"}};
 };
 
 void list_stored(Listing& listing) {

@@ -48,6 +48,9 @@ void PolicyFlags::add_profiles(const Arguments& names) {
 }
 
 Policy PolicyFlags::resolve(Arguments& argv) const {
+  if (policy_.net_local && policy_.net_private) {
+    throw PolicyError("--net-local shares the host's ports, and --net-private does not; give one");
+  }
   if (sources_.empty()) return policy_;
   profile::Profile loaded = profile::load(sources_, policy_);
   for (const Option* option : switched_off_) option->set(loaded.policy, "false");

@@ -71,8 +71,7 @@ void Report::after_run(const Policy& policy, const Outcome& outcome) const {
     if (!policy.explain) return;
   }
   const bool never_ran = outcome.reason == ExitReason::SetupFailed;
-  const bool met_limit =
-      outcome.reason == ExitReason::Memory || outcome.reason == ExitReason::Processes;
+  const bool met_limit = is_resource_limit(outcome.reason);
   if (policy.explain) {
     if (never_ran && outcome.denials.empty()) return;
     write_all(STDERR_FILENO, summarize_denials(outcome, policy, notes().labels));

@@ -63,6 +63,9 @@ void check_command(const Command& command) {
     throw PolicyError("cwd is empty or holds a NUL byte");
   }
   check_timeout(command.timeout);
+  if (command.max_cpu_time && command.max_cpu_time->count() <= 0) {
+    throw PolicyError("max_cpu_time must be above zero");
+  }
   parse_size(cat(command.capture_limit));
   if (command.terminal) check_terminal_size(*command.terminal);
   if (command.in.mode == Mode::Capture) throw PolicyError("stdin cannot be captured");
@@ -81,6 +84,7 @@ PreparedSpawn prepare_spawn(const Command& command, Fd upstream, bool feeds_next
                        .env = command.env,
                        .cwd = command.cwd,
                        .timeout = command.timeout,
+                       .max_cpu_time = command.max_cpu_time,
                        .capture_limit = command.capture_limit,
                        .parked = command.parked,
                        .grant_program = command.grant_program}};

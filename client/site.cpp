@@ -140,8 +140,7 @@ const Outcome* Site::poll() {
   Outcome outcome{.reason = ExitReason::Killed, .signal = SIGKILL, .status = 128 + SIGKILL};
   if (!watcher_->failure()) outcome = watcher_->take_result();
   // A limit that did its job is no failure of ours.
-  const bool limited =
-      outcome.reason == ExitReason::Memory || outcome.reason == ExitReason::Processes;
+  const bool limited = is_resource_limit(outcome.reason);
   if (limited && !policy_.workdir && outcome.status > 128) outcome.error.clear();
   if (policy_.workdir && outcome.reason != ExitReason::Exited && success_.value_or(true)) {
     outcome.error += cat(outcome.error.empty() ? "" : "; ", "sandbox ", quote(name_),

@@ -318,10 +318,11 @@ void confine_sockets(FilterBuilder& builder) {
     // The broker sends from its own copy, so no completion would ever be reported.
     builder.add("setsockopt", SCMP_ACT_ERRNO(ENOPROTOOPT), {is(1, SOL_SOCKET), is(2, SO_ZEROCOPY)});
   }
-  if (builder.with(kTrapReceive)) {
+  if (builder.with(kTrapReceive) || builder.with(kTrapNames)) {
     builder.add("recvfrom", builder.judged(), {is_not(4, 0)});
-    builder.add("recvmsg", builder.judged());
   }
+  if (builder.with(kTrapReceive)) builder.add("recvmsg", builder.judged());
+  if (builder.with(kTrapNames)) builder.add("getsockname getpeername", builder.judged());
 }
 
 }  // namespace

@@ -109,6 +109,7 @@ Enforcement::Enforcement(const Policy& policy, const Host& host, bool supervised
 
 FilterShape Enforcement::filter(const rules::Needs& needs) const {
   FilterShape shape = filter_;
+  if (needs.names) shape.traits |= kTrapNames;
   if (needs.affinity) shape.traits |= kPinCores;
   if (supervised_) shape.traits |= socket_traits(needs, host_) | (needs.paths ? kTrapPaths : 0U);
   return shape;

@@ -120,7 +120,7 @@ std::string_view risk_of(const std::vector<std::string>& flag) {
   if (flag[0] == "-r" || flag[0] == "-w") return sensitivity(flag[1], flag[0] == "-w");
   if (flag[0] == "--unix-allow") return socket_sensitivity(flag[1]);
   if (flag[0] == "--net-allow-bind") {
-    return "a port to other machines; a server on 127.0.0.1 needs only --net-local";
+    return "a port to other machines";
   }
   if (names_loopback(flag))
     return "a program that runs outside the sandbox, and all that it will do";

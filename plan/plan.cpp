@@ -107,7 +107,7 @@ bool needs_host_tmpdir(const Policy& policy) {
 std::optional<Policy> plain_project(const Policy& policy) {
   if (!policy.as_project) return std::nullopt;
   Policy plain = policy;
-  plain.as_project = plain.private_home = false;
+  plain.as_project = plain.private_home = plain.net_private = false;
   std::ranges::move(std::exchange(plain.home_caches, {}), std::back_inserter(plain.fs_readable));
   if (changes_view(plain) || !project::has_nothing_to_guard(absolute_path(".")))
     return std::nullopt;

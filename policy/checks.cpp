@@ -59,6 +59,19 @@ void check_identity(std::string_view number) {
   check_range(number, 0, UINT_MAX - 1);
 }
 
+void check_publication(std::string_view ports) {
+  parse_publication(ports);
+}
+
+void check_some_time(std::string_view duration) {
+  if (parse_duration(duration).count() == 0) throw PolicyError("it must be above zero");
+}
+
+void check_cpu_percent(std::string_view number) {
+  constexpr std::uint64_t kMostCores = 1024;
+  check_range(number, 1, 100 * kMostCores);
+}
+
 void check_count(std::string_view number) {
   check_range(number, 1, INT_MAX);
 }

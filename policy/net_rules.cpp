@@ -145,6 +145,20 @@ bool NetRule::matches_address(const IpAddress& address) const {
   return subnet ? subnet->contains(address) : name.empty();
 }
 
+Publication parse_publication(std::string_view text) {
+  const auto parts = split(text, ':');
+  const auto port_in = [&](std::string_view part) {
+    const std::uint16_t port = to_number<std::uint16_t>(part).value_or(0);
+    if (port == 0 || parts.size() > 2) {
+      throw PolicyError(quote(text) + " is not PORT or HOST_PORT:PORT, as in 3000 or 8080:3000");
+    }
+    return port;
+  };
+  Publication publication{port_in(parts.back())};
+  if (parts.size() == 2) publication.host_port = port_in(parts.front());
+  return publication;
+}
+
 bool is_host_name(std::string_view text) {
   const auto labels = split(text, '.');
   const auto is_label = [](std::string_view label) {

@@ -73,6 +73,13 @@ struct NetRule {
   [[nodiscard]] bool matches_address(const IpAddress& address) const;
 };
 
+// [HOST_PORT:]PORT
+struct Publication {
+  std::uint16_t port = 0;
+  std::optional<std::uint16_t> host_port;
+};
+
+Publication parse_publication(std::string_view text);
 bool is_host_name(std::string_view text);
 // "8080,9000-9005" or "*".
 Ports parse_ports(std::string_view text);

@@ -74,6 +74,12 @@ constexpr auto kOptions = std::to_array<Option>({
      "Network", "Close ports to listening; alone, all others are open", check_ports},
     {"net_local", "--net-local", "network.local", &P::net_local, Switch, "", "Network",
      "Let it listen on loopback and reach its own listeners"},
+    {"net_private", "--net-private", "network.private", &P::net_private, Switch, "", "Network",
+     "Give it a loopback of its own, where every port is free"},
+    {"publish", "--publish", "network.publish", &P::publish, Text, "[HOST_PORT:]PORT", "Network",
+     "The same, and show this port on the host's loopback", check_publication},
+    {"port_remap", "--port-remap", "network.port_remap", &P::port_remap, Switch, "", "Network",
+     "As --net-private, and move the ports of --net-allow-bind too"},
     {"unix_allow", "--unix-allow", "network.unix_allow", &P::unix_allow, Path, "PATH", "Network",
      "Let it reach an outside Unix socket"},
 
@@ -102,6 +108,12 @@ constexpr auto kOptions = std::to_array<Option>({
      "Memory in use by the whole tree", check_above_zero},
     {"max_processes", "-P,--max-processes", "limits.processes", &P::max_processes, Number, "N",
      "Limits", "Live processes in the whole tree", check_count},
+    {"max_cpu_time", "--max-cpu-time", "limits.cpu_time", &P::max_cpu_time, Duration, "DURATION",
+     "Limits", "CPU time of each command's whole tree", check_some_time},
+    {"max_cpu", "--cpu", "limits.cpu", &P::max_cpu, Number, "PERCENT", "Limits",
+     "Slow it down to this share of one core", check_cpu_percent},
+    {"max_disk", "--max-disk", "limits.disk", &P::max_disk, Size, "SIZE", "Limits",
+     "What its workspace and private temporary folders hold", check_above_zero},
     {"max_open_files", "--max-open-files", "limits.open_files", &P::max_open_files, Number, "N",
      "Limits", "Descriptors in each process", check_count},
     {"max_file_size", "--max-file-size", "limits.file_size", &P::max_file_size, Size, "SIZE",
@@ -288,6 +300,9 @@ void validate_policy(const Policy& policy) {
   }
   if (!policy.home_files.empty() && !policy.private_home) {
     throw PolicyError("--home-file never writes to your own home; add --private-home");
+  }
+  if (policy.port_remap && policy.net_local) {
+    throw PolicyError("--net-local keeps the host's ports, and --port-remap moves them; give one");
   }
   validate_http(policy);
 }

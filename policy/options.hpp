@@ -67,6 +67,9 @@ inline bool is_adjustable(const Policy& policy) {
 inline bool has_adjustable_network(const Policy& policy) {
   return policy.adjustable_net || is_adjustable(policy);
 }
+inline bool has_listening_rules(const Policy& policy) {
+  return policy.net_local || !policy.net_allow_bind.empty() || !policy.net_deny_bind.empty();
+}
 // Whether refused files and calls are recorded, as refused sockets always are.
 inline bool records_files(const Policy& policy) {
   return policy.explain || policy.audit || is_adjustable(policy);

@@ -18,6 +18,16 @@
 
 namespace sandlock::protocol {
 
+// One entry of `sandlock ports`.
+struct ListeningPort {
+  std::uint16_t port = 0;
+  std::string protocol;
+  std::string host_address;
+  std::uint16_t host_port = 0;
+
+  bool operator==(const ListeningPort&) const = default;
+};
+
 // One entry of `sandlock list`. What is not known is unset.
 struct Summary {
   std::string name;
@@ -28,6 +38,7 @@ struct Summary {
   std::optional<std::string> started_at;
   std::optional<bool> tty;
   std::optional<size_t> processes;
+  std::optional<std::vector<ListeningPort>> ports;
 };
 
 namespace reply {
@@ -107,6 +118,14 @@ struct Events {
   static constexpr std::string_view kType = "events";
   std::string lines;
 };
+struct Published {
+  static constexpr std::string_view kType = "published";
+  std::string url;
+};
+struct Stats {
+  static constexpr std::string_view kType = "stats";
+  std::shared_ptr<const Json> sandbox;  // a document, as for Inspect
+};
 // From a newer supervisor.
 struct Unknown {
   static constexpr std::string_view kType = "unknown";
@@ -114,9 +133,10 @@ struct Unknown {
 
 }  // namespace reply
 
-using Reply = std::variant<reply::Ok, reply::Error, reply::Created, reply::Started,
-                           reply::Foreground, reply::Status, reply::Inspect, reply::Log,
-                           reply::Exited, reply::Ended, reply::State, reply::Adjusted,
-                           reply::Question, reply::Settled, reply::Events, reply::Unknown>;
+using Reply =
+    std::variant<reply::Ok, reply::Error, reply::Created, reply::Started, reply::Foreground,
+                 reply::Status, reply::Inspect, reply::Log, reply::Exited, reply::Ended,
+                 reply::State, reply::Adjusted, reply::Question, reply::Settled, reply::Events,
+                 reply::Published, reply::Stats, reply::Unknown>;
 
 }  // namespace sandlock::protocol

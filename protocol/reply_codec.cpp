@@ -90,6 +90,27 @@ void read_reply(const Frame& frame, reply::Status& status) {
                     .started_at = field<std::string>(json, "started_at"),
                     .tty = field<bool>(json, "tty"),
                     .processes = field<size_t>(json, "processes")};
+  if (const auto ports = field<Json>(json, "ports")) {
+    auto& read = status.sandbox.ports.emplace();
+    for (const Json& one : *ports) {
+      read.push_back(
+          {one.at("port"), one.at("protocol"), one.at("host_address"), one.at("host_port")});
+    }
+  }
+}
+
+void write_reply(const reply::Published& published, Frame& frame) {
+  frame.body["url"] = published.url;
+}
+void read_reply(const Frame& frame, reply::Published& published) {
+  published.url = frame.body.at("url").get<std::string>();
+}
+
+void write_reply(const reply::Stats& stats, Frame& frame) {
+  frame.body["sandbox"] = *stats.sandbox;
+}
+void read_reply(const Frame& frame, reply::Stats& stats) {
+  stats.sandbox = std::make_shared<const Json>(frame.body.at("sandbox"));
 }
 
 void write_reply(const reply::Inspect& inspect, Frame& frame) {
@@ -204,6 +225,13 @@ void reply::Error::raise() const {
 }
 
 Json write_summary(const Summary& summary) {
+  Json ports = summary.ports ? Json::array() : Json();
+  for (const ListeningPort& one : summary.ports.value_or(std::vector<ListeningPort>())) {
+    ports.push_back({{"port", one.port},
+                     {"protocol", one.protocol},
+                     {"host_address", one.host_address},
+                     {"host_port", one.host_port}});
+  }
   return {{"name", summary.name},
           {"state", summary.state},
           {"pid", or_null(summary.pid)},
@@ -211,7 +239,8 @@ Json write_summary(const Summary& summary) {
           {"command", write_byte_list(summary.command)},
           {"started_at", or_null(summary.started_at)},
           {"tty", or_null(summary.tty)},
-          {"processes", or_null(summary.processes)}};
+          {"processes", or_null(summary.processes)},
+          {"ports", std::move(ports)}};
 }
 
 Json write_foreground(const reply::Foreground& foreground) {

@@ -15,6 +15,8 @@ namespace {
 constexpr std::array<std::string_view, 5> kStreams{"null", "fd", "feed", "capture", "log"};
 constexpr std::array<std::string_view, 3> kTargets{"group", "foreground", "all"};
 constexpr std::array<std::string_view, 3> kAnswers{"no", "once", "sandbox"};
+// An older supervisor would ignore the field, so the request takes a name that it refuses.
+constexpr std::string_view kLimitedSpawn = "spawn_with_cpu_limit";
 
 WindowSize read_window_size(const Json& json) {
   const auto side = [&](const char* name) {
@@ -68,6 +70,10 @@ void write_request(const request::Spawn& request, Json& json) {
     json["streams"].push_back(write_enum(stream, kStreams));
   if (request.tty) json["tty"] = write_window_size(*request.tty);
   if (request.timeout) json["timeout_ms"] = request.timeout->count();
+  if (request.max_cpu_time) {
+    json["type"] = kLimitedSpawn;
+    json["max_cpu_ms"] = request.max_cpu_time->count();
+  }
   json["capture_limit"] = request.capture_limit;
   json["main"] = request.main;
   json["foreground"] = request.foreground;
@@ -95,6 +101,9 @@ void read_request(const Json& json, request::Spawn& request) {
   if (json.contains("tty")) request.tty = read_window_size(json["tty"]);
   if (json.contains("timeout_ms")) {
     request.timeout = parse_timeout(json["timeout_ms"].dump() + "ms");
+  }
+  if (json.contains("max_cpu_ms")) {
+    request.max_cpu_time = parse_timeout(json["max_cpu_ms"].dump() + "ms");
   }
   if (json.contains("capture_limit")) {
     request.capture_limit = parse_size(json["capture_limit"].dump());
@@ -185,6 +194,13 @@ void read_request(const Json& json, request::Events& request) {
   request.follow = json.value("follow", false);
 }
 
+void write_request(const request::Publish& request, Json& json) {
+  json["ports"] = request.ports;
+}
+void read_request(const Json& json, request::Publish& request) {
+  request.ports = json.at("ports").get<std::string>();
+}
+
 }  // namespace
 
 std::string encode_request(const Request& request, RequestId id, size_t fd_count) {
@@ -196,7 +212,8 @@ std::string encode_request(const Request& request, RequestId id, size_t fd_count
 
 Request decode_request(const Frame& frame) {
   const std::string type = frame.type();
-  std::optional<Request> request = blank_of_type<Request>(type);
+  std::optional<Request> request =
+      blank_of_type<Request>(type == kLimitedSpawn ? request::Spawn::kType : type);
   if (!request) throw SandboxError(cat("there is no request ", quote(type.substr(0, 64))));
   std::visit([&](auto& typed) { read_request(frame.body, typed); }, *request);
   return std::move(*request);

@@ -104,14 +104,22 @@ struct Events {
   static constexpr std::string_view kType = "events";
   bool follow = false;
 };
+struct Publish {
+  static constexpr std::string_view kType = "publish";
+  std::string ports;  // as for --publish
+};
+struct Stats {
+  static constexpr std::string_view kType = "stats";
+};
 
 }  // namespace request
 
-using Request = std::variant<request::Create, request::Release, request::Spawn, request::Start,
-                             request::Attach, request::Resize, request::Foreground, request::Signal,
-                             request::Pause, request::Resume, request::Terminate, request::Keep,
-                             request::Discard, request::Status, request::Inspect, request::Logs,
-                             request::Subscribe, request::Wait, request::Kill, request::Allow,
-                             request::Revoke, request::Approve, request::Answer, request::Events>;
+using Request =
+    std::variant<request::Create, request::Release, request::Spawn, request::Start, request::Attach,
+                 request::Resize, request::Foreground, request::Signal, request::Pause,
+                 request::Resume, request::Terminate, request::Keep, request::Discard,
+                 request::Status, request::Inspect, request::Logs, request::Subscribe,
+                 request::Wait, request::Kill, request::Allow, request::Revoke, request::Approve,
+                 request::Answer, request::Events, request::Publish, request::Stats>;
 
 }  // namespace sandlock::protocol

@@ -35,12 +35,13 @@ struct SpawnRequest {
   std::array<Stream, 3> streams{};
   std::optional<WindowSize> tty;  // a PTY of its own, in place of `streams`
   std::optional<std::chrono::milliseconds> timeout;
-  std::uint64_t capture_limit = 64U << 20U;  // for each captured stream
-  bool main = false;                         // the sandbox ends with it
-  bool foreground = false;                   // it takes the caller's controlling terminal
-  bool parked = false;                       // it waits before exec for `start`
-  bool bound = true;                         // it is ended if the connection closes first
-  bool grant_program = true;                 // it may read its own file
+  std::optional<std::chrono::milliseconds> max_cpu_time;  // the policy's holds too
+  std::uint64_t capture_limit = 64U << 20U;               // for each captured stream
+  bool main = false;                                      // the sandbox ends with it
+  bool foreground = false;    // it takes the caller's controlling terminal
+  bool parked = false;        // it waits before exec for `start`
+  bool bound = true;          // it is ended if the connection closes first
+  bool grant_program = true;  // it may read its own file
 };
 
 }  // namespace sandlock::protocol

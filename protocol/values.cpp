@@ -17,8 +17,9 @@ namespace {
 using std::chrono::milliseconds;
 
 // In the order of its enumeration.
-constexpr std::array<std::string_view, 7> kReasons{"exited", "signaled",  "killed",      "timeout",
-                                                   "memory", "processes", "setup_failed"};
+constexpr std::array<std::string_view, 9> kReasons{"exited",       "signaled", "killed",
+                                                   "timeout",      "memory",   "processes",
+                                                   "setup_failed", "cpu_time", "disk"};
 
 Json write_value(const Option& option, const std::string& text) {
   if (option.kind == ValueKind::Switch) return true;

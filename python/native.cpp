@@ -135,7 +135,8 @@ Command read_command(nb::handle from) {
                   .out = read_stdio(from.attr("stdout")),
                   .err = read_stdio(from.attr("stderr")),
                   .capture_limit = nb::cast<std::uint64_t>(from.attr("capture_limit")),
-                  .parked = nb::cast<bool>(from.attr("parked"))};
+                  .parked = nb::cast<bool>(from.attr("parked")),
+                  .max_cpu_time = duration(nb::cast<Milliseconds>(from.attr("max_cpu_ms")))};
   if (const nb::object cwd = from.attr("cwd"); !cwd.is_none()) command.cwd = text(cwd);
   if (const nb::object input = from.attr("input"); !input.is_none()) command.input = text(input);
   if (const nb::object size = from.attr("terminal"); !size.is_none()) {

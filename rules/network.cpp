@@ -63,7 +63,10 @@ std::string Connect::as_rule() const {
 }
 
 NetworkRules::NetworkRules(const Policy& policy, bool is_literal)
-    : local_(policy.net_local),
+    : private_(!policy.net_local &&
+               (policy.net_private || policy.port_remap || !policy.publish.empty())),
+      moves_all_(policy.port_remap),
+      local_(policy.net_local || private_),
       open_tcp_(std::ranges::count(policy.disable, "net-tcp") > 0),
       proxied_(needs_proxy(policy)) {
   const auto open = [&](const std::vector<std::string>& rules) {
@@ -91,6 +94,8 @@ bool NetworkRules::denies(Transport transport, const Endpoint& peer) const {
 
 Decision NetworkRules::decide(const Connect& access) const {
   const Endpoint peer = access.peer.as_peer();
+  // The denials are about the host's loopback.
+  if (private_ && access.own_listener && peer.ip.is_loopback()) return Decision::allow();
   if (denies(access.transport, access.peer) || denies(access.transport, peer)) {
     return Decision::deny();
   }
@@ -111,8 +116,10 @@ bool NetworkRules::opens_port(Transport transport, std::uint16_t port) const {
 Decision NetworkRules::decide(const Listen& access) const {
   const auto& [ip, port] = access.local;
   if (deny_bind_.contains(port)) return Decision::deny();
-  if (opens_port(access.transport, port) || (local_ && ip.is_loopback())) return Decision::allow();
-  if (ip.is_loopback()) return Decision::deny(Remedy{"net_local", "true"});
+  // The broker keeps a server that names no address to loopback, unless its port is open.
+  const bool is_local = ip.is_loopback() || ip.is_unspecified();
+  if (opens_port(access.transport, port) || (local_ && is_local)) return Decision::allow();
+  if (is_local) return Decision::deny(Remedy{"net_local", "true"});
   return Decision::deny(Remedy{"net_allow_bind", port == 0 ? "*" : cat(port)});
 }
 
@@ -164,7 +171,9 @@ bool NetworkRules::keeps_denials_of(const NetworkRules& ceiling) const {
 
 Decision NetworkRules::within(const NetworkRules& ceiling) const {
   if (open_tcp_ && !ceiling.open_tcp_) return Decision::deny(Remedy{"disable", "net-tcp"});
-  if (local_ && !ceiling.local_) return Decision::deny(Remedy{"net_local", "true"});
+  if (private_ && !ceiling.local_) return Decision::deny(Remedy{"net_private", "true"});
+  if (local_ && !private_ && (!ceiling.local_ || ceiling.private_))
+    return Decision::deny(Remedy{"net_local", "true"});
   for (const auto& rule : allow_) {
     const auto holds_it = [&](const auto& outer) { return rule_within(rule.parsed, outer.parsed); };
     if (std::ranges::none_of(ceiling.allow_, holds_it)) {

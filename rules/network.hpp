@@ -30,7 +30,15 @@ class NetworkRules {
   [[nodiscard]] bool opens_ports() const { return !allow_bind_.empty(); }
   // Whether that TCP port is open on some host.
   [[nodiscard]] bool may_reach(std::uint16_t port) const;
+  // Whether it may serve itself on loopback, and whether that loopback is its own.
   [[nodiscard]] bool is_local() const { return local_; }
+  [[nodiscard]] bool is_private() const { return private_; }
+  // Whether other machines may reach that port of the sandbox's.
+  [[nodiscard]] bool opens_port(Transport transport, std::uint16_t port) const;
+  // Whether another port of the host's stands in for it.
+  [[nodiscard]] bool moves_port(Transport transport, std::uint16_t port) const {
+    return private_ && (moves_all_ || !opens_port(transport, port));
+  }
   [[nodiscard]] bool has_names() const;
   [[nodiscard]] bool resolves_any_name() const;
   // Whether a rule asks for UDP by name, and whether one covers it at all.
@@ -47,13 +55,14 @@ class NetworkRules {
   };
 
   [[nodiscard]] bool denies(Transport transport, const Endpoint& peer) const;
-  [[nodiscard]] bool opens_port(Transport transport, std::uint16_t port) const;
   [[nodiscard]] bool keeps_denials_of(const NetworkRules& ceiling) const;
 
   std::vector<Written<NetRule>> allow_;
   std::vector<NetRule> deny_;
   std::vector<Written<Ports>> allow_bind_;
   Ports deny_bind_;
+  bool private_;
+  bool moves_all_;
   bool local_;
   bool open_tcp_;  // by --disable net-tcp
   bool proxied_;   // a request's host must then be known to lead to its address

@@ -31,6 +31,7 @@ Rules::Rules(const Policy& policy, ResolvedPaths paths, bool is_literal)
              .receives = network_.steers_dns() || has_adjustable_network(policy) ||
                          (policy.audit && network_.resolves_any_name()),
              .paths = records_files(policy),
+             .names = network_.is_private(),
              .affinity = !policy.cpu_cores.empty()} {}
 
 Decision Rules::decide(const Access& access) const {

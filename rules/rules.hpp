@@ -26,6 +26,7 @@ struct Needs {
   bool sends = false;     // sendmsg, since some address is open
   bool receives = false;  // so that our DNS answers seem to come from the name server
   bool paths = false;     // every call that takes one, to record those that are refused
+  bool names = false;     // getsockname and its kin, to show ports as they were asked for
   bool affinity = false;  // for --cpu-cores
 
   bool operator==(const Needs&) const = default;

@@ -2,7 +2,7 @@
 # ./dev matrix: what one machine cannot show. Each row is a function, and a shell of its own.
 
 matrix=$PWD/build/matrix
-rows=(newest-gcc clang shared-only upgrade debian-13 linux-6.1 linux-6.12 no-userns aarch64)
+rows=(newest-gcc clang shared-only upgrade debian-13 linux-6.1 linux-6.12 no-userns cgroup aarch64)
 # The first release, which later ones must be able to take over from.
 released=c4f4f53c19ecb7c85d5d9ea46684b4f7c5a00dd1
 kernel_tests='tests/boundary tests/network tests/run tests/live tests/pty tests/view tests/project'
@@ -69,7 +69,7 @@ row_hide_archives() {
   libraries=/usr/lib/$(c++ -print-multiarch)
   mount -t overlay -o "lowerdir=$libraries,upperdir=$layer/upper,workdir=$layer/work" none \
     "$libraries"
-  rm -f "$libraries"/lib{seccomp,cap,vterm,cares,cares_static,crypto,z}.a
+  rm -f "$libraries"/lib{seccomp,cap,vterm,cares,cares_static,crypto,ssl,nghttp2,z}.a
   configure_row shared-only
   build_in "$matrix/shared-only" programs guests
 }
@@ -125,6 +125,11 @@ row_linux_6_12() { on_debians_kernel trixie "$kernel_job"; }
 row_no_userns() {
   on_debians_kernel bookworm 'sysctl -q kernel.unprivileged_userns_clone=0
     pytest_as user tests/matrix/test_no_userns.py tests/run/test_{files,lifecycle}.py'
+}
+
+row_cgroup() {
+  on_debians_kernel bookworm 'mount -t cgroup2 none /sys/fs/cgroup
+    pytest_as root tests/matrix/test_cgroup.py'
 }
 
 row_aarch64() {

@@ -112,7 +112,9 @@ class MountArranger {
   }
 
   void add_private_places() {
-    const std::string size = policy_.max_memory ? cat(" size=", *policy_.max_memory) : "";
+    const std::uint64_t most =
+        std::min(policy_.max_memory.value_or(UINT64_MAX), policy_.max_disk.value_or(UINT64_MAX));
+    const std::string size = most != UINT64_MAX ? cat(" size=", most) : "";
     for (const std::string& path : draft_.private_places) {
       const Cover cover = cover_of(path);
       if (cover >= Cover::Hidden) continue;

@@ -39,6 +39,19 @@ Address Address::of(int socket) {
   return address;
 }
 
+Address Address::peer_of(int socket) {
+  Address address{.size = sizeof(sockaddr_storage)};
+  checked(getpeername(socket, reinterpret_cast<sockaddr*>(&address.storage), &address.size));
+  return address;
+}
+
+Address Address::with_port(std::uint16_t port) const {
+  static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+  Address changed = *this;
+  reinterpret_cast<sockaddr_in&>(changed.storage).sin_port = htons(port);
+  return changed;
+}
+
 Address Address::inet(int family, const Endpoint& endpoint) {
   if (family == AF_INET) {
     sockaddr_in v4{.sin_family = AF_INET, .sin_port = htons(endpoint.port)};

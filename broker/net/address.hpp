@@ -11,6 +11,8 @@
 
 namespace sandlock::broker {
 
+inline constexpr unsigned kLoopbackDevice = 1;  // its index, in every network namespace
+
 struct Address {
   sockaddr_storage storage{};
   socklen_t size = 0;
@@ -18,6 +20,7 @@ struct Address {
   static Address read(const Call& call, std::uint64_t address, int size);
   // What a socket is bound to.
   static Address of(int socket);
+  static Address peer_of(int socket);
   // IPv4 is written in its mapped form for an AF_INET6 `family`.
   static Address inet(int family, const Endpoint& endpoint);
   static Address path(const std::string& path);
@@ -26,6 +29,7 @@ struct Address {
   [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
   // Throws unless it is IPv4 or IPv6.
   [[nodiscard]] Endpoint endpoint() const;
+  [[nodiscard]] Address with_port(std::uint16_t port) const;
   // A path, or an abstract name with its leading NUL. Throws unless it is AF_UNIX.
   [[nodiscard]] std::string unix_name() const;
 };

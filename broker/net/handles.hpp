@@ -19,6 +19,9 @@ struct Socket {
 
   static Socket from(Fd fd);
   [[nodiscard]] bool blocking() const;
+  [[nodiscard]] Transport transport() const {
+    return type == SOCK_STREAM ? Transport::Tcp : Transport::Udp;
+  }
   [[nodiscard]] bool is_inet() const { return domain == AF_INET || domain == AF_INET6; }
 };
 

@@ -1,13 +1,13 @@
 #include "broker/net/inet.hpp"
 
 #include <linux/filter.h>
-#include <netinet/tcp.h>
 
 #include <algorithm>
 
 #include <nlohmann/json.hpp>
 #include "base/text.hpp"
 #include "broker/net/dns.hpp"
+#include "broker/net/serving.hpp"
 #include "broker/net/tables.hpp"
 
 namespace sandlock::broker {
@@ -16,28 +16,6 @@ namespace {
 constexpr std::uint16_t kDnsPort = 53;
 constexpr size_t kMostDetours = 1024;
 constexpr size_t kMostRemembered = 1024;
-
-Transport transport_of(const Socket& socket) {
-  return socket.type == SOCK_STREAM ? Transport::Tcp : Transport::Udp;
-}
-
-// Every socket on this host that could take a packet for `target`.
-std::vector<ino_t> receivers(Transport transport, const Endpoint& target) {
-  std::vector<ino_t> inodes;
-  for_each_inet_socket(transport, [&](const TableEntry& entry) {
-    if (transport == Transport::Tcp && entry.state != TCP_LISTEN) return false;
-    const IpAddress& ip = entry.local.ip;
-    const bool wildcard = ip.is_unspecified() && (target.ip.is_v4() || !ip.is_v4());
-    if (entry.local.port == target.port && (ip == target.ip || wildcard))
-      inodes.push_back(entry.inode);
-    return true;
-  });
-  return inodes;
-}
-
-void record_listener(const Call& call, const std::string& target) {
-  if (call.events().is_on()) call.events().add("listen", call.actor(), {{"target", target}});
-}
 
 }  // namespace
 
@@ -76,9 +54,8 @@ bool InetGate::must_restrict_senders(const Call& call) {
 }
 
 void InetGate::restrict_senders(const Call& call, int socket) {
-  // Neither setting can be undone without a capability.
+  if (call.rules().network().is_local()) return receive_only_from_loopback(socket);
   checked(setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, "lo", 3));
-  if (call.rules().network().is_local()) return;
   std::array<sock_filter, 4> only_resolver{
       {BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 0),  // the sender's port
        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, resolver(call).endpoint(Transport::Udp).port, 0, 1),
@@ -94,19 +71,28 @@ Address InetGate::steer_to_resolver(const Call& call, const Socket& socket, cons
     const std::lock_guard lock(asker_->mutex);
     asker_->actor = call.actor();
   }
-  const Endpoint& ours = resolver(call).endpoint(transport_of(socket));
-  if (socket.type == SOCK_DGRAM) {
-    if (detours_.size() >= kMostDetours) detours_.erase(detours_.begin());
-    detours_[socket.inode] = {ours, asked};
-  }
+  const Endpoint& ours = resolver(call).endpoint(socket.transport());
+  note_detour(socket, ours, asked);
   return Address::inet(socket.domain, ours);
 }
 
-bool InetGate::reaches_own_listener(Transport transport, const Endpoint& target) const {
-  const std::vector<ino_t> found = receivers(transport, target);
-  // What a program that waits for its server expects to hear.
-  if (found.empty()) throw CallError{ECONNREFUSED};
-  return std::ranges::all_of(found, [this](ino_t inode) { return own_.contains(inode); });
+void InetGate::note_detour(const Socket& socket, const Endpoint& real, const Address& asked) {
+  if (socket.type != SOCK_DGRAM) return;
+  if (detours_.size() >= kMostDetours) detours_.erase(detours_.begin());
+  detours_[socket.inode] = {real, asked};
+}
+
+std::optional<Endpoint> InetGate::own_receiver(const Call& call, const Socket& socket,
+                                               rules::Connect access) const {
+  const Endpoint peer = access.peer.as_peer();
+  access.own_listener = true;
+  if (!call.rules().network().is_local() || !peer.ip.is_loopback() ||
+      !call.rules().decide(access).allowed()) {
+    return std::nullopt;
+  }
+  const bool is_udp = access.transport == Transport::Udp;
+  return own_.find(access.transport, peer,
+                   is_udp ? Address::of(socket.fd.get()).endpoint().port : 0);
 }
 
 // Each further fact costs a look at the machine, so it is found out only if it could matter.
@@ -117,18 +103,19 @@ void InetGate::require_reachable(const Call& call, rules::Connect access, bool c
   access.names = names_->of(peer.ip);
   decision = call.rules().decide(access);
   if (decision.allowed()) return;
-  access.own_listener = true;
-  if (call.rules().decide(access).allowed() && reaches_own_listener(access.transport, peer)) return;
+  const rules::NetworkRules& network = call.rules().network();
+  const bool may_be_own = network.is_local() && peer.ip.is_loopback() && decision.remedy;
+  // What a program that waits for its server expects to hear.
+  if (may_be_own && receivers(access.transport, peer).empty()) throw CallError{ECONNREFUSED};
 
   // The C library connects UDP sockets to port 0 or 65535 only to rank addresses.
   if (access.transport == Transport::Udp && (peer.port == 0 || peer.port == UINT16_MAX)) {
     throw CallError{EACCES};
   }
   // The sandbox's own server may have another port next time.
-  if (decision.remedy && peer.ip.is_loopback() && !own_.empty() &&
-      !call.rules().network().is_local()) {
-    const std::vector<ino_t> found = receivers(access.transport, peer);
-    if (!found.empty() && own_.contains(found.front())) decision.remedy = {"net_local", "true"};
+  if (decision.remedy && peer.ip.is_loopback() && !network.is_local() &&
+      own_.find(access.transport, peer)) {
+    decision.remedy = {"net_local", "true"};
   }
   const char* operation = connecting ? "connect" : "send";
   // Whoever owns a name can point it into this network, so a person is shown such an address.
@@ -137,8 +124,10 @@ void InetGate::require_reachable(const Call& call, rules::Connect access, bool c
   if (!peer.ip.is_public()) shown.names.clear();
   if (decision.remedy && decision.remedy->option == "net_allow")
     as_shown.remedy = {"net_allow", shown.as_rule()};
-  if (!call.is_excused(operation, shown.as_rule(), as_shown))
-    call.refuse(operation, access.as_rule(), decision, EACCES);
+  if (call.is_excused(operation, shown.as_rule(), as_shown)) return;
+  // On a loopback of its own, that port is simply not in use.
+  call.refuse(operation, access.as_rule(), decision,
+              may_be_own && network.is_private() ? ECONNREFUSED : EACCES);
 }
 
 void InetGate::record_connection(const Call& call, rules::Connect access) {
@@ -178,9 +167,9 @@ std::optional<Redirected> InetGate::interception(const Call& call,
     return std::nullopt;
   }
   // What the sandbox says to itself is its own affair.
-  if (peer.ip.is_loopback() && !own_.empty()) {
+  if (peer.ip.is_loopback() && !own_.is_empty()) {
     const std::vector<ino_t> found = receivers(access.transport, peer);
-    const auto is_own = [this](ino_t inode) { return own_.contains(inode); };
+    const auto is_own = [this](ino_t inode) { return own_.owns(inode); };
     if (!found.empty() && std::ranges::all_of(found, is_own)) return std::nullopt;
     if (std::ranges::any_of(found, is_own)) throw CallError{EACCES};  // it might be sent a value
   }
@@ -209,9 +198,15 @@ Destination InetGate::send_to_proxy(const Call& call, const Socket& socket, cons
 Destination InetGate::judge(const Call& call, const Socket& socket, const Address& address,
                             bool connecting) {
   if (connecting && address.family() == AF_UNSPEC) return {address};  // it disconnects
-  const rules::Connect access{transport_of(socket), address.endpoint()};
+  const rules::Connect access{socket.transport(), address.endpoint()};
   Destination destination{address};
-  if (is_for_resolver(call, access)) {
+  if (const auto own = own_receiver(call, socket, access)) {
+    if (call.events().is_on()) record_connection(call, access);
+    destination.address = Address::inet(address.family(), *own);
+    if (own->port != access.peer.port) {
+      note_detour(socket, *own, Address::inet(socket.domain, access.peer.as_peer()));
+    }
+  } else if (is_for_resolver(call, access)) {
     destination.address = steer_to_resolver(call, socket, address);
   } else if (auto connection = interception(call, access)) {
     if (access.transport == Transport::Tcp)
@@ -235,67 +230,9 @@ Destination InetGate::judge(const Call& call, const Socket& socket, const Addres
       const Address local = Address::inet(socket.domain, {sent_to.loopback()});
       checked(::bind(socket.fd.get(), local.get(), local.size));
     }
-    if (network.is_local()) adopt(socket);
+    if (network.is_local()) own_.adopt(socket, context_.init.pid);
   }
   return destination;
-}
-
-void InetGate::adopt(const Socket& socket) {
-  if (own_.size() >= prune_at_) {
-    const std::set<ino_t> used = sockets_in_use(context_.init.pid);
-    std::erase_if(excused_, [&](const auto& entry) { return !used.contains(entry.first); });
-    std::erase_if(own_, [&](ino_t inode) { return !used.contains(inode); });
-    prune_at_ = std::max(prune_at_, 2 * own_.size());
-  }
-  own_.insert(socket.inode);
-}
-
-void InetGate::bind(const Call& call, const Socket& socket, const Address& address) {
-  const Transport transport = transport_of(socket);
-  const Endpoint local = address.endpoint();
-  const rules::Decision decision = call.rules().decide(rules::Bind{transport, local});
-  if (!decision.allowed()) call.require_excuse("bind", local.text(), decision, EACCES);
-  const rules::Listen on_every_address{transport, {.port = local.port}};
-  if (local.port != 0 && !call.rules().decide(on_every_address).allowed()) {
-    // SO_REUSEPORT would otherwise give it a share of someone else's traffic.
-    for (const ino_t inode : receivers(transport, local)) {
-      if (!own_.contains(inode)) throw CallError{EADDRINUSE};
-    }
-  }
-  checked(::bind(socket.fd.get(), address.get(), address.size));
-  adopt(socket);
-  if (call.was_excused()) excused_[socket.inode] = Address::of(socket.fd.get()).endpoint().text();
-  if (transport == Transport::Udp && local.port != 0)
-    record_listener(call, "udp://" + local.text());
-}
-
-void InetGate::listen(const Call& call, const Socket& socket, int backlog) {
-  if (socket.type != SOCK_STREAM) throw CallError{EOPNOTSUPP};
-  const auto local = [&] { return Address::of(socket.fd.get()).endpoint(); };
-  const auto decide = [&](const Endpoint& at) {
-    // Whoever allowed the bind meant the listening too.
-    const auto excused = excused_.find(socket.inode);
-    if (excused != excused_.end() && excused->second == at.text()) return rules::Decision::allow();
-    return call.rules().decide(rules::Listen{Transport::Tcp, at});
-  };
-  // Without a bind, the kernel would pick a port on every interface.
-  const Endpoint before = own_.contains(socket.inode) ? local() : Endpoint{};
-  if (const rules::Decision decision = decide(before); !decision.allowed()) {
-    if (!decision.remedy) call.refuse("listen", before.text(), decision, EACCES);
-    // A bind to a port of its own choice would have been refused, so the kernel picked this one.
-    const Endpoint any_port{local().ip};
-    call.require_excuse("listen", any_port.text(), decide(any_port), EACCES);
-  }
-  checked(::listen(socket.fd.get(), backlog));
-  // A port that the kernel picked is given up by a failed connect, and picked anew here.
-  const Endpoint after = local();
-  if (const rules::Decision decision = decide(after);
-      !decision.allowed() && !(call.was_excused() && after.ip == before.ip)) {
-    shutdown(socket.fd.get(), SHUT_RDWR);
-    call.refuse("listen", after.text(), decision, EACCES);
-  }
-  adopt(socket);
-  record_listener(call, after.text());
 }
 
 }  // namespace sandlock::broker

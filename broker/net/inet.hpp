@@ -1,11 +1,11 @@
-// Verdicts on TCP and UDP sockets. Refusals are recorded, and thrown as CallError.
+// Verdicts on where TCP and UDP sockets lead. Refusals are recorded, and thrown as CallError.
 #pragma once
 
 #include <map>
 #include <set>
 
 #include "broker/core/context.hpp"
-#include "broker/net/handles.hpp"
+#include "broker/net/own_ports.hpp"
 #include "broker/net/redirector.hpp"
 #include "broker/net/resolver.hpp"
 
@@ -13,21 +13,19 @@ namespace sandlock::broker {
 
 class InetGate {
  public:
-  explicit InetGate(const Context& context) : context_(context) {}
+  InetGate(const Context& context, OwnPorts& own) : context_(context), own_(own) {}
 
   Destination judge(const Call& call, const Socket& socket, const Address& address,
                     bool connecting);
-  void bind(const Call& call, const Socket& socket, const Address& address);
-  void listen(const Call& call, const Socket& socket, int backlog);
 
   // A failed write binds a UDP socket with no call that we see. So with no rule that opens the
   // network, a new one receives only from our resolver, or under --net-local from loopback.
   static bool must_restrict_senders(const Call& call);
   void restrict_senders(const Call& call, int socket);
 
-  // For a socket that was steered to our resolver: the resolver, and the server that it asked for.
+  // For a UDP socket that was steered to our resolver or to a port's stand-in.
   struct Detour {
-    Endpoint resolver;
+    Endpoint real;
     Address asked;
   };
   [[nodiscard]] bool has_detours() const { return !detours_.empty(); }
@@ -43,7 +41,10 @@ class InetGate {
   [[nodiscard]] bool is_for_resolver(const Call& call, const rules::Connect& access) const;
   const Resolver& resolver(const Call& call);
   Address steer_to_resolver(const Call& call, const Socket& socket, const Address& asked);
-  [[nodiscard]] bool reaches_own_listener(Transport transport, const Endpoint& target) const;
+  void note_detour(const Socket& socket, const Endpoint& real, const Address& asked);
+  // Nothing unless the sandbox itself receives there, and may reach that.
+  [[nodiscard]] std::optional<Endpoint> own_receiver(const Call& call, const Socket& socket,
+                                                     rules::Connect access) const;
   void require_reachable(const Call& call, rules::Connect access, bool connecting) const;
   [[nodiscard]] const Gateway* gateway_at(const Redirected& connection) const;
   // Nothing unless only the proxy may speak to it.
@@ -52,18 +53,15 @@ class InetGate {
   Destination send_to_proxy(const Call& call, const Socket& socket, const Address& address,
                             Redirected connection);
   void record_connection(const Call& call, rules::Connect access);
-  void adopt(const Socket& socket);
 
   const Context& context_;
+  OwnPorts& own_;
   std::shared_ptr<AddressNames> names_ = std::make_shared<AddressNames>();
   std::optional<Resolver> resolver_;
   std::optional<Redirector> redirector_;
   std::shared_ptr<Asker> asker_ = std::make_shared<Asker>();
   std::map<ino_t, Detour> detours_;
-  std::set<ino_t> own_;                   // sockets that the sandbox has bound
-  std::map<ino_t, std::string> excused_;  // those that somebody let it bind, and where
   std::set<std::pair<pid_t, std::string>> sent_to_;
-  size_t prune_at_ = 1024;
 };
 
 }  // namespace sandlock::broker

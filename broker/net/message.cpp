@@ -108,14 +108,6 @@ class Sending {
   int error_ = 0;
 };
 
-// Writes an address where the caller wants it, and its size at `size_at`.
-void write_address(const Call& call, const Address& address, std::uint64_t to,
-                   std::uint64_t size_at) {
-  if (to == 0) return;
-  call.write(to, &address.storage, std::min(address.size, call.read<socklen_t>(size_at)));
-  call.write(size_at, &address.size, sizeof address.size);
-}
-
 // Returns how much of `data` fitted.
 size_t write_received(const Call& call, bool with_header, std::string_view data,
                       const Address& from) {
@@ -141,6 +133,13 @@ size_t write_received(const Call& call, bool with_header, std::string_view data,
 }
 
 }  // namespace
+
+void write_address(const Call& call, const Address& address, std::uint64_t to,
+                   std::uint64_t size_at) {
+  if (to == 0) return;
+  call.write(to, &address.storage, std::min(address.size, call.read<socklen_t>(size_at)));
+  call.write(size_at, &address.size, sizeof address.size);
+}
 
 Message Message::from_header(const Call& call, const msghdr& header) {
   Message message{read_parts(call, header)};

@@ -26,4 +26,8 @@ Verdict send_message(const Call& call, Socket socket, Message message, int flags
 Verdict receive_message(const Call& call, Socket socket, bool with_header, int flags,
                         const Endpoint& sender, const Address& disguise);
 
+// Writes an address where the caller wants it, and its size at `size_at`.
+void write_address(const Call& call, const Address& address, std::uint64_t to,
+                   std::uint64_t size_at);
+
 }  // namespace sandlock::broker

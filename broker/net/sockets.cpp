@@ -22,10 +22,12 @@ bool is_stream(const Socket& socket) {
 }  // namespace
 
 Sockets::Sockets(Routes& routes, const Context& context, const AllowedSockets& allowed,
-                 const FileBroker* files)
+                 OwnPorts& own, const FileBroker* files)
     : handles_(std::make_shared<SocketHandles>(context.init.pid,
                                                context.enforcement.host().has_datagrams())),
-      inet_(context),
+      own_(own),
+      inet_(context, own),
+      serving_(context, own),
       unix_(context, allowed, files),
       send_backstop_(context.enforcement.host().abi >= 10),
       connect_backstop_(send_backstop_ && context.enforcement.by(confine::Protection::Tcp) ==
@@ -35,6 +37,8 @@ Sockets::Sockets(Routes& routes, const Context& context, const AllowedSockets& a
   routes.add("connect", std::bind_front(&Sockets::on_connect, this));
   routes.add("bind", std::bind_front(&Sockets::on_bind, this));
   routes.add("listen", std::bind_front(&Sockets::on_listen, this));
+  routes.add("getsockname", [this](const Call& call) { return on_name(call, false); });
+  routes.add("getpeername", [this](const Call& call) { return on_name(call, true); });
   routes.add("sendto", std::bind_front(&Sockets::on_sendto, this));
   routes.add("sendmsg", [this](const Call& call) { return on_sendmsg(call, false); });
   routes.add("sendmmsg", [this](const Call& call) { return on_sendmsg(call, true); });
@@ -112,7 +116,7 @@ Verdict Sockets::on_bind(const Call& call) {
   if (!socket) return Verdict::error(EINVAL);
   const Address address = Address::read(call, call.argument(1), call.int_argument(2));
   if (socket->is_inet()) {
-    inet_.bind(call, *socket, address);
+    serving_.bind(call, *socket, address);
   } else if (socket->domain == AF_UNIX) {
     unix_.bind(call, *socket, address);
   } else if (socket->domain == AF_NETLINK) {
@@ -127,7 +131,7 @@ Verdict Sockets::on_listen(const Call& call) {
   const auto socket = handles_->find(call);
   if (!socket) return Verdict::value(0);  // it listens already
   if (socket->is_inet()) {
-    inet_.listen(call, *socket, call.int_argument(1));
+    serving_.listen(call, *socket, call.int_argument(1));
   } else if (socket->domain == AF_UNIX) {
     checked(listen(socket->fd.get(), call.int_argument(1)));
   } else {
@@ -135,6 +139,11 @@ Verdict Sockets::on_listen(const Call& call) {
   }
   handles_->let_go(*socket);
   return Verdict::value(0);
+}
+
+Verdict Sockets::on_name(const Call& call, bool of_peer) {
+  if (!own_.has_moved_any()) return Verdict::proceed();
+  return serving_.tell_name(call, handles_->find(call), of_peer);
 }
 
 Verdict Sockets::on_sendto(const Call& call) {
@@ -181,8 +190,7 @@ Verdict Sockets::on_receive(const Call& call, bool with_header) {
   const InetGate::Detour* detour = socket ? inet_.detour(socket->inode) : nullptr;
   const int flags = call.int_argument(with_header ? 2 : 3);
   if (!socket || detour == nullptr || (flags & MSG_ERRQUEUE) != 0) return Verdict::proceed();
-  return receive_message(call, std::move(*socket), with_header, flags, detour->resolver,
-                         detour->asked);
+  return receive_message(call, std::move(*socket), with_header, flags, detour->real, detour->asked);
 }
 
 }  // namespace sandlock::broker

@@ -98,7 +98,8 @@ void infer_sockets(const SocketUses& uses, const Policy& known, Lesson& lesson) 
   }
   lesson.entries.push_back({"network.allow", {hosts.begin(), hosts.end()}});
   lesson.entries.push_back({"network.allow_bind", {ports.begin(), ports.end()}});
-  if (local && !known.net_local) lesson.entries.push_back({"network.local", {"true"}, false});
+  if (local && !compiled.network().is_local())
+    lesson.entries.push_back({"network.local", {"true"}, false});
   infer_unix(uses, compiled, lesson);
 }
 

@@ -19,10 +19,12 @@ std::vector<unsigned> usual_traits() {
                                      kTrapSocket | kTrapSend, kTrapSocket | kNoDatagrams}) {
         all.push_back(kBrokered | metadata | kernel | sockets);
         const unsigned plain = all.back();
-        if ((sockets & kTrapSocket) == 0) all.push_back(plain | kProject);
+        // A project has a loopback of its own.
+        const unsigned project = plain | kProject | kTrapNames;
+        if ((sockets & kTrapSocket) == 0 && sockets != 0) all.push_back(project);
         if (metadata == 0) continue;
         all.push_back(plain | kBrokerFiles);
-        all.push_back(plain | kBrokerFiles | kBrokerPlaces | kTrapLookups | kProject);
+        if (sockets != 0) all.push_back(project | kBrokerFiles | kBrokerPlaces | kTrapLookups);
       }
     }
   }

@@ -174,11 +174,11 @@ constexpr auto kFreeToAdd = std::to_array<std::string_view>(
      "no_defaults", "isolate", "no_coredump", "clean_env", "cwd", "grace", "extra_deny_syscalls",
      "explain", "env"});
 constexpr auto kLimits = std::to_array<std::string_view>(
-    {"max_memory", "max_processes", "max_open_files", "max_file_size"});
+    {"max_memory", "max_processes", "max_open_files", "max_file_size", "max_cpu", "max_disk"});
 // The grants that a template gets only if it asks for them. Mounts and the workspace are always
 // inherited, since they may cover what lies under them.
-constexpr auto kNotInherited =
-    std::to_array<std::string_view>({"net_local", "unix_allow", "extra_allow_syscalls"});
+constexpr auto kNotInherited = std::to_array<std::string_view>(
+    {"net_local", "net_private", "port_remap", "unix_allow", "extra_allow_syscalls"});
 
 bool listed(std::span<const std::string_view> names, const Option& option) {
   return std::ranges::find(names, option.name) != names.end();
@@ -190,6 +190,10 @@ void require_option_within(const Policy& ceiling, const Policy& profile, const O
     bool within = listed(kFreeToAdd, option) || holds(allowed, value);
     if (listed(kLimits, option)) {
       within = allowed.empty() || parse_size(value) <= parse_size(allowed.front());
+    } else if (option.name == "max_cpu_time") {
+      within = !ceiling.max_cpu_time || profile.max_cpu_time <= ceiling.max_cpu_time;
+    } else if (option.name == "net_private") {
+      within = rules::NetworkRules(ceiling).is_local();
     } else if (option.kind == ValueKind::Action) {
       within = within || value == "abort";
     } else if (option.name == "cpu_cores") {
@@ -246,6 +250,9 @@ Policy pin_paths(Policy ceiling) {
     throw PolicyError(
         "with --disable net-tcp no request could narrow the network; use --net-allow 'tcp://*'");
   }
+  if (!ceiling.publish.empty()) {
+    throw PolicyError("--publish is for one sandbox; use --net-private, and `sandlock publish ID`");
+  }
   for (const KeptValue& kept : kept_values(ceiling)) {
     if (kept.source.kind != ValueSource::Kind::Descriptor) continue;
     throw PolicyError(kept.label() + ": each sandbox reads the value anew; use env: or file:");
@@ -270,6 +277,7 @@ void name_paths_inside(Policy& policy) {
 
 Policy apply_template(const Policy& ceiling, Policy profile) {
   profile.home_caches.clear();
+  if (profile.as_project && !rules::NetworkRules(ceiling).is_local()) profile.net_private = false;
   // A project may make these calls, which only the server can permit.
   for (const char* group : {"ptrace", "sysv_ipc"}) {
     if (profile.as_project && !ceiling.as_project && !holds(profile.extra_allow_syscalls, group)) {

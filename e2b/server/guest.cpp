@@ -87,8 +87,7 @@ void Guest::live() {
   try {
     await_deadline();
     const ExitReason reason = sandbox_.close().reason;
-    if (reason == ExitReason::Memory) trouble = "it went over --max-memory";
-    if (reason == ExitReason::Processes) trouble = "it went over --max-processes";
+    if (reason == ExitReason::Disk) trouble = "its workspace went over --max-disk";
   } catch (const std::exception& error) {
     trouble = error.what();
   }

@@ -29,9 +29,9 @@ Ending ended_with(int code, bool exited, const std::string& status) {
   return {event.str()};
 }
 
-Ending ended_by_signal(int number, std::string_view cause = "") {
+Ending ended_by_signal(int number) {
   const char* name = sigdescr_np(number);
-  return ended_with(-1, false, cat("signal: ", name != nullptr ? lower(name) : cat(number), cause));
+  return ended_with(-1, false, cat("signal: ", name != nullptr ? lower(name) : cat(number)));
 }
 
 Ending describe(const Result& result, bool killed_by_client) {
@@ -44,9 +44,10 @@ Ending describe(const Result& result, bool killed_by_client) {
       return {.failure = Failure(Code::DeadlineExceeded,
                                  "the command's timeout passed, and all its processes were ended")};
     case ExitReason::Memory:
-      return ended_by_signal(SIGKILL, " (the sandbox went over its memory limit)");
     case ExitReason::Processes:
-      return ended_by_signal(SIGKILL, " (the sandbox went over its process limit)");
+    case ExitReason::CpuTime:
+    case ExitReason::Disk:
+      return ended_with(result.status, false, cat("signal: killed (", result.error, ')'));
     case ExitReason::SetupFailed:
       return {.failure = Failure(Code::InvalidArgument, result.error)};
     case ExitReason::Killed:

@@ -53,6 +53,8 @@ struct Command {
   std::uint64_t capture_limit = kDefaultCaptureLimit;  ///< bytes kept of each output stream
   bool parked = false;                                 ///< wait before exec for Process::start
   bool grant_program = true;                           ///< let it read its own executable file
+  /// For its whole tree. The policy's `max_cpu_time` holds too.
+  std::optional<std::chrono::milliseconds> max_cpu_time{};
 };
 
 /// How a command ended, and what was captured.

@@ -22,7 +22,15 @@ enum class ExitReason : std::uint8_t {
   Memory,
   Processes,
   SetupFailed,  ///< it never ran
+  CpuTime,
+  Disk,
 };
+
+/// Whether it is one of the limits on what a command uses, as a timeout is not.
+constexpr bool is_resource_limit(ExitReason reason) {
+  return reason == ExitReason::Memory || reason == ExitReason::Processes ||
+         reason == ExitReason::CpuTime || reason == ExitReason::Disk;
+}
 
 /// Something that the sandbox refused.
 struct Denial {

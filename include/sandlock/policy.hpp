@@ -90,6 +90,16 @@ struct Policy {
 
   std::vector<std::string> home_files;  ///< "PATH=TEXT", for `private_home`
 
+  // A loopback of its own
+  bool net_private = false;
+  std::vector<std::string> publish;  ///< "[HOST_PORT:]PORT"
+  bool port_remap = false;
+
+  // More limits
+  std::optional<std::chrono::milliseconds> max_cpu_time;  ///< for each command
+  std::optional<std::uint64_t> max_cpu;                   ///< percent of one core
+  std::optional<std::uint64_t> max_disk;                  ///< bytes
+
   bool operator==(const Policy&) const = default;
 };
 

@@ -61,8 +61,8 @@ class Sandbox {
   /// The JSON that `sandlock inspect` prints.
   [[nodiscard]] std::string inspect() const;
   /// As `sandlock allow` and `revoke`, for a sandbox with `adjustable`. `rules` may hold
-  /// `fs_readable`, `fs_writable`, `net_allow`, `net_allow_bind` and `unix_allow`. They return
-  /// the supervisor's warnings.
+  /// `fs_readable`, `fs_writable`, `net_allow`, `net_allow_bind`, `http_allow` and `unix_allow`.
+  /// They return the supervisor's warnings.
   std::vector<std::string> allow(const Policy& rules);
   std::vector<std::string> revoke(const Policy& rules);
   /// Stop and continue every process.

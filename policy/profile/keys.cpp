@@ -11,8 +11,7 @@ constexpr std::string_view kSections = "program filesystem network http limits s
 constexpr std::string_view kTopKeys = "version description extends without_namespaces";
 constexpr std::string_view kUnsupportedSections = "determinism";
 constexpr std::string_view kUnsupportedKeys =
-    "program.no_huge_pages network.port_remap limits.cpu limits.disk limits.gpu_devices "
-    "limits.num_cpus";
+    "program.no_huge_pages limits.gpu_devices limits.num_cpus";
 
 bool listed(std::string_view list, std::string_view word) {
   const auto all = words(list);

@@ -103,6 +103,9 @@ class Loader {
     }
     // The same goes for the caches of a private home.
     if (!policy.private_home && !flags.private_home) policy.home_caches.clear();
+    // A project's own loopback is only a default.
+    if (as_project_ && (has_listening_rules(policy) || has_listening_rules(flags)))
+      policy.net_private = false;
     merge_policy(policy, flags);
     // With another root or mounts, grants name places that only the sandbox sees.
     if (!policy.chroot && policy.fs_mount.empty() && !missing_.empty()) throw PolicyError(missing_);

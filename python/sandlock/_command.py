@@ -48,6 +48,7 @@ class Command:
     timeout_ms: int | None
     input: bytes | None = None
     capture_limit: int = DEFAULT_CAPTURE_LIMIT
+    max_cpu_ms: int | None = None
     stdin: Stream = NULL
     stdout: Stream = CAPTURE
     stderr: Stream = CAPTURE
@@ -62,6 +63,7 @@ def make_command(
     timeout: float | None,
     input: Data | None = None,
     capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+    max_cpu_time: float | None = None,
 ) -> Command:
     if isinstance(argv, str | bytes | os.PathLike):
         raise PolicyError('argv must be a list; for a shell line, write ["sh", "-c", line]')
@@ -72,6 +74,7 @@ def make_command(
         timeout_ms(timeout),
         None if input is None else to_bytes(input),
         whole_number("capture_limit", capture_limit, _HUGE),
+        milliseconds("max_cpu_time", max_cpu_time),
     )
 
 

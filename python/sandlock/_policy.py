@@ -64,6 +64,9 @@ class Options:
     net_allow_bind: Sequence[str | int] = field(default_factory=list)
     net_deny_bind: Sequence[str | int] = field(default_factory=list)
     net_local: bool = False
+    net_private: bool = False
+    publish: Sequence[str | int] = field(default_factory=list)
+    port_remap: bool = False
     unix_allow: Sequence[StrPath] = field(default_factory=list)
 
     secrets: Sequence[str] = field(default_factory=list)
@@ -79,6 +82,9 @@ class Options:
 
     max_memory: str | int | None = None
     max_processes: int | None = None
+    max_cpu_time: float | str | None = None
+    max_cpu: int | None = None
+    max_disk: str | int | None = None
     max_open_files: int | None = None
     max_file_size: str | int | None = None
     cpu_cores: Sequence[int] = field(default_factory=list)

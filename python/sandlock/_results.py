@@ -18,6 +18,8 @@ class ExitReason(IntEnum):
     MEMORY = 4
     PROCESSES = 5
     SETUP_FAILED = 6
+    CPU_TIME = 7
+    DISK = 8
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ from .exceptions import SandboxError
 
 class Runner:
     """`env` is laid over the sandbox's environment, and `cwd` is relative to its folder. A
-    `timeout`, in seconds, ends the command's whole tree. `capture_limit` is in bytes a stream."""
+    `timeout` or a `max_cpu_time`, in seconds, ends the command's whole tree. `capture_limit` is in
+    bytes a stream."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -54,9 +55,12 @@ class Runner:
         env: Env | None = None,
         cwd: StrPath | None = None,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> Result:
         """Runs a command to its end, and captures its output. Stdin is `input`, or empty."""
-        return block(self._run(make_command(argv, env, cwd, timeout, input, capture_limit)))
+        return block(
+            self._run(make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time))
+        )
 
     async def run_async(
         self,
@@ -67,9 +71,10 @@ class Runner:
         env: Env | None = None,
         cwd: StrPath | None = None,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> Result:
         """`run` for asyncio. A cancellation ends the tree before it propagates."""
-        command = make_command(argv, env, cwd, timeout, input, capture_limit)
+        command = make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time)
         await checkpoint()
         return await suspend(self._run(command))
 
@@ -80,9 +85,10 @@ class Runner:
         *,
         env: Env | None = None,
         cwd: StrPath | None = None,
+        max_cpu_time: float | None = None,
     ) -> int:
         """Runs a command on this process's streams and terminal. Returns a shell's status."""
-        command = make_command(argv, env, cwd, timeout)
+        command = make_command(argv, env, cwd, timeout, max_cpu_time=max_cpu_time)
         command.stdin = command.stdout = command.stderr = INHERIT
         return block(self._run(command)).status
 
@@ -95,9 +101,12 @@ class Runner:
         env: Env | None = None,
         cwd: StrPath | None = None,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> Process:
         """As `run`, but returns once the program has been executed."""
-        return self._spawn(make_command(argv, env, cwd, timeout, input, capture_limit))
+        return self._spawn(
+            make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time)
+        )
 
     def create(
         self,
@@ -108,9 +117,10 @@ class Runner:
         env: Env | None = None,
         cwd: StrPath | None = None,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> Process:
         """As `spawn`, but the command waits before exec until `start`."""
-        command = make_command(argv, env, cwd, timeout, input, capture_limit)
+        command = make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time)
         command.parked = True
         return self._spawn(command)
 
@@ -124,9 +134,10 @@ class Runner:
         timeout: float | None = None,
         env: Env | None = None,
         cwd: StrPath | None = None,
+        max_cpu_time: float | None = None,
     ) -> Process:
         """Starts a command with each stream inherited, piped, null or an open file."""
-        command = make_command(argv, env, cwd, timeout)
+        command = make_command(argv, env, cwd, timeout, max_cpu_time=max_cpu_time)
         command.stdin, command.stdout, command.stderr = map(stream, (stdin, stdout, stderr))
         return self._note(self._track(Process(self._site().spawn(command), self._is_lasting())))
 
@@ -140,9 +151,10 @@ class Runner:
         env: Env | None = None,
         cwd: StrPath | None = None,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> Terminal:
         """Starts a command on a PTY of its own."""
-        command = make_command(argv, env, cwd, timeout, None, capture_limit)
+        command = make_command(argv, env, cwd, timeout, None, capture_limit, max_cpu_time)
         command.terminal = (whole_number("rows", rows), whole_number("cols", cols))
         return self._note(self._track(Terminal(self._site().spawn(command))))
 

@@ -58,10 +58,24 @@ class _Live(Runner):
         """What `sandlock inspect` prints."""
         return dict(json.loads(self._live_site().inspect()))
 
+    def ports(self) -> dict[int, int]:
+        """The host's port for each TCP port that the sandbox listens on, where the two differ."""
+        if self._is_lasting():
+            listed = self.inspect().get("ports", [])
+            pairs = [(one["port"], one["host_port"]) for one in listed if one["protocol"] == "tcp"]
+            return {port: host_port for port, host_port in pairs if port != host_port}
+        pid = self.pid
+        names = [info.name for info in list_sandboxes() if pid and info.pid == pid]
+        try:
+            return connect(names[0]).ports() if names else {}
+        except SandboxError:  # it has ended meanwhile
+            return {}
+
     def allow(self, **rules: Any) -> list[str]:
         """As `sandlock allow`, for a sandbox with `adjustable`. Returns its warnings.
 
-        It takes `fs_readable`, `fs_writable`, `net_allow`, `net_allow_bind` and `unix_allow`.
+        It takes `fs_readable`, `fs_writable`, `net_allow`, `net_allow_bind`, `http_allow` and
+        `unix_allow`.
         """
         _check_options("allow", rules)
         return self._live_site().allow(to_native(rules))

@@ -9,7 +9,9 @@
 #include "base/text.hpp"
 #include "policy/options.hpp"
 #include "protocol/codec.hpp"
+#include "protocol/fields.hpp"
 #include "protocol/values.hpp"
+#include "supervisor/limits/usage.hpp"
 #include "supervisor/terminal/input_wait.hpp"
 
 namespace sandlock::supervisor {
@@ -56,10 +58,12 @@ auto begin_summary(const Sandbox& sandbox) {
       .started_at = utc_text(std::chrono::system_clock::to_time_t(sandbox.started_at())),
       .tty = main != nullptr && main->request().tty};
   if (main != nullptr && main->pid() != 0) summary.pid = main->pid();
-  return [summary, argv = main != nullptr ? main->argv() : nullptr](size_t processes) {
+  return [summary, argv = main != nullptr ? main->argv() : nullptr,
+          list_ports = sandbox.publisher().lister()](size_t processes) {
     protocol::Summary whole = summary;
     if (argv) whole.command = *argv;
     whole.processes = processes;
+    whole.ports = list_ports();
     return whole;
   };
 }
@@ -95,19 +99,48 @@ Description describe_in_full(const Sandbox& sandbox) {
   const Pty* pty = main != nullptr ? main->streams().pty() : nullptr;
   return [summary = begin_summary(sandbox), list = sandbox.lister(),
           policy = sandbox.standing_policy(), &denials = sandbox.denials(),
-          guards = keeper_of_guards(sandbox.plan()),
+          guards = keeper_of_guards(sandbox.plan()), limits_by = sandbox.limits().keeper_name(),
           foreground = pty != nullptr ? describe_foreground(*main, *pty) : nullptr] {
     const ProcessList members = alive(list());
     Json json = protocol::write_summary(summary(members.size()));
     json["process_groups"] = describe_groups(members);
     json["policy"] = protocol::write_policy(effective_policy(policy), /*complete=*/true);
     json["guards"] = guards;
+    json["limits_by"] = limits_by;
     json["denials"] = protocol::write_denials(denials.since());
     if (foreground) {
       json["foreground"] =
           protocol::write_foreground(std::get<protocol::reply::Foreground>(foreground()));
     }
     return protocol::reply::Inspect{std::make_shared<const Json>(std::move(json))};
+  };
+}
+
+Description describe_use(const Sandbox& sandbox) {
+  using protocol::or_null;
+  const Policy& policy = sandbox.policy();
+  const Json limits{
+      {"memory_bytes", or_null(policy.max_memory)},
+      {"processes", or_null(policy.max_processes)},
+      {"cpu_percent", or_null(policy.max_cpu)},
+      {"command_cpu_ms", policy.max_cpu_time ? Json(policy.max_cpu_time->count()) : Json()},
+      {"disk_bytes", or_null(policy.max_disk)}};
+  return [stats = Json{{"name", sandbox.name()},
+                       {"limits", limits},
+                       {"limits_by", sandbox.limits().keeper_name()}},
+          list = sandbox.lister(), &stores = sandbox.limits().stores(), init = sandbox.init().pid(),
+          began = sandbox.started_at()] {
+    using std::chrono::milliseconds;
+    Json whole = stats;
+    whole["cpu_ms"] = std::chrono::duration_cast<milliseconds>(tree_cpu_time(init)).count();
+    whole["wall_ms"] =
+        std::chrono::duration_cast<milliseconds>(std::chrono::system_clock::now() - began).count();
+    const Usage usage = measure_usage(alive(list()), stores);
+    whole.update({{"memory_bytes", usage.memory_bytes},
+                  {"disk_bytes", usage.disk_bytes},
+                  {"processes", usage.processes},
+                  {"threads", usage.threads}});
+    return protocol::reply::Stats{std::make_shared<const Json>(std::move(whole))};
   };
 }
 

@@ -14,6 +14,7 @@ using Description = std::function<protocol::Reply()>;
 const char* state_name(const Sandbox& sandbox);
 Description describe_status(const Sandbox& sandbox);
 Description describe_in_full(const Sandbox& sandbox);
+Description describe_use(const Sandbox& sandbox);
 Description describe_foreground(const Command& command, const Pty& pty);
 // Once it has an outcome. This one needs no scan.
 protocol::reply::Ended describe_ended(const Sandbox& sandbox);

@@ -191,6 +191,14 @@ Session::Pending Session::handle(request::Inspect& /*request*/, Incoming& incomi
   return later(incoming, describe_in_full(sandbox_));
 }
 
+Session::Pending Session::handle(request::Stats& /*request*/, Incoming& incoming) {
+  return later(incoming, describe_use(sandbox_));
+}
+
+Session::Pending Session::handle(request::Publish& request, Incoming& incoming) {
+  return at_once(incoming, reply::Published{sandbox_.publish_port(request.ports)});
+}
+
 Session::Pending Session::handle(request::Logs& request, Incoming& incoming) {
   if (!sandbox_.detached()) {
     throw SandboxError(cat("sandbox ", quote(sandbox_.name()),

@@ -54,6 +54,8 @@ class Session {
   Pending handle(protocol::request::Discard& request, Incoming& incoming);
   Pending handle(protocol::request::Status& request, Incoming& incoming);
   Pending handle(protocol::request::Inspect& request, Incoming& incoming);
+  Pending handle(protocol::request::Stats& request, Incoming& incoming);
+  Pending handle(protocol::request::Publish& request, Incoming& incoming);
   Pending handle(protocol::request::Logs& request, Incoming& incoming);
   Pending handle(protocol::request::Subscribe& request, Incoming& incoming);
   Pending handle(protocol::request::Wait& request, Incoming& incoming);

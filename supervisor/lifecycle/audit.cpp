@@ -38,8 +38,7 @@ void record_start(broker::EventLog& events, const Policy& policy, bool is_late) 
 }
 
 void record_limit(broker::EventLog& events, ExitReason cause, pid_t pid) {
-  if (cause != ExitReason::Timeout && cause != ExitReason::Memory && cause != ExitReason::Processes)
-    return;
+  if (cause != ExitReason::Timeout && !is_resource_limit(cause)) return;
   const protocol::Json limit = protocol::write_outcome({.reason = cause})["reason"];
   events.add("limit", broker::Actor::supervisor(), {{"limit", limit}, {"command", pid}});
 }

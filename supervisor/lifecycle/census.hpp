@@ -29,7 +29,8 @@ class Census {
   // Init and the keepers too.
   [[nodiscard]] ProcessList everything() const;
 
-  // These two need no scan.
+  // These need no scan.
+  [[nodiscard]] std::set<pid_t> keepers() const { return known().keepers; }
   [[nodiscard]] bool has_workload() const;
   [[nodiscard]] bool has_anything() const;
 

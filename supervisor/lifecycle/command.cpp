@@ -50,8 +50,8 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
     }
   }
   // Init waits while a child of its own is between fork and exec, so it can park one only for the
-  // moment that it takes to hand over the terminal.
-  direct_ = request_.main && !request_.parked && !sandbox.init().launched_any();
+  // moment that it takes to hand over the terminal. Only a keeper tells whose CPU time is whose.
+  direct_ = request_.main && !request_.parked && !max_cpu_time() && !sandbox.init().launched_any();
 
   plan::Belongings& belongings = prepared.belongings;
   const std::optional<std::string>& file = belongings.program.file;
@@ -63,11 +63,12 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
   }
   channel_ = Watch(
       sandbox.loop(),
-      sandbox.init().launch(
-          {.message = {.session = session, .direct = direct_, .parked = request_.parked || loan_},
-           .command = prepared,
-           .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
-           .grant_streams = !sandbox.policy().no_defaults}));
+      sandbox.init().launch({.message = {.session = session,
+                                         .direct = direct_,
+                                         .parked = request_.parked || is_held_briefly()},
+                             .command = prepared,
+                             .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
+                             .grant_streams = !sandbox.policy().no_defaults}));
   channel_.on_readable([this] { catch_up(); });
   program_ = std::move(belongings.program);
   if (loan_) sandbox.census().add(Census::Helper::Witness, loan_->witness());
@@ -86,6 +87,16 @@ SessionKind Command::choose_session(pid_t caller) {
 
 std::optional<Clock::time_point> Command::deadline() const {
   return deadline_.pending() ? std::optional(deadline_.expiry()) : std::nullopt;
+}
+
+std::optional<std::chrono::milliseconds> Command::max_cpu_time() const {
+  const auto general = sandbox_.policy().max_cpu_time;
+  if (general && request_.max_cpu_time) return std::min(general, request_.max_cpu_time);
+  return general ? general : request_.max_cpu_time;
+}
+
+bool Command::is_held_briefly() const {
+  return loan_ || sandbox_.limits().must_admit();
 }
 
 Lister Command::lister() const {
@@ -234,7 +245,12 @@ void Command::on_forked(pid_t pid, pid_t inner_pid) {
   inner_pid_ = inner_pid;
   advance_to(request_.parked ? State::Parked : State::Forked);
   if (loan_) loan_->lent_to(pid_);
-  if (loan_ && !request_.parked) let_execute();
+  try {
+    sandbox_.limits().admit(*this);
+  } catch (const SandboxError& error) {
+    return sandbox_.end(ExitReason::Killed, std::chrono::milliseconds(0), error.what());
+  }
+  if (is_held_briefly() && !request_.parked) let_execute();
   if (!request_.parked) start_clock();
   if (early_grace_) teardown_.begin(*early_grace_);
   for (const int signal : std::exchange(early_signals_, {})) signal_group(signal);
@@ -252,6 +268,7 @@ void Command::start_clock() {
 
 void Command::on_stopped(int signal) {
   if (Clock::now() < std::exchange(stop_expected_until_, {}) || !(loan_ || request_.tty)) return;
+  if (signal == SIGSTOP && sandbox_.limits().stops_processes()) return;
   if (sandbox_.worker().unfinished() == 0) return act_on_stop(signal);
   // The worker may have stopped it for a moment, to signal a whole tree.
   sandbox_.worker().run(nullptr, [weak = weak_from_this(), signal] {
@@ -272,6 +289,10 @@ void Command::act_on_stop(int signal) {
 
 void Command::on_ended(bool alone) {
   ended_ = Clock::now();
+  if (!cause_ && sandbox_.limits().was_killed_for_memory(*this)) {
+    cause_ = ExitReason::Memory;
+    record_limit(sandbox_.events(), *cause_, pid_);
+  }
   advance_to(State::Exited);
   if (request_.main) {
     sandbox_.main_ended(alone && direct_);
@@ -295,6 +316,7 @@ void Command::on_channel_closed() {
 void Command::on_empty() {
   advance_to(State::Empty);
   sandbox_.census().remove(Census::Helper::Keeper, keeper_);
+  sandbox_.limits().forget(*this);
   teardown_.finish();
   deadline_.cancel();
 }
@@ -332,6 +354,8 @@ Outcome Command::describe() const {
   } else {
     outcome =
         describe_end(wait_status_ ? std::optional(wait_status_->value) : std::nullopt, cause_);
+    if (is_resource_limit(outcome.reason))
+      outcome.error = sandbox_.limits().explain(outcome.reason, this);
   }
   outcome.wall =
       std::chrono::duration_cast<std::chrono::milliseconds>(ended_.value_or(Clock::now()) - began_);
@@ -339,6 +363,9 @@ Outcome Command::describe() const {
     outcome.cpu = std::chrono::milliseconds(wait_status_->cpu_us / 1000);
     outcome.peak_memory_bytes = wait_status_->peak_bytes;
   }
+  // A keeper reports when the command exits, which may be before it has reaped the rest.
+  if (outcome.reason == ExitReason::CpuTime)
+    outcome.cpu = std::max(outcome.cpu, max_cpu_time().value_or(outcome.cpu));
   return outcome;
 }
 

@@ -40,6 +40,12 @@ class Command : public std::enable_shared_from_this<Command> {
   [[nodiscard]] const auto& argv() const { return argv_; }
   // 0 until it is forked, and if it could not be executed.
   [[nodiscard]] pid_t pid() const { return failure_ ? 0 : pid_; }
+  // Whether or not it could.
+  [[nodiscard]] pid_t first_pid() const { return pid_; }
+  // 0 if it has none.
+  [[nodiscard]] pid_t keeper() const { return keeper_; }
+  // Its own limit, or the policy's if that is lower.
+  [[nodiscard]] std::optional<std::chrono::milliseconds> max_cpu_time() const;
   // As the sandbox sees it.
   [[nodiscard]] pid_t inner_pid() const { return failure_ ? 0 : inner_pid_; }
 
@@ -89,6 +95,7 @@ class Command : public std::enable_shared_from_this<Command> {
  private:
   void advance_to(State state) { state_ = std::max(state_, state); }
   confine::SessionKind choose_session(pid_t caller);
+  [[nodiscard]] bool is_held_briefly() const;
   void on_report(const confine::Report& report, pid_t sender);
   void on_forked(pid_t pid, pid_t inner_pid);
   void let_execute();

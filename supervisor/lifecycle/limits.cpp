@@ -1,120 +1,145 @@
 #include "supervisor/lifecycle/limits.hpp"
 
-#include <linux/kcmp.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <linux/openat2.h>
 
 #include <algorithm>
+#include <csignal>
+#include <system_error>
 
+#include "base/error.hpp"
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/units.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
+#include "supervisor/lifecycle/status.hpp"
+#include "supervisor/loop/log.hpp"
 
 namespace sandlock::supervisor {
-namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto kInterval = 10ms;
-constexpr auto kLongestInterval = 250ms;
-
-// The sum of some fields, in kB, of one of a process's files. Nothing if it cannot be read.
-std::optional<std::uint64_t> read_bytes(const ProcessInfo& process, std::string_view file,
-                                        std::string_view keys) {
-  // Once its leader has exited, a process's memory shows only under its other threads.
-  const std::string tasks = cat("/proc/", process.pid, "/task");
-  const std::vector<int> threads =
-      process.state == 'Z' ? numbered_entries(tasks) : std::vector{process.pid};
-  const auto text =
-      threads.empty() ? std::nullopt : read_file(cat(tasks, '/', threads.back(), '/', file));
-  if (!text) return std::nullopt;
-  std::uint64_t total = 0;
-  for (const std::string_view key : words(keys)) {
-    total += to_number<std::uint64_t>(proc_field(*text, key)).value_or(0) * 1024;
-  }
-  return total;
-}
-
-// Between vfork and exec, a child shows all of its parent's memory as its own.
-bool borrows_memory(const ProcessInfo& process) {
-  return syscall(SYS_kcmp, process.pid, process.parent, KCMP_VM, 0, 0) == 0;
-}
-
-std::uint64_t resident(const ProcessInfo& process) {
-  return read_bytes(process, "status", "RssAnon RssShmem VmSwap").value_or(0);
-}
-
-// Pages that forked processes share count once. This walks page tables, so it is slow.
-std::uint64_t proportional(const ProcessInfo& process) {
-  const auto share = read_bytes(process, "smaps_rollup", "Pss_Anon Pss_Shmem SwapPss");
-  return share ? *share : resident(process);
-}
-
-// 0 where a quick count shows that it is within the limit.
-std::uint64_t memory_in_use(const ProcessList& members, std::uint64_t limit) {
-  const auto total = [&](std::uint64_t (*measure)(const ProcessInfo&)) {
-    std::uint64_t sum = 0;
-    for (const ProcessInfo& member : members) sum += borrows_memory(member) ? 0 : measure(member);
-    return sum;
-  };
-  if (total(resident) <= limit) return 0;
-  // Twice, since a fork or an exec in mid-count can show the same pages in two processes.
-  const std::uint64_t used = total(proportional);
-  return used > limit ? std::min(used, total(proportional)) : used;
-}
-
-bool is_too_many(const ProcessList& members, std::uint64_t limit) {
-  // The walk takes time, so it can see more processes than were ever alive together.
-  const auto still_alive = [](const ProcessInfo& member) {
-    const auto now = read_process(member.pid);
-    return now && now->alive();
-  };
-  return members.size() > limit &&
-         std::cmp_greater(std::ranges::count_if(members, still_alive), limit);
-}
-
-struct Usage {
-  bool too_many = false;
-  std::uint64_t memory = 0;
-};
-
-Usage measure_usage(const Policy& policy, ProcessList members) {
-  std::erase_if(members, [](const ProcessInfo& member) { return !member.alive(); });
-  if (policy.max_processes && is_too_many(members, *policy.max_processes))
-    return {.too_many = true};
-  return {.memory = policy.max_memory ? memory_in_use(members, *policy.max_memory) : 0};
-}
-
-}  // namespace
-
-LimitWatch::LimitWatch(Loop& loop, Sandbox& sandbox)
-    : sandbox_(sandbox), timer_(loop), worker_(loop) {
-  if (sandbox.policy().max_memory || sandbox.policy().max_processes) {
-    timer_.start(kInterval, [this] { poll(); });
-  }
-}
-
-void LimitWatch::poll() {
-  if (sandbox_.is_over()) return;
+void Limits::begin(const std::vector<std::string>& folders) {
   const Policy& policy = sandbox_.policy();
-  const auto judge = [this, &policy, began = Clock::now()](const Usage& usage) {
-    peak_ = std::max(peak_, usage.memory);
-    if (usage.too_many) {
-      sandbox_.end(ExitReason::Processes, 0ms,
-                   cat("the sandbox went over --max-processes ", *policy.max_processes));
-    } else if (usage.memory > policy.max_memory.value_or(UINT64_MAX)) {
-      sandbox_.end(ExitReason::Memory, 0ms,
-                   cat("the sandbox went over --max-memory ", format_size(*policy.max_memory),
-                       missing_unit_hint(*policy.max_memory)));
-    } else {
-      // A large tree is polled less often, so that watching it takes a bounded share of a core.
-      timer_.start(
-          std::clamp<Clock::duration>((Clock::now() - began) * 10, kInterval, kLongestInterval),
-          [this] { poll(); });
+  for (const std::string& folder : folders)
+    stores_.add_folder(open_path(folder, O_PATH | O_DIRECTORY));
+  if (const int root = sandbox_.init().root(); root >= 0) {
+    for (const confine::Mount& mount : sandbox_.plan().view.mounts) {
+      if (mount.kind != confine::Mount::Kind::Memory || mount.read_only) continue;
+      stores_.add_own_tmpfs(open_resolved(root, mount.path, O_PATH, RESOLVE_IN_ROOT));
     }
-  };
-  worker_.compute([&policy, list = sandbox_.lister()] { return measure_usage(policy, list()); },
-                  judge);
+  }
+  if (policy.max_memory || policy.max_processes || policy.max_cpu) join_cgroup();
+  if ((policy.max_memory && !is_kept_by_kernel("memory")) || stops_processes() ||
+      policy.max_processes || policy.max_disk) {
+    meter();
+  }
+}
+
+void Limits::join_cgroup() try {
+  // A sandbox that may write there could lift its own limits.
+  const bool can_write =
+      std::ranges::any_of(sandbox_.policy().fs_writable, [](const std::string& path) {
+        const std::string real = real_path(path).value_or(path);
+        return is_within(kCgroupRoot, real) || is_within(real, kCgroupRoot);
+      });
+  if (auto delegation = can_write ? std::nullopt : Cgroup::find_delegation()) {
+    cgroup_.emplace(std::move(*delegation), sandbox_.policy());
+  }
+} catch (const SandboxError& error) {
+  log("the limits are polled: ", error.what());
+}
+
+bool Limits::is_kept_by_kernel(std::string_view controller) const {
+  return cgroup_ && cgroup_->has(controller);
+}
+
+bool Limits::stops_processes() const {
+  return sandbox_.policy().max_cpu && !is_kept_by_kernel("cpu");
+}
+
+Meter& Limits::meter() try {
+  if (meter_) return *meter_;
+  const Policy& policy = sandbox_.policy();
+  Policy polled{.max_processes = policy.max_processes, .max_disk = policy.max_disk};
+  if (!is_kept_by_kernel("memory")) polled.max_memory = policy.max_memory;
+  if (stops_processes()) polled.max_cpu = policy.max_cpu;
+  Loop& loop = sandbox_.loop();
+  return meter_.emplace(
+      std::move(polled), sandbox_.init().pid(), stores_,
+      Meter::Hooks{
+          [&census = sandbox_.census()] { return census.keepers(); },
+          [this, &loop](const Breach& breach) { loop.post([this, breach] { on_breach(breach); }); },
+          [this, &loop](bool holds) { loop.post([this, holds] { holds ? hold() : release(); }); },
+          [this, &loop](const std::string& why) {
+            loop.post([this, why] {
+              sandbox_.end(ExitReason::Killed, std::chrono::milliseconds(0),
+                           "cannot keep the limits: " + why);
+            });
+          }});
+} catch (const std::system_error& error) {
+  fail("start the thread that keeps the limits", error.code().value());
+}
+
+void Limits::admit(const Command& command) {
+  if (cgroup_) cgroup_->admit(command.first_pid());
+  if (const auto most = command.max_cpu_time()) meter().limit_cpu_time(command.keeper(), *most);
+}
+
+bool Limits::was_killed_for_memory(const Command& command) const {
+  return cgroup_ && cgroup_->was_killed_for_memory(command.first_pid());
+}
+
+void Limits::forget(const Command& command) const {
+  if (cgroup_) cgroup_->forget(command.first_pid());
+}
+
+std::string Limits::explain(ExitReason reason, const Command* command) const {
+  const Policy& policy = sandbox_.policy();
+  if (reason == ExitReason::CpuTime) {
+    const auto most = command != nullptr ? command->max_cpu_time() : std::nullopt;
+    return "the command went over --max-cpu-time" + (most ? ' ' + format_duration(*most) : "");
+  }
+  const std::string start = "the sandbox went over ";
+  if (reason == ExitReason::Disk)
+    return cat(start, "--max-disk ", format_size(policy.max_disk.value_or(0)));
+  if (reason == ExitReason::Processes) {
+    const std::uint64_t most = policy.max_processes.value_or(0);
+    return cat(start, "--max-processes ", most, ", or its ", most_threads(most), " threads");
+  }
+  const std::uint64_t most = policy.max_memory.value_or(0);
+  return cat(start, "--max-memory ", format_size(most), missing_unit_hint(most));
+}
+
+void Limits::on_breach(const Breach& breach) {
+  peak_ = std::max(peak_, breach.memory_bytes);
+  Command* culprit = sandbox_.kept_by(breach.branch);
+  if (culprit == nullptr && !breach.is_kept) culprit = sandbox_.main();
+  if (culprit == nullptr) return;  // it has ended meanwhile
+  culprit->terminate(breach.reason, std::chrono::milliseconds(0));
+  // Listing a large tree takes long enough for these to do harm.
+  for (const ProcessInfo& process : breach.busiest) signal_process(process, SIGKILL);
+}
+
+void Limits::check_disk_at_end(Outcome& outcome) const {
+  const auto most = sandbox_.policy().max_disk;
+  if (!most || outcome.reason != ExitReason::Exited || stores_.in_folders().disk <= *most) return;
+  const Outcome ended = describe_end(SIGKILL, ExitReason::Disk);
+  outcome.reason = ended.reason;
+  outcome.status = ended.status;
+  outcome.exit_code = ended.exit_code;
+  outcome.error = explain(ExitReason::Disk, nullptr);
+}
+
+void Limits::hold() {
+  if (sandbox_.ending() || sandbox_.has_pauses()) return;
+  if (!held_) held_ = std::make_shared<ProcessList>();
+  sandbox_.worker().run([held = held_, list = sandbox_.lister()] {
+    for (const ProcessInfo& process : freeze(list)) {
+      if (std::ranges::count(*held, process.pid, &ProcessInfo::pid) == 0) held->push_back(process);
+    }
+  });
+}
+
+void Limits::release() {
+  if (held_) sandbox_.worker().run([held = std::exchange(held_, nullptr)] { thaw(*held); });
 }
 
 }  // namespace sandlock::supervisor

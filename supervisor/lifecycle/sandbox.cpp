@@ -47,7 +47,6 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
     : loop_(loop),
       settings_(std::move(settings)),
       jobs_(loop, *this),
-      limits_(loop, *this),
       discards_(loop),
       teardown_(
           loop, [this] { return teardown_targets(); },
@@ -91,6 +90,13 @@ void Sandbox::start() {
     context.gateways = find_gateways(*plan_);
   }
   broker_.emplace(policy(), std::move(context), oversight_);
+  publisher_.emplace(loop_, broker_->own_ports());
+  for (const std::string& ports : policy().publish) {
+    const std::string url = publish_port(ports);
+    if (ports.find(':') == std::string::npos && !url.ends_with(':' + ports)) {
+      plan_->warnings.push_back(cat("the host's port ", ports, " is taken, so that is at ", url));
+    }
+  }
 
   init_.emplace(*plan_, grace(), tmpdir);
   census_.set_init(init_->pid());
@@ -109,6 +115,7 @@ void Sandbox::start() {
 Sandbox::~Sandbox() {
   first_call_
       .release();  // or a command that is starting would wait for the broker, and init for it
+  limits_.stop();
   // After a failure, the tree must be gone before the terminal and the files are.
   init_->abandon();
 }
@@ -120,6 +127,9 @@ void Sandbox::await_ready() {
       teardown_.kill_now();
   });
   broker_->attach(init_->handles());
+  std::vector folders{registration_->tmpdir()};
+  if (workspace_) folders.push_back(workspace_->record().upper());
+  limits_.begin(folders);
   if (proxy_) proxy_->write_trust(init_->root(), *plan_);
   // The broker's thread starts with the first call, which many commands never make.
   first_call_ = Watch(loop_, std::move(listener));
@@ -145,6 +155,19 @@ std::shared_ptr<Command> Sandbox::spawn(PreparedCommand prepared, std::vector<Fd
   commands_.push_back(command);
   if (command->request().main) main_ = command;
   return command;
+}
+
+Command* Sandbox::kept_by(pid_t keeper) {
+  for (const auto& command : commands_) {
+    command->catch_up();
+    if (keeper != 0 && command->keeper() == keeper && !command->empty()) return command.get();
+  }
+  return nullptr;
+}
+
+std::string Sandbox::publish_port(const std::string& ports) {
+  if (ending()) throw SandboxError(cat("sandbox ", quote(name()), " is ending"));
+  return publisher_->publish(parse_publication(ports), oversight_->rules()->network());
 }
 
 Adjuster& Sandbox::adjuster() {
@@ -199,6 +222,7 @@ bool Sandbox::has_paused(const Command* command) const {
 
 void Sandbox::pause(Command* command) {
   if (ending()) return;
+  limits_.release();
   const auto frozen = std::make_shared<ProcessList>();
   pauses_.push_back({command, frozen});
   worker_.run([frozen, list = command != nullptr ? command->lister() : lister()] {
@@ -286,13 +310,15 @@ void Sandbox::end(ExitReason cause, std::optional<std::chrono::milliseconds> gra
     cause_ = cause;
     record_limit(events(), cause, main_ ? main_->pid() : 0);
     error_ = error;
+    limits_.release();
     // One may still be waiting its turn, and would freeze the tree after the teardown has woken it.
     for (const Pause& pause : std::exchange(pauses_, {})) {
       worker_.run([frozen = pause.frozen] { thaw(*frozen); });
     }
-    // A timeout is the main command's own; the others merely go with it.
+    // A limit is the main command's own doing; the others merely go with it.
     for (const auto& command : commands_) {
-      const bool shared = cause != ExitReason::Timeout || command == main_;
+      const bool shared =
+          (cause != ExitReason::Timeout && !is_resource_limit(cause)) || command == main_;
       command->set_cause(shared ? cause : ExitReason::Killed);
     }
     changed();
@@ -334,6 +360,7 @@ void Sandbox::reap() {
       kill(pid, SIGCONT);  // the workload stopped it, to escape notice
     } else if (pid == init_->pid()) {
       init_died = true;
+      limits_.stop();
       init_->reaped();
       census_.set_init(-1);
     } else if (proxy_ && pid == proxy_->pid() && !WIFSTOPPED(status)) {
@@ -357,6 +384,7 @@ void Sandbox::reap() {
 
 void Sandbox::finish() {
   teardown_.finish();
+  publisher_->close();
   for (const auto& command : commands_) command->catch_up();
   state_ = State::Settling;
   if (Pty* terminal = main_ ? main_->streams().pty() : nullptr) {
@@ -389,6 +417,7 @@ void Sandbox::settle() {
   if (!workspace_ && project == nullptr) return publish(describe());
   const auto settle_files = [this, project, outcome = describe()]() mutable {
     try {
+      if (workspace_) limits_.check_disk_at_end(outcome);
       if (workspace_) workspace_->settle(outcome);
     } catch (const std::exception& error) {
       outcome.error = error.what();

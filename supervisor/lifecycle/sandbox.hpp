@@ -15,6 +15,7 @@
 #include "supervisor/lifecycle/limits.hpp"
 #include "supervisor/lifecycle/registration.hpp"
 #include "supervisor/lifecycle/vacancy_watch.hpp"
+#include "supervisor/ports/publisher.hpp"
 #include "supervisor/secrets/proxy_process.hpp"
 #include "workspace/live.hpp"
 
@@ -88,10 +89,16 @@ class Sandbox {
   void require_harmless_stream(int stream) const;
   [[nodiscard]] Command* main() const { return main_.get(); }
   [[nodiscard]] const std::shared_ptr<Command>& shared_main() const { return main_; }
+  // Null if that is no command's keeper.
+  [[nodiscard]] Command* kept_by(pid_t keeper);
+  // Returns the URL. `ports` is as for --publish.
+  std::string publish_port(const std::string& ports);
+  [[nodiscard]] const Publisher& publisher() const { return *publisher_; }
   // Of the workload's processes. Any thread may call what this returns.
   [[nodiscard]] Lister lister() const;
   // Whether it is paused, alone or with the whole sandbox.
   [[nodiscard]] bool has_paused(const Command* command) const;
+  [[nodiscard]] bool has_pauses() const { return !pauses_.empty(); }
   [[nodiscard]] bool paused() const { return has_paused(main()); }
   [[nodiscard]] bool ending() const { return state_ >= State::Ending; }
   [[nodiscard]] bool is_over() const { return state_ >= State::Settling; }
@@ -106,11 +113,14 @@ class Sandbox {
   // For its parts.
   Loop& loop() { return loop_; }
   InitProcess& init() { return *init_; }
+  [[nodiscard]] const InitProcess& init() const { return *init_; }
   // For what clients ask, and for clearing up.
   Worker& worker() { return worker_; }
   // Waits for every thread that may stop or wake a process.
   void drain_workers();
   Census& census() { return census_; }
+  Limits& limits() { return limits_; }
+  [[nodiscard]] const Limits& limits() const { return limits_; }
   Jobs& jobs() { return jobs_; }
   Discards& discards() { return discards_; }
   [[nodiscard]] std::optional<Clock::time_point> next_deadline() const;
@@ -150,12 +160,13 @@ class Sandbox {
   std::optional<workspace::LiveWorkspace> workspace_;
   std::optional<plan::Plan> plan_;
   std::optional<broker::Broker> broker_;
+  std::optional<Publisher> publisher_;
   std::optional<InitProcess> init_;
   std::optional<Adjuster> adjuster_;
 
   Watch first_call_;
   Watch bell_;
-  LimitWatch limits_;
+  Limits limits_{*this};
   Discards discards_;
   OutputLog output_;
   size_t output_holds_ = 0;

@@ -66,10 +66,15 @@ struct Surroundings {
       } else if (++silences == 1) {
         server.say(response);
       } else {
-        shutdown(client.ours.get(), SHUT_WR);
-        shutdown(server.ours.get(), SHUT_WR);
+        leave();
       }
     }
+    leave();
+  }
+
+  void leave() const {
+    shutdown(client.ours.get(), SHUT_WR);
+    shutdown(server.ours.get(), SHUT_WR);
   }
 
   Peer client{SOCK_STREAM};

@@ -72,7 +72,6 @@ def test_limits_cover_later_commands(sandlock):
     name = sandlock.start("-m", "64M", "--max-open-files", 40)
     assert sandlock("exec", name, "--", "sh", "-c", "ulimit -Hn").stdout == "40\n"
     assert sandlock("exec", name, "--", PYTHON, "-c", HOLD.format(200, 20)).returncode != 0
-    assert sandlock("wait", name).returncode != 0
 
 
 def test_resource_limits_hold_and_cannot_be_raised(sandlock, work):
@@ -112,6 +111,9 @@ for who in (0, os.getpid()):
         "--max-processes -1",
         "--max-open-files 99999999999999999999",
         "--max-file-size 18446744073709551616",
+        "--max-cpu-time 0",
+        "--cpu 0",
+        "--max-disk 0",
         "--cpu-cores 1023",
         "--cpu-cores 1-0",
     ],

@@ -80,8 +80,6 @@ def test_net_local_reaches_nobody_else(everywhere, serve, host):
     probes = {
         "outside": connect(tcp.target),
         "same port, own address": (*listen((host, tcp.port)), connect(tcp.target)),
-        "wildcard": listen(("0.0.0.0", 0)),
-        "wildcard6": listen(("::", 0)),
         **sends(udp.target),
     }
     assert_all(confined(everywhere, probes, "--net-local"), REFUSED)

@@ -1,0 +1,159 @@
+#include "supervisor/limits/memory_gauge.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace sandlock::supervisor {
+namespace {
+
+constexpr auto kSlice = std::chrono::milliseconds(2);
+// A fault can bring in a huge page, so the bound on growth is not trusted for longer.
+constexpr auto kRecountInterval = std::chrono::seconds(30);
+constexpr std::uint64_t kNotableGrowth = 2U << 20U;
+
+std::chrono::steady_clock::time_point time_now() {
+  return std::chrono::steady_clock::now();
+}
+
+}  // namespace
+
+void MemoryGauge::follow(std::span<const Sample* const> members) {
+  static const std::uint64_t page = sysconf(_SC_PAGESIZE);
+  for (const Sample* member : members) {
+    const ProcessInfo& process = member->process;
+    Entry& entry = entries_[process.pid];
+    const bool is_new = entry.process.pid == 0 || entry.process.start_time != process.start_time;
+    if (is_new) {
+      const auto parent = entries_.find(process.parent);
+      entry = {.resident = parent != entries_.end() ? parent->second.resident : Footprint()};
+    }
+    entry.is_present = true;
+    if (!is_new && !member->has_run) continue;
+    const Footprint resident = resident_footprint(process);
+    // Copying a shared page shows only as a fault.
+    const std::uint64_t growth =
+        resident.total - std::min(resident.total, entry.resident.total) +
+        (process.faults - std::min(process.faults, entry.process.faults)) * page;
+    entry.process = process;
+    entry.resident = resident;
+    entry.growth += growth;
+    entry.is_stale = true;
+    growth_ += growth;
+  }
+  for (auto at = entries_.begin(); at != entries_.end();) {
+    at = std::exchange(at->second.is_present, false) ? std::next(at) : entries_.erase(at);
+  }
+}
+
+void MemoryGauge::measure(Entry& entry) {
+  entry.resident = resident_footprint(entry.process);
+  entry.measured = proportional_footprint(entry.process);
+  entry.growth = 0;
+  entry.is_stale = false;
+}
+
+void MemoryGauge::measure_those_that_grew(Time deadline) {
+  while (!entries_.empty() && time_now() < deadline) {
+    Entry& most = std::ranges::max_element(entries_, {}, [](const auto& each) {
+                    return each.second.growth;
+                  })->second;
+    if (most.growth < kNotableGrowth) return;
+    measure(most);
+  }
+}
+
+std::uint64_t MemoryGauge::at_least() const {
+  std::uint64_t exclusive = 0;
+  std::uint64_t shared = 0;
+  std::uint64_t shmem = 0;
+  for (const auto& [pid, entry] : entries_) {
+    const std::uint64_t own = std::min(entry.measured.exclusive, entry.resident.total);
+    exclusive += own;
+    shared = std::max(shared, entry.resident.total - own);
+    shmem += entry.resident.shmem;
+  }
+  return exclusive + shared + unmapped_part(held_, shmem);
+}
+
+// Twice, since a fork in mid-count can show the same pages in two processes.
+bool MemoryGauge::confirms(std::uint64_t limit) {
+  std::vector<Entry*> moving;
+  for (auto& [pid, entry] : entries_) {
+    if (entry.measured.exclusive >= kNotableGrowth ||
+        (entry.is_stale && entry.measured.exclusive > 0)) {
+      moving.push_back(&entry);
+    }
+  }
+  for (int pass = 0; pass < 2 && at_least() > limit; ++pass) {
+    for (Entry* entry : moving) measure(*entry);
+  }
+  return at_least() > limit;
+}
+
+std::optional<std::uint64_t> MemoryGauge::go_on_counting(Time deadline) {
+  if (uncounted_.empty()) {
+    growth_before_count_ = growth_;
+    for (auto& [pid, entry] : entries_) {
+      entry.is_counted = false;
+      uncounted_.push_back(pid);
+    }
+  }
+  for (; !uncounted_.empty() && time_now() < deadline; uncounted_.pop_back()) {
+    if (const auto found = entries_.find(uncounted_.back()); found != entries_.end()) {
+      measure(found->second);
+      found->second.is_counted = true;
+    }
+  }
+  if (!uncounted_.empty()) return std::nullopt;
+  Footprint sum;
+  for (const auto& [pid, entry] : entries_) {
+    if (!entry.is_counted) continue;
+    sum.total += std::min(entry.measured.total, entry.resident.total);
+    sum.shmem += entry.measured.shmem;
+  }
+  growth_ -= growth_before_count_;
+  recount_at_ = time_now() + kRecountInterval;
+  return sum.total + unmapped_part(held_, sum.shmem);
+}
+
+MemoryGauge::Reading MemoryGauge::read(std::span<const Sample* const> members, std::uint64_t held,
+                                       std::uint64_t limit) {
+  follow(members);
+  growth_ += held - std::min(held, std::exchange(held_, held));
+  Footprint sum;
+  for (const auto& [pid, entry] : entries_) {
+    sum.total += entry.resident.total;
+    sum.shmem += entry.resident.shmem;
+  }
+  if (const std::uint64_t at_most = sum.total + unmapped_part(held, sum.shmem); at_most <= limit) {
+    counted_ = at_most;
+    growth_ = 0;
+    overs_ = 0;
+    uncounted_.clear();
+    recount_at_ = time_now() + kRecountInterval;
+    return {at_most};
+  }
+  if (counted_ + growth_ <= limit && !is_counting() && time_now() < recount_at_)
+    return {counted_ + growth_};
+
+  measure_those_that_grew(time_now() + kSlice);
+  if (confirms(limit)) return {at_least(), true};
+  if (const auto total = go_on_counting(time_now() + kSlice)) {
+    counted_ = *total;
+    overs_ = counted_ > limit ? overs_ + 1 : 0;
+  }
+  if (overs_ < 2) return {counted_ + growth_};
+  overs_ = 0;
+  return {counted_, true};
+}
+
+std::uint64_t MemoryGauge::share_of(pid_t pid) const {
+  const auto found = entries_.find(pid);
+  if (found == entries_.end()) return 0;
+  const Entry& entry = found->second;
+  return std::min(entry.resident.total, entry.measured.total + entry.growth);
+}
+
+}  // namespace sandlock::supervisor
