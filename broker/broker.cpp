@@ -142,7 +142,7 @@ AllowedSockets& Broker::allowed_sockets() {
   return *state_->allowed_sockets;
 }
 
-std::shared_ptr<const OwnPorts> Broker::own_ports() const {
+std::shared_ptr<OwnPorts> Broker::own_ports() const {
   return state_->own_ports;
 }
 

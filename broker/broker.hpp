@@ -20,7 +20,7 @@ class Broker {
   // Starts its thread, which lasts as long as any process can make a call.
   void serve(Fd listener);
   AllowedSockets& allowed_sockets();
-  [[nodiscard]] std::shared_ptr<const OwnPorts> own_ports() const;
+  [[nodiscard]] std::shared_ptr<OwnPorts> own_ports() const;
 
  private:
   struct State;

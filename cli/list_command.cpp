@@ -19,7 +19,8 @@ std::string name_ports(const protocol::Summary& entry) {
   constexpr size_t kMostPorts = 4;
   std::vector<std::string> names;
   for (const auto& one : entry.ports.value_or(std::vector<protocol::ListeningPort>())) {
-    const std::string name = cat(one.host_port == one.port ? "" : cat(one.host_port, ':'), one.port,
+    const std::uint16_t host_port = one.host_port.value_or(one.port);
+    const std::string name = cat(host_port == one.port ? "" : cat(host_port, ':'), one.port,
                                  one.protocol == "tcp" ? "" : '/' + one.protocol);
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }

@@ -25,7 +25,8 @@ int ports_command(const Arguments& arguments) {
   }
   std::vector<std::vector<std::string>> rows{{"PORT", "PROTOCOL", "HOST ADDRESS", "HOST PORT"}};
   for (const protocol::ListeningPort& one : *summary.ports) {
-    rows.push_back({cat(one.port), one.protocol, one.host_address, cat(one.host_port)});
+    rows.push_back({cat(one.port), one.protocol, one.host_address.value_or("-"),
+                    one.host_port ? cat(*one.host_port) : "-"});
   }
   print(json ? protocol::display(protocol::write_summary(summary)["ports"], 2) + '\n'
              : format_table(rows));

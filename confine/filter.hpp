@@ -32,7 +32,7 @@ enum Trait : unsigned {
   kProject = 1U << 14U,      // tracing and System V IPC work, and see broker/project_calls.hpp
   kBrokerFiles = 1U << 15U,  // the broker makes every call on a path; see broker/files
   kBrokerPlaces = 1U << 16U,  // and gives the private places, so there is no IPC namespace
-  kTrapNames = 1U << 17U,     // the calls that give a socket's address, for --net-private
+  kTrapNames = 1U << 17U,     // accept, and the calls that give an address, for --net-private
 };
 
 struct FilterShape {

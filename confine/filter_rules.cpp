@@ -318,11 +318,17 @@ void confine_sockets(FilterBuilder& builder) {
     // The broker sends from its own copy, so no completion would ever be reported.
     builder.add("setsockopt", SCMP_ACT_ERRNO(ENOPROTOOPT), {is(1, SOL_SOCKET), is(2, SO_ZEROCOPY)});
   }
+  // A port that is shared takes a slower look, to be sure that all its receivers are the sandbox's.
+  if (builder.with(kTrapSend) || builder.with(kTrapSocket)) {
+    builder.add("setsockopt", builder.judged(), {is(1, SOL_SOCKET), is(2, SO_REUSEPORT)});
+  }
   if (builder.with(kTrapReceive) || builder.with(kTrapNames)) {
     builder.add("recvfrom", builder.judged(), {is_not(4, 0)});
   }
   if (builder.with(kTrapReceive)) builder.add("recvmsg", builder.judged());
-  if (builder.with(kTrapNames)) builder.add("getsockname getpeername", builder.judged());
+  if (!builder.with(kTrapNames)) return;
+  builder.add("getsockname getpeername", builder.judged());
+  if (!builder.with(kTrapSocket)) builder.add("accept accept4", builder.judged());
 }
 
 }  // namespace

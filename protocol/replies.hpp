@@ -22,8 +22,8 @@ namespace sandlock::protocol {
 struct ListeningPort {
   std::uint16_t port = 0;
   std::string protocol;
-  std::string host_address;
-  std::uint16_t host_port = 0;
+  std::optional<std::string> host_address;  // neither, if the host cannot reach it
+  std::optional<std::uint16_t> host_port;
 
   bool operator==(const ListeningPort&) const = default;
 };

@@ -93,8 +93,8 @@ void read_reply(const Frame& frame, reply::Status& status) {
   if (const auto ports = field<Json>(json, "ports")) {
     auto& read = status.sandbox.ports.emplace();
     for (const Json& one : *ports) {
-      read.push_back(
-          {one.at("port"), one.at("protocol"), one.at("host_address"), one.at("host_port")});
+      read.push_back({one.at("port"), one.at("protocol"), field<std::string>(one, "host_address"),
+                      field<std::uint16_t>(one, "host_port")});
     }
   }
 }
@@ -229,8 +229,8 @@ Json write_summary(const Summary& summary) {
   for (const ListeningPort& one : summary.ports.value_or(std::vector<ListeningPort>())) {
     ports.push_back({{"port", one.port},
                      {"protocol", one.protocol},
-                     {"host_address", one.host_address},
-                     {"host_port", one.host_port}});
+                     {"host_address", or_null(one.host_address)},
+                     {"host_port", or_null(one.host_port)}});
   }
   return {{"name", summary.name},
           {"state", summary.state},

@@ -39,6 +39,10 @@ class NetworkRules {
   [[nodiscard]] bool moves_port(Transport transport, std::uint16_t port) const {
     return private_ && (moves_all_ || !opens_port(transport, port));
   }
+  // Whether that TCP port is kept from the host's programs too.
+  [[nodiscard]] bool hides_port(std::uint16_t port) const {
+    return private_ && !moves_all_ && !opens_port(Transport::Tcp, port);
+  }
   [[nodiscard]] bool has_names() const;
   [[nodiscard]] bool resolves_any_name() const;
   // Whether a rule asks for UDP by name, and whether one covers it at all.

@@ -127,7 +127,9 @@ row_no_userns() {
     pytest_as user tests/matrix/test_no_userns.py tests/run/test_{files,lifecycle}.py'
 }
 
+# On one core: enabling a controller patches the kernel's code, which can hang two emulated ones.
 row_cgroup() {
+  local guest_cores=1
   on_debians_kernel bookworm 'mount -t cgroup2 none /sys/fs/cgroup
     pytest_as root tests/matrix/test_cgroup.py'
 }

@@ -119,7 +119,8 @@ boot() {
   echo "$4" >"$disk/job"
   chmod -R a+rX "$disk"
   mkfs.ext4 -q -d "$disk" "$disk.img" 1G >/dev/null
-  timeout 3h "${machine[@]}" -accel tcg,thread=multi -smp "$((jobs > 4 ? 4 : jobs))" -m 4G \
+  timeout 3h "${machine[@]}" -accel tcg,thread=multi -m 4G \
+    -smp "${guest_cores:-$((jobs > 4 ? 4 : jobs))}" \
     -nic none -display none -monitor none -serial stdio -no-reboot \
     -drive "file=$place/root.img,if=virtio,format=raw,snapshot=on" \
     -drive "file=$disk.img,if=virtio,format=raw,snapshot=on" \

@@ -34,7 +34,11 @@ struct Address {
   [[nodiscard]] std::string unix_name() const;
 };
 
+inline IpAddress loopback_v4() {
+  return IpAddress::from_v4("\177\0\0\1");
+}
+
 // A non-blocking socket on a port that the kernel picks. A stream listens.
-Fd open_on_loopback(int type, const IpAddress& loopback = IpAddress::from_v4("\177\0\0\1"));
+Fd open_on_loopback(int type, const IpAddress& loopback = loopback_v4());
 
 }  // namespace sandlock::broker

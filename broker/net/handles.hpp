@@ -30,6 +30,7 @@ struct Destination {
   Address address;
   Fd pin;                     // the socket file that the address names through /proc
   bool own = false;           // a Unix socket of the sandbox, which Landlock would allow too
+  bool is_screened = false;   // a TCP listener of the sandbox, which must know its callers
   bool is_under_way = false;  // the socket is being connected to it already
 };
 

@@ -72,14 +72,11 @@ Address InetGate::steer_to_resolver(const Call& call, const Socket& socket, cons
     asker_->actor = call.actor();
   }
   const Endpoint& ours = resolver(call).endpoint(socket.transport());
-  note_detour(socket, ours, asked);
+  if (socket.type == SOCK_DGRAM) {
+    if (detours_.size() >= kMostDetours) detours_.erase(detours_.begin());
+    detours_[socket.inode] = {ours, asked};
+  }
   return Address::inet(socket.domain, ours);
-}
-
-void InetGate::note_detour(const Socket& socket, const Endpoint& real, const Address& asked) {
-  if (socket.type != SOCK_DGRAM) return;
-  if (detours_.size() >= kMostDetours) detours_.erase(detours_.begin());
-  detours_[socket.inode] = {real, asked};
 }
 
 std::optional<Endpoint> InetGate::own_receiver(const Call& call, const Socket& socket,
@@ -91,8 +88,15 @@ std::optional<Endpoint> InetGate::own_receiver(const Call& call, const Socket& s
     return std::nullopt;
   }
   const bool is_udp = access.transport == Transport::Udp;
-  return own_.find(access.transport, peer,
-                   is_udp ? Address::of(socket.fd.get()).endpoint().port : 0);
+  const auto found =
+      own_.find(access.transport, peer, is_udp ? Address::of(socket.fd.get()).endpoint().port : 0);
+  // Or a client that tries both of localhost's addresses could take the host's server for its own.
+  const IpAddress other = peer.ip.is_v4() ? IpAddress().loopback() : loopback_v4();
+  if (!found && !is_udp && call.rules().network().is_private() &&
+      own_.find(Transport::Tcp, {other, peer.port})) {
+    throw CallError{ECONNREFUSED};
+  }
+  return found;
 }
 
 // Each further fact costs a look at the machine, so it is found out only if it could matter.
@@ -203,9 +207,7 @@ Destination InetGate::judge(const Call& call, const Socket& socket, const Addres
   if (const auto own = own_receiver(call, socket, access)) {
     if (call.events().is_on()) record_connection(call, access);
     destination.address = Address::inet(address.family(), *own);
-    if (own->port != access.peer.port) {
-      note_detour(socket, *own, Address::inet(socket.domain, access.peer.as_peer()));
-    }
+    destination.is_screened = access.transport == Transport::Tcp && own_.has_screened_any();
   } else if (is_for_resolver(call, access)) {
     destination.address = steer_to_resolver(call, socket, address);
   } else if (auto connection = interception(call, access)) {

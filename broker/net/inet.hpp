@@ -23,9 +23,9 @@ class InetGate {
   static bool must_restrict_senders(const Call& call);
   void restrict_senders(const Call& call, int socket);
 
-  // For a UDP socket that was steered to our resolver or to a port's stand-in.
+  // For a socket that was steered to our resolver: the resolver, and the server that it asked for.
   struct Detour {
-    Endpoint real;
+    Endpoint resolver;
     Address asked;
   };
   [[nodiscard]] bool has_detours() const { return !detours_.empty(); }
@@ -41,7 +41,6 @@ class InetGate {
   [[nodiscard]] bool is_for_resolver(const Call& call, const rules::Connect& access) const;
   const Resolver& resolver(const Call& call);
   Address steer_to_resolver(const Call& call, const Socket& socket, const Address& asked);
-  void note_detour(const Socket& socket, const Endpoint& real, const Address& asked);
   // Nothing unless the sandbox itself receives there, and may reach that.
   [[nodiscard]] std::optional<Endpoint> own_receiver(const Call& call, const Socket& socket,
                                                      rules::Connect access) const;

@@ -164,7 +164,7 @@ Verdict send_message(const Call& call, Socket socket, Message message, int flags
 }
 
 Verdict receive_message(const Call& call, Socket socket, bool with_header, int flags,
-                        const Endpoint& sender, const Address& disguise) {
+                        const std::function<Address(const Address&)>& show_sender) {
   const bool blocks = (flags & MSG_DONTWAIT) == 0 && socket.blocking();
   const auto fd = std::make_shared<Fd>(std::move(socket.fd));
   const auto attempt = [=](const Call& receiver) {
@@ -174,8 +174,7 @@ Verdict receive_message(const Call& call, Socket socket, bool with_header, int f
                                   reinterpret_cast<sockaddr*>(&from.storage), &from.size);
     if (size < 0) return Verdict::error(errno);
     data.resize(size);
-    const size_t fitted =
-        write_received(receiver, with_header, data, from.endpoint() == sender ? disguise : from);
+    const size_t fitted = write_received(receiver, with_header, data, show_sender(from));
     return Verdict::value((flags & MSG_TRUNC) != 0 ? size : static_cast<ssize_t>(fitted));
   };
   if (const Verdict verdict = attempt(call); verdict.result != -EAGAIN || !blocks) return verdict;

@@ -22,9 +22,9 @@ struct Message {
 Verdict send_message(const Call& call, Socket socket, Message message, int flags,
                      std::function<size_t(const Call&, size_t)> result);
 
-// recvfrom or recvmsg, in which a datagram from `sender` seems to come from `disguise`.
+// recvfrom or recvmsg, in which a datagram seems to come from where `show_sender` says.
 Verdict receive_message(const Call& call, Socket socket, bool with_header, int flags,
-                        const Endpoint& sender, const Address& disguise);
+                        const std::function<Address(const Address&)>& show_sender);
 
 // Writes an address where the caller wants it, and its size at `size_at`.
 void write_address(const Call& call, const Address& address, std::uint64_t to,

@@ -29,23 +29,83 @@ bool try_bind(const Socket& socket, const Address& address) {
 
 }  // namespace
 
+void OwnPorts::forget_stand_in(Port real) {
+  const std::lock_guard lock(mutex_);
+  if (const auto moved = shown_ports_.extract(real))
+    real_ports_.erase({real.first, moved.mapped()});
+}
+
 void OwnPorts::forget_closed(pid_t init) {
   const std::set<ino_t> used = sockets_in_use(init);
+  const std::lock_guard lock(mutex_);
   std::erase_if(sockets_, [&](const auto& entry) { return !used.contains(entry.first); });
+  std::set<Port> held;
+  for (const auto& [inode, own] : sockets_) held.insert(own.bound);
+  std::erase_if(shown_ports_, [&](const auto& entry) { return !held.contains(entry.first); });
+  std::erase_if(real_ports_, [&](const auto& entry) {
+    return !held.contains({entry.first.first, entry.second});
+  });
+  forget_at_ = std::max(forget_at_, 2 * sockets_.size());
+}
+
+// No table of the kernel's shows a socket that is bound and does not listen yet.
+bool OwnPorts::is_held(Port real, pid_t init) const {
+  const auto has_had_it = [&](const auto& entry) { return entry.second.bound == real; };
+  if (std::ranges::none_of(sockets_, has_had_it)) return false;
+  const std::set<ino_t> used = sockets_in_use(init);
+  return std::ranges::any_of(
+      sockets_, [&](const auto& entry) { return has_had_it(entry) && used.contains(entry.first); });
 }
 
 void OwnPorts::adopt(const Socket& socket, pid_t init) {
+  if (sockets_.size() >= forget_at_) forget_closed(init);
   const std::lock_guard lock(mutex_);
-  if (sockets_.size() >= forget_at_) {
-    forget_closed(init);
-    forget_at_ = std::max(forget_at_, 2 * sockets_.size());
-  }
   sockets_[socket.inode].domain = socket.domain;
 }
 
-void OwnPorts::note_listener(const Socket& socket, std::uint16_t port, const Endpoint& real) {
+void OwnPorts::adopt_bound(const Socket& socket, pid_t init) {
+  const Port real{socket.transport(), Address::of(socket.fd.get()).endpoint().port};
+  if (shown_ports_.contains(real) && !is_held(real, init)) forget_stand_in(real);
+  adopt(socket, init);
   const std::lock_guard lock(mutex_);
-  sockets_[socket.inode].listener = {socket.transport(), port, real};
+  sockets_[socket.inode].bound = real;
+}
+
+// Sockets that are open on one port share its stand-in, so that the kernel settles their conflicts.
+void OwnPorts::bind_moved(const Socket& socket, const Address& asked, pid_t init) {
+  const Transport transport = socket.transport();
+  const Port shown{transport, asked.endpoint().port};
+  const auto known = real_ports_.find(shown);
+  // A port that the kernel picked stands for itself.
+  const Port earlier{transport, known != real_ports_.end() ? known->second : shown.second};
+  if (shown_port(transport, earlier.second) == shown.second && is_held(earlier, init)) {
+    // With SO_REUSEPORT it could share the traffic of another, on another address.
+    const auto there = receivers(transport, {asked.endpoint().ip, earlier.second});
+    if (!std::ranges::all_of(there, [this](ino_t inode) { return owns(inode); }) ||
+        !try_bind(socket, asked.with_port(earlier.second))) {
+      throw CallError{EADDRINUSE};
+    }
+    return adopt_bound(socket, init);
+  }
+  if (known != real_ports_.end()) forget_stand_in(earlier);
+  for (int attempt = 0; attempt < kMostBindAttempts; ++attempt) {
+    const Port real{transport, pick_free_port(socket)};
+    if (shown_ports_.contains(real) || real_ports_.contains(real) ||
+        !try_bind(socket, asked.with_port(real.second)))
+      continue;
+    adopt_bound(socket, init);
+    const std::lock_guard lock(mutex_);
+    real_ports_[shown] = real.second;
+    shown_ports_[real] = shown.second;
+    return;
+  }
+  throw CallError{EADDRINUSE};
+}
+
+void OwnPorts::note_listener(const Socket& socket, const Listener& listener) {
+  const std::lock_guard lock(mutex_);
+  sockets_[socket.inode] = {{listener.transport, listener.real.port}, socket.domain, listener};
+  if (listener.is_screened) has_screened_any_ = true;
 }
 
 bool OwnPorts::owns(ino_t socket) const {
@@ -58,47 +118,10 @@ bool OwnPorts::is_empty() const {
   return sockets_.empty();
 }
 
-// No table shows a socket that is bound and does not listen yet.
-bool OwnPorts::is_held(Port real, pid_t init) const {
-  const std::set<ino_t> used = sockets_in_use(init);
-  return std::ranges::any_of(sockets_, [&](const auto& entry) {
-    return entry.second.bound == real && used.contains(entry.first);
-  });
-}
-
-// A port keeps its stand-in, so that the kernel settles conflicts among the sandbox's sockets.
-void OwnPorts::bind_moved(const Socket& socket, const Address& asked, pid_t init) {
+bool OwnPorts::has_moved_any(Transport transport) const {
   const std::lock_guard lock(mutex_);
-  const Transport transport = socket.transport();
-  const Port shown{transport, asked.endpoint().port};
-  const auto known = real_ports_.find(shown);
-  std::uint16_t real = known != real_ports_.end() ? known->second : 0;
-  // With SO_REUSEPORT it would share the traffic of whoever has taken the stand-in since.
-  const ino_t there =
-      real == 0 ? 0 : look_up_receiver(transport, Endpoint{asked.endpoint().ip, real}.as_peer());
-  if (real == 0 || (there != 0 && !owns(there)) || !try_bind(socket, asked.with_port(real))) {
-    if (real != 0 && is_held({transport, real}, init)) throw CallError{EADDRINUSE};
-    shown_ports_.erase({transport, real});
-    real_ports_.erase(shown);
-    for (int attempt = 0;; ++attempt) {
-      if (attempt == kMostBindAttempts) throw CallError{EADDRINUSE};
-      real = pick_free_port(socket);
-      const bool is_spoken_for =
-          shown_ports_.contains({transport, real}) || real_ports_.contains({transport, real});
-      if (!is_spoken_for && try_bind(socket, asked.with_port(real))) break;
-    }
-  }
-  real_ports_[shown] = real;
-  shown_ports_[{transport, real}] = shown.second;
-  adopt(socket, init);
-  sockets_[socket.inode].bound = {transport, real};
-}
-
-void OwnPorts::release(Transport transport, std::uint16_t real) {
-  const std::lock_guard lock(mutex_);
-  if (const auto moved = shown_ports_.extract({transport, real})) {
-    real_ports_.erase({transport, moved.mapped()});
-  }
+  const auto first = shown_ports_.lower_bound({transport, 0});
+  return first != shown_ports_.end() && first->first.first == transport;
 }
 
 std::uint16_t OwnPorts::shown_port(Transport transport, std::uint16_t real) const {
@@ -107,29 +130,26 @@ std::uint16_t OwnPorts::shown_port(Transport transport, std::uint16_t real) cons
   return found == shown_ports_.end() ? real : found->second;
 }
 
-bool OwnPorts::has_moved_any() const {
-  const std::lock_guard lock(mutex_);
-  return !shown_ports_.empty();
-}
-
-std::optional<Address> OwnPorts::shown_name(ino_t socket) const {
+std::optional<std::pair<Listener, int>> OwnPorts::listener_at(ino_t socket) const {
   const std::lock_guard lock(mutex_);
   const auto found = sockets_.find(socket);
   if (found == sockets_.end()) return std::nullopt;
-  const std::optional<Listener>& listener = found->second.listener;
-  if (!listener) return std::nullopt;
-  return Address::inet(found->second.domain, {listener->real.ip, listener->port});
+  const Own& own = found->second;
+  if (!own.listener) return std::nullopt;
+  return std::pair(*own.listener, own.domain);
 }
 
 bool OwnPorts::receives(Transport transport, const Endpoint& real,
                         std::uint16_t source_port) const {
-  if (const ino_t found = look_up_receiver(transport, real, source_port)) return owns(found);
-  // The tables are slow, so they are read only for a port that the sandbox has had.
-  const auto has_had_it = [&](const auto& entry) {
-    const std::optional<Listener>& listener = entry.second.listener;
-    return listener ? listener->real.port == real.port : transport == Transport::Udp;
+  if (const ino_t found = may_share_ports_ ? 0 : look_up_receiver(transport, real, source_port)) {
+    return owns(found);
+  }
+  // A UDP socket may have been bound by its first send.
+  const auto may_be_it = [&](const auto& entry) {
+    const std::uint16_t port = entry.second.bound.second;
+    return port == real.port || (port == 0 && transport == Transport::Udp);
   };
-  if (const std::lock_guard lock(mutex_); std::ranges::none_of(sockets_, has_had_it)) return false;
+  if (const std::lock_guard lock(mutex_); std::ranges::none_of(sockets_, may_be_it)) return false;
   const std::vector<ino_t> all = receivers(transport, real);
   return !all.empty() && std::ranges::all_of(all, [this](ino_t inode) { return owns(inode); });
 }

@@ -55,7 +55,11 @@ Endpoint ServingGate::shown_address(const Socket& socket) const {
 
 void ServingGate::note_listener(const Call& call, const Socket& socket) {
   const Endpoint shown = shown_address(socket);
-  own_.note_listener(socket, shown.port, Address::of(socket.fd.get()).endpoint());
+  // Without pidfd_getfd, holding a listener in order to accept would keep it from closing.
+  const bool is_screened = socket.type == SOCK_STREAM && call.source().takes_fds &&
+                           call.rules().network().hides_port(shown.port);
+  own_.note_listener(socket, {socket.transport(), shown.port,
+                              Address::of(socket.fd.get()).endpoint(), is_screened});
   if (!call.events().is_on()) return;
   const char* scheme = socket.transport() == Transport::Udp ? "udp://" : "";
   call.events().add("listen", call.actor(), {{"target", scheme + shown.text()}});
@@ -81,8 +85,7 @@ void ServingGate::bind(const Call& call, const Socket& socket, const Address& ad
       }
     }
     checked(::bind(socket.fd.get(), address.get(), address.size));
-    own_.release(transport, Address::of(socket.fd.get()).endpoint().port);
-    own_.adopt(socket, context_.init.pid);
+    own_.adopt_bound(socket, context_.init.pid);
   }
   if (call.was_excused()) {
     std::erase_if(excused_, [this](const auto& entry) { return !own_.owns(entry.first); });
@@ -133,7 +136,10 @@ Verdict ServingGate::tell_name(const Call& call, const std::optional<Socket>& so
     const std::uint16_t asked = own_.shown_port(socket->transport(), port);
     if (asked != port && (!of_peer || ip.is_loopback())) shown = real.with_port(asked);
   } else if (!socket && !of_peer) {
-    shown = own_.shown_name(file_id(call.file_of(call.int_argument(0)).get()).second);
+    if (const auto noted =
+            own_.listener_at(file_id(call.file_of(call.int_argument(0)).get()).second)) {
+      shown = Address::inet(noted->second, {noted->first.real.ip, noted->first.port});
+    }
   }
   if (!shown) return Verdict::proceed();
   write_address(call, *shown, call.argument(1), call.argument(2));

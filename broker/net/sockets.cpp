@@ -37,6 +37,13 @@ Sockets::Sockets(Routes& routes, const Context& context, const AllowedSockets& a
   routes.add("connect", std::bind_front(&Sockets::on_connect, this));
   routes.add("bind", std::bind_front(&Sockets::on_bind, this));
   routes.add("listen", std::bind_front(&Sockets::on_listen, this));
+  routes.add("accept", [this](const Call& call) { return on_accept(call, 0); });
+  routes.add("accept4", [this](const Call& call) { return on_accept(call, call.int_argument(3)); });
+  // The filter sends only SO_REUSEPORT.
+  routes.add("setsockopt", [this](const Call& /*call*/) {
+    own_.note_reuse_of_ports();
+    return Verdict::proceed();
+  });
   routes.add("getsockname", [this](const Call& call) { return on_name(call, false); });
   routes.add("getpeername", [this](const Call& call) { return on_name(call, true); });
   routes.add("sendto", std::bind_front(&Sockets::on_sendto, this));
@@ -91,7 +98,12 @@ Verdict Sockets::on_connect(const Call& call) {
     socket->fd.reset();  // before the answer, so that the workload's close is the last
     return Verdict::error(error);
   };
-  int error = destination->is_under_way ? EINPROGRESS : try_connect(*socket, destination->address);
+  int error = EINPROGRESS;
+  if (destination->is_screened) {
+    error = own_.callers.connect(*socket, destination->address);
+  } else if (!destination->is_under_way) {
+    error = try_connect(*socket, destination->address);
+  }
   if (!socket->blocking()) return finish(error);
   // On loopback the handshake is over by now.
   if (error == EINPROGRESS) error = try_connect(*socket, destination->address);
@@ -141,8 +153,18 @@ Verdict Sockets::on_listen(const Call& call) {
   return Verdict::value(0);
 }
 
+// A workload that swaps the descriptor gives up only its own privacy.
+Verdict Sockets::on_accept(const Call& call, int flags) {
+  if (!own_.has_screened_any()) return Verdict::proceed();
+  auto socket = handles_->find(call);
+  const auto noted = socket ? own_.listener_at(socket->inode) : std::nullopt;
+  if (!socket || !noted || !noted->first.is_screened) return Verdict::proceed();
+  return own_.callers.accept(call, std::move(*socket), flags);
+}
+
 Verdict Sockets::on_name(const Call& call, bool of_peer) {
-  if (!own_.has_moved_any()) return Verdict::proceed();
+  if (!own_.has_moved_any(Transport::Tcp) && !own_.has_moved_any(Transport::Udp))
+    return Verdict::proceed();
   return serving_.tell_name(call, handles_->find(call), of_peer);
 }
 
@@ -185,12 +207,27 @@ Verdict Sockets::on_sendmsg(const Call& call, bool many) {
 
 // Nothing is decided here, so letting the kernel run the call is safe.
 Verdict Sockets::on_receive(const Call& call, bool with_header) {
-  if (!inet_.has_detours()) return Verdict::proceed();
+  const bool may_be_moved = own_.has_moved_any(Transport::Udp);
+  if (!inet_.has_detours() && !may_be_moved) return Verdict::proceed();
   auto socket = handles_->find(call);
-  const InetGate::Detour* detour = socket ? inet_.detour(socket->inode) : nullptr;
   const int flags = call.int_argument(with_header ? 2 : 3);
-  if (!socket || detour == nullptr || (flags & MSG_ERRQUEUE) != 0) return Verdict::proceed();
-  return receive_message(call, std::move(*socket), with_header, flags, detour->real, detour->asked);
+  if (!socket || (flags & MSG_ERRQUEUE) != 0) return Verdict::proceed();
+  if (const InetGate::Detour* detour = inet_.detour(socket->inode)) {
+    return receive_message(call, std::move(*socket), with_header, flags,
+                           [known = *detour](const Address& from) {
+                             return from.endpoint() == known.resolver ? known.asked : from;
+                           });
+  }
+  // The broker passes on no control data.
+  if (!may_be_moved || !socket->is_inet() || socket->type != SOCK_DGRAM ||
+      (with_header && call.read<msghdr>(call.argument(1)).msg_controllen != 0)) {
+    return Verdict::proceed();
+  }
+  return receive_message(
+      call, std::move(*socket), with_header, flags, [&own = own_](const Address& from) {
+        const auto [ip, port] = from.endpoint();
+        return ip.is_loopback() ? from.with_port(own.shown_port(Transport::Udp, port)) : from;
+      });
 }
 
 }  // namespace sandlock::broker

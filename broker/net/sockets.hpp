@@ -23,6 +23,7 @@ class Sockets {
   Verdict on_connect(const Call& call);
   Verdict on_bind(const Call& call);
   Verdict on_listen(const Call& call);
+  Verdict on_accept(const Call& call, int flags);
   Verdict on_name(const Call& call, bool of_peer);
   Verdict on_sendto(const Call& call);
   Verdict on_sendmsg(const Call& call, bool many);

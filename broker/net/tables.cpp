@@ -1,15 +1,9 @@
 #include "broker/net/tables.hpp"
 
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <fstream>
 
 #include "base/text.hpp"
@@ -26,54 +20,11 @@ IpAddress parse_table_address(std::string_view hex) {
   return hex.size() == 8 ? IpAddress::from_v4(parts.data()) : IpAddress::from_v6(parts.data());
 }
 
-inet_diag_req_v2 diag_request(Transport transport, const Endpoint& target,
-                              std::uint16_t source_port) {
-  const bool is_v4 = target.ip.is_v4();
-  const size_t start = is_v4 ? 12 : 0;
-  const size_t size = target.ip.bytes.size() - start;
-  inet_diag_req_v2 request{.sdiag_family = static_cast<std::uint8_t>(is_v4 ? AF_INET : AF_INET6),
-                           .sdiag_protocol = IPPROTO_TCP,
-                           .idiag_states = ~0U,
-                           .id = {.idiag_sport = htons(target.port),
-                                  .idiag_dport = htons(source_port),
-                                  .idiag_if = kLoopbackDevice,
-                                  .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
-  std::memcpy(request.id.idiag_src, &target.ip.bytes.at(start), size);
-  std::memcpy(request.id.idiag_dst, &target.ip.loopback().bytes.at(start), size);
-  if (transport == Transport::Udp) {  // for which the kernel reads the two ends the other way round
-    request.sdiag_protocol = IPPROTO_UDP;
-    std::swap(request.id.idiag_src, request.id.idiag_dst);
-    std::swap(request.id.idiag_sport, request.id.idiag_dport);
-  }
-  return request;
-}
-
 }  // namespace
-
-ino_t look_up_receiver(Transport transport, const Endpoint& target, std::uint16_t source_port) {
-  thread_local const Fd diag(
-      socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG));
-  const struct {
-    nlmsghdr header;
-    inet_diag_req_v2 request;
-  } question{{.nlmsg_len = sizeof question,
-              .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-              .nlmsg_flags = NLM_F_REQUEST},
-             diag_request(transport, target, source_port)};
-  struct {
-    nlmsghdr header;
-    inet_diag_msg found;
-  } answer{};
-  // The kernel has answered by the time that the write returns.
-  const bool is_found = write(diag.get(), &question, sizeof question) > 0 &&
-                        read(diag.get(), &answer, sizeof answer) == sizeof answer &&
-                        answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
-  return is_found ? answer.found.idiag_inode : 0;
-}
 
 std::vector<ino_t> receivers(Transport transport, const Endpoint& target) {
   std::vector<ino_t> inodes;
-  for_each_inet_socket(transport, [&](const TableEntry& entry) {
+  const auto consider = [&](const TableEntry& entry) {
     if (transport == Transport::Tcp && entry.state != TCP_LISTEN) return false;
     const IpAddress& ip = entry.local.ip;
     const bool wildcard = (ip.is_unspecified() && (target.ip.is_v4() || !ip.is_v4())) ||
@@ -81,7 +32,12 @@ std::vector<ino_t> receivers(Transport transport, const Endpoint& target) {
     if (entry.local.port == target.port && (ip == target.ip || wildcard))
       inodes.push_back(entry.inode);
     return true;
-  });
+  };
+  if (const auto found = receivers_on_port(transport, target.port)) {
+    std::ranges::for_each(*found, consider);
+  } else {
+    for_each_inet_socket(transport, consider);
+  }
   return inodes;
 }
 

@@ -277,7 +277,10 @@ void name_paths_inside(Policy& policy) {
 
 Policy apply_template(const Policy& ceiling, Policy profile) {
   profile.home_caches.clear();
-  if (profile.as_project && !rules::NetworkRules(ceiling).is_local()) profile.net_private = false;
+  // For a project it is only a default.
+  const bool offers_loopback =
+      rules::NetworkRules(ceiling).is_local() && ceiling.net_deny_bind.empty();
+  if (profile.as_project && !offers_loopback) profile.net_private = false;
   // A project may make these calls, which only the server can permit.
   for (const char* group : {"ptrace", "sysv_ipc"}) {
     if (profile.as_project && !ceiling.as_project && !holds(profile.extra_allow_syscalls, group)) {

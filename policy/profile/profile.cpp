@@ -73,6 +73,7 @@ class Loader {
     documents_.emplace_back(file, document);
     for (const Setting& setting : document.settings) {
       if (setting.option->name == "as_project") as_project_ = setting.value == "true";
+      if (setting.option->name == "net_private") asks_for_loopback_ = !file.path.empty();
     }
   }
 
@@ -103,8 +104,11 @@ class Loader {
     }
     // The same goes for the caches of a private home.
     if (!policy.private_home && !flags.private_home) policy.home_caches.clear();
-    // A project's own loopback is only a default.
-    if (as_project_ && (has_listening_rules(policy) || has_listening_rules(flags)))
+    // The preset's is only a default. With --ask, a person decides each port.
+    const auto decides_ports = [](const Policy& one) {
+      return has_listening_rules(one) || one.ask;
+    };
+    if (!asks_for_loopback_ && (decides_ports(policy) || decides_ports(flags)))
       policy.net_private = false;
     merge_policy(policy, flags);
     // With another root or mounts, grants name places that only the sandbox sees.
@@ -225,6 +229,7 @@ class Loader {
   const Policy* ceiling_;                               // if the profile is a template
   std::vector<std::pair<Stored, Document>> documents_;  // each after those that it extends
   bool as_project_ = false;
+  bool asks_for_loopback_ = false;  // a profile does that is not a preset
   Profile profile_;
   std::string exec_;
   std::vector<std::string> args_;

@@ -59,11 +59,11 @@ class _Live(Runner):
         return dict(json.loads(self._live_site().inspect()))
 
     def ports(self) -> dict[int, int]:
-        """The host's port for each TCP port that the sandbox listens on, where the two differ."""
+        """The host's port for each TCP port that the host can reach, where the two differ."""
         if self._is_lasting():
             listed = self.inspect().get("ports", [])
             pairs = [(one["port"], one["host_port"]) for one in listed if one["protocol"] == "tcp"]
-            return {port: host_port for port, host_port in pairs if port != host_port}
+            return {port: host_port for port, host_port in pairs if host_port not in (None, port)}
         pid = self.pid
         names = [info.name for info in list_sandboxes() if pid and info.pid == pid]
         try:

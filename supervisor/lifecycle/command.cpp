@@ -41,7 +41,10 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
           sandbox.loop(), [this] { return lister(); },
           [this](ProcessList survivors) { give_up(std::move(survivors)); }) {
   const std::array<Fd, 3> streams = streams_.open(request_, std::move(fds));
-  for (const Fd& stream : streams) sandbox.require_harmless_stream(stream.get());
+  for (const Fd& stream : streams) {
+    sandbox.require_harmless_stream(stream.get());
+    sandbox.limits().exempt(stream.get());
+  }
   const SessionKind session = choose_session(caller);
   if (sandbox.policy().ask && !request_.tty) {
     const Fd lent = loan_ ? open_path("/dev/tty", O_RDONLY | O_NONBLOCK) : Fd();

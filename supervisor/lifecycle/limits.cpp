@@ -110,17 +110,29 @@ std::string Limits::explain(ExitReason reason, const Command* command) const {
 
 void Limits::on_breach(const Breach& breach) {
   peak_ = std::max(peak_, breach.memory_bytes);
+  constexpr std::chrono::milliseconds kAtOnce{0};
+  if (breach.scope == Breach::Scope::Sandbox)
+    return sandbox_.end(breach.reason, kAtOnce, explain(breach.reason, nullptr));
   Command* culprit = sandbox_.kept_by(breach.branch);
-  if (culprit == nullptr && !breach.is_kept) culprit = sandbox_.main();
+  if (breach.scope == Breach::Scope::MainCommand) {
+    // The meter has taken a keeper for part of it, before we had heard of that.
+    if (culprit != nullptr || sandbox_.main() == nullptr || sandbox_.main()->keeper() != 0) {
+      if (meter_) meter_->reconsider();
+      return;
+    }
+    culprit = sandbox_.main();
+  }
   if (culprit == nullptr) return;  // it has ended meanwhile
-  culprit->terminate(breach.reason, std::chrono::milliseconds(0));
+  culprit->terminate(breach.reason, kAtOnce);
   // Listing a large tree takes long enough for these to do harm.
   for (const ProcessInfo& process : breach.busiest) signal_process(process, SIGKILL);
 }
 
 void Limits::check_disk_at_end(Outcome& outcome) const {
   const auto most = sandbox_.policy().max_disk;
-  if (!most || outcome.reason != ExitReason::Exited || stores_.in_folders().disk <= *most) return;
+  if (!most || outcome.reason != ExitReason::Exited ||
+      stores_.in_folders(Stores::Walk::Insistent).disk <= *most)
+    return;
   const Outcome ended = describe_end(SIGKILL, ExitReason::Disk);
   outcome.reason = ended.reason;
   outcome.status = ended.status;
@@ -129,7 +141,7 @@ void Limits::check_disk_at_end(Outcome& outcome) const {
 }
 
 void Limits::hold() {
-  if (sandbox_.ending() || sandbox_.has_pauses()) return;
+  if (sandbox_.ending() || sandbox_.paused()) return;
   if (!held_) held_ = std::make_shared<ProcessList>();
   sandbox_.worker().run([held = held_, list = sandbox_.lister()] {
     for (const ProcessInfo& process : freeze(list)) {

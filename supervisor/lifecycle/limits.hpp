@@ -41,6 +41,7 @@ class Limits {
   void release();
 
   [[nodiscard]] const char* keeper_name() const { return cgroup_ ? "cgroup" : "polling"; }
+  void exempt(int stream) { stores_.exempt(stream); }
   [[nodiscard]] const Stores& stores() const { return stores_; }
   [[nodiscard]] std::uint64_t peak_memory_bytes() const { return peak_; }
 

@@ -98,7 +98,6 @@ class Sandbox {
   [[nodiscard]] Lister lister() const;
   // Whether it is paused, alone or with the whole sandbox.
   [[nodiscard]] bool has_paused(const Command* command) const;
-  [[nodiscard]] bool has_pauses() const { return !pauses_.empty(); }
   [[nodiscard]] bool paused() const { return has_paused(main()); }
   [[nodiscard]] bool ending() const { return state_ >= State::Ending; }
   [[nodiscard]] bool is_over() const { return state_ >= State::Settling; }

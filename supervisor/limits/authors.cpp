@@ -7,12 +7,6 @@
 namespace sandlock::supervisor {
 namespace {
 
-// With those of the children that it has reaped.
-std::uint64_t bytes_written(pid_t pid) {
-  const std::string text = read_file(cat("/proc/", pid, "/io")).value_or("");
-  return to_number<std::uint64_t>(proc_field(text, "wchar")).value_or(0);
-}
-
 std::uint64_t gain(std::uint64_t now, std::uint64_t before) {
   return now - std::min(now, before);
 }
@@ -21,9 +15,15 @@ std::uint64_t gain(std::uint64_t now, std::uint64_t before) {
 
 std::optional<pid_t> Authors::likeliest(std::uint64_t growth) const {
   if (recent_.empty()) return std::nullopt;
-  const auto writer =
-      std::ranges::max_element(recent_, {}, [](const auto& one) { return one.second.bytes; });
-  if (writer->second.bytes >= growth / 2) return writer->first;
+  const auto distance = [&](std::uint64_t bytes) {
+    return gain(bytes, growth) + gain(growth, bytes);
+  };
+  for (const auto kind : {&Activity::stored, &Activity::bytes}) {
+    const auto nearest = std::ranges::min_element(recent_, {}, [&](const auto& one) {
+      return one.second.*kind < growth / 2 ? UINT64_MAX : distance(one.second.*kind);
+    });
+    if (nearest->second.*kind >= growth / 2) return nearest->first;
+  }
   // A mapping or an empty file takes no write.
   if (has_one_ended_) return std::nullopt;
   return std::ranges::max_element(recent_, {}, [](const auto& one) { return one.second.cpu; })
@@ -32,17 +32,22 @@ std::optional<pid_t> Authors::likeliest(std::uint64_t growth) const {
 
 void Authors::follow(std::span<const Sample* const> members, const CommandOf& command_of,
                      const HoldingsGauge::Reading& now) {
-  std::map<pid_t, std::uint64_t> totals;
+  std::map<pid_t, Activity> totals;
   for (const Sample* member : members) {
     const pid_t pid = member->process.pid;
-    const std::uint64_t before = bytes_by_process_[pid];
-    totals[pid] = member->has_run ? bytes_written(pid) : before;
+    const Activity before = totals[pid] = by_process_[pid];
     if (!member->has_run) continue;
+    const std::string text = read_file(cat("/proc/", pid, "/io")).value_or("");
+    const auto count = [&](const char* key) {
+      return to_number<std::uint64_t>(proc_field(text, key)).value_or(0);
+    };
+    const Activity& total = totals[pid] = {count("wchar"), count("write_bytes")};
     Activity& activity = recent_[command_of(*member)];
-    activity.bytes += gain(totals[pid], before);
+    activity.bytes += gain(total.bytes, before.bytes);
+    activity.stored += gain(total.stored, before.stored);
     activity.cpu += member->recent_cpu;
   }
-  bytes_by_process_ = std::move(totals);
+  by_process_ = std::move(totals);
 
   const Holding growth{gain(now.all.disk, last_.all.disk), gain(now.all.memory, last_.all.memory)};
   if (const std::uint64_t most = std::max(growth.disk, growth.memory); most > 0) {
@@ -50,6 +55,7 @@ void Authors::follow(std::span<const Sample* const> members, const CommandOf& co
     if (!recent_.empty() || has_one_ended_) latest_ = likeliest(most);
     if (latest_) written_[*latest_] += growth;
   }
+  unclaimed_ = latest_ ? Holding() : growth;
   for (auto& [command, written] : written_) {
     written = {std::min(written.disk, now.all.disk), std::min(written.memory, now.all.memory)};
   }

@@ -77,7 +77,9 @@ std::optional<Cgroup::Delegation> Cgroup::find_delegation() {
   // One that holds processes can have no children with limits, so ours lies beside the caller's.
   const std::string callers = root + own.substr(3);
   if (callers == root + '/' || has_limit(callers)) return std::nullopt;
-  Delegation found{parent_path(callers)};
+  Delegation found{
+      .folder = parent_path(callers),
+      .most_tasks = to_number<std::uint64_t>(trim(read_file(callers + "/pids.max").value_or("")))};
   std::string top = found.folder;
   while (is_within(top, root) && !is_delegated(top)) top = parent_path(top);
   if (!is_within(top, root) || access((found.folder + "/cgroup.procs").c_str(), W_OK) != 0)
@@ -102,27 +104,30 @@ Cgroup::Cgroup(Delegation delegation, const Policy& policy)
   }
   check(mkdir(folder_.c_str(), S_IRWXU), cat("create ", quote(folder_)));
   try {
-    set_limits(policy);
+    set_limits(policy, delegation.most_tasks);
   } catch (const Error&) {
     remove(folder_);
     throw;
   }
 }
 
-void Cgroup::set_limits(const Policy& policy) const {
+void Cgroup::set_limits(const Policy& policy, std::optional<std::uint64_t> most_tasks) const {
+  // A controller that a child uses cannot be taken away by whoever manages the parent.
+  const auto keep = [&](const std::string& controller, const std::string& value) {
+    set_in_cgroup(cat(folder_, '/', controller, ".max"), value);
+    set_in_cgroup(folder_ + "/cgroup.subtree_control", '+' + controller);
+  };
   if (policy.max_memory && has("memory")) {
-    set_in_cgroup(folder_ + "/memory.max", cat(*policy.max_memory));
+    keep("memory", cat(*policy.max_memory));
     try_setting(folder_ + "/memory.swap.max", "0");  // a kernel without swap lacks it
-    set_in_cgroup(folder_ + "/cgroup.subtree_control", "+memory");
   }
-  if (policy.max_processes && has("pids")) {
+  if (policy.max_processes) {
     // It counts threads. One more than the bound, so that the meter can name the culprit.
     constexpr std::uint64_t kMostPids = 1U << 22U;
-    set_in_cgroup(folder_ + "/pids.max",
-                  cat(std::min(most_threads(*policy.max_processes) + 1, kMostPids)));
+    most_tasks = std::min(most_threads(*policy.max_processes) + 1, most_tasks.value_or(kMostPids));
   }
-  if (policy.max_cpu && has("cpu"))
-    set_in_cgroup(folder_ + "/cpu.max", cat(*policy.max_cpu * 1000, " 100000"));
+  if (most_tasks && has("pids")) keep("pids", cat(*most_tasks));
+  if (policy.max_cpu && has("cpu")) keep("cpu", cat(*policy.max_cpu * 1000, " 100000"));
 }
 
 bool Cgroup::has(std::string_view controller) const {

@@ -20,7 +20,8 @@ class Cgroup {
  public:
   struct Delegation {
     std::string folder;
-    std::vector<std::string> controllers;  // of memory, pids and cpu
+    std::vector<std::string> controllers;     // of memory, pids and cpu
+    std::optional<std::uint64_t> most_tasks;  // the caller's own limit, which nearly every unit has
   };
 
   // Where this process may make one, and escape no limit by that.
@@ -41,7 +42,7 @@ class Cgroup {
 
  private:
   static void remove(const std::string& folder);
-  void set_limits(const Policy& policy) const;
+  void set_limits(const Policy& policy, std::optional<std::uint64_t> most_tasks) const;
 
   std::vector<std::string> controllers_;
   std::string folder_;

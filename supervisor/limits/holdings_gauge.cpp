@@ -24,7 +24,7 @@ void HoldingsGauge::follow_folders() {
     using std::launch;
     walk_ = std::async(are_walks_quick_ ? launch::deferred : launch::async | launch::deferred,
                        [this, now] {
-                         const Holding found = stores_.in_folders(only_in_memory_);
+                         const Holding found = stores_.in_folders(kind_of_walk_, stop_.get_token());
                          return std::pair(found, after_rest(now));
                        });
     walk_at_ = now;

@@ -12,8 +12,10 @@ namespace sandlock::supervisor {
 
 class HoldingsGauge {
  public:
-  HoldingsGauge(const Stores& stores, bool only_in_memory)
-      : stores_(stores), only_in_memory_(only_in_memory) {}
+  HoldingsGauge(const Stores& stores, Stores::Walk walk) : stores_(stores), kind_of_walk_(walk) {}
+  HoldingsGauge(const HoldingsGauge&) = delete;
+  HoldingsGauge& operator=(const HoldingsGauge&) = delete;
+  ~HoldingsGauge() { stop_.request_stop(); }
 
   struct Reading {
     Holding all;
@@ -37,7 +39,8 @@ class HoldingsGauge {
   Holding follow_holders(std::span<const Sample* const> members);
 
   const Stores& stores_;
-  bool only_in_memory_;
+  Stores::Walk kind_of_walk_;
+  std::stop_source stop_;
   std::map<pid_t, Holder> holders_;
   bool has_unread_ = false;
   Holding in_folders_;

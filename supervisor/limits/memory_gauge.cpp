@@ -88,6 +88,11 @@ bool MemoryGauge::confirms(std::uint64_t limit) {
   }
   for (int pass = 0; pass < 2 && at_least() > limit; ++pass) {
     for (Entry* entry : moving) measure(*entry);
+    // Afterwards, or a child that has made an exec since would still seem to share those pages.
+    for (auto& [pid, entry] : entries_) {
+      if (entry.is_stale && entry.resident.total >= kNotableGrowth)
+        entry.resident = resident_footprint(entry.process);
+    }
   }
   return at_least() > limit;
 }

@@ -1,6 +1,8 @@
 #include "supervisor/limits/meter.hpp"
 
 #include <algorithm>
+#include <ctime>
+#include <ranges>
 #include <utility>
 
 #include "base/signals.hpp"
@@ -23,14 +25,16 @@ std::int64_t core_count() {
   return count;
 }
 
+CpuTime cpu_time_of_thread() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + CpuTime(time.tv_nsec);
+}
+
 std::uint64_t sum_of(const std::map<pid_t, std::uint64_t>& parts) {
   std::uint64_t sum = 0;
   for (const auto& [command, part] : parts) sum += part;
   return sum;
-}
-
-std::uint64_t with_room(std::uint64_t limit, std::uint64_t left_behind, std::uint64_t room) {
-  return left_behind < limit / 2 ? limit : std::max(limit, left_behind + room);
 }
 
 }  // namespace
@@ -46,7 +50,9 @@ Meter::Meter(Policy limits, pid_t init, const Stores& stores, Hooks hooks)
       init_(init),
       hooks_(std::move(hooks)),
       sampler_(init),
-      holdings_(stores, /*only_in_memory=*/!limits_.max_disk),
+      holdings_(stores, limits_.max_disk ? Stores::Walk::Insistent : Stores::Walk::InMemory),
+      memory_left_(limits_.max_memory.value_or(0), kRoomToClearUp),
+      disk_left_(limits_.max_disk.value_or(0), kDiskToClearUp),
       thread_(std::bind_front(&Meter::run, this)) {}
 
 void Meter::limit_cpu_time(pid_t keeper, CpuTime most) {
@@ -65,13 +71,15 @@ void Meter::run(const std::stop_token& stop) try {
 }
 
 void Meter::poll() {
-  const Time began = std::chrono::steady_clock::now();
+  const CpuTime cpu_before = cpu_time_of_thread();
   const bool has_run = sampler_.refresh();
   if (limits_.max_cpu) throttle(has_run);
-  if (!has_run && !memory_.is_counting() && !(watches_files() && holdings_.is_behind())) {
+  const bool reconsiders = must_reconsider_.exchange(false);
+  if (reconsiders) doomed_.erase(0);
+  if (!has_run && !reconsiders && !is_settling() && !memory_.is_counting() &&
+      !(watches_files() && holdings_.is_behind())) {
     // A large tree that sleeps takes a fiftieth of a core.
-    const CpuTime restful =
-        std::min((std::chrono::steady_clock::now() - began) * 50, kLongestInterval);
+    const CpuTime restful = std::min((cpu_time_of_thread() - cpu_before) * 50, kLongestInterval);
     interval_ = std::max({interval_, restful, kUsualInterval});
     return;
   }
@@ -80,10 +88,14 @@ void Meter::poll() {
   take_roll();
   check_processes();
   check_cpu_time();
-  if (!watches_files()) return;
-  follow_holdings(has_run);
-  check_memory();
-  check_disk();
+  if (watches_files()) {
+    follow_holdings(has_run);
+    check_memory();
+    check_disk();
+  }
+  // A large tree that is busy takes a quarter of one.
+  interval_ =
+      std::max(interval_, std::min((cpu_time_of_thread() - cpu_before) * 3, kLongestInterval * 5));
 }
 
 pid_t Meter::command_of(const Sample& member) const {
@@ -116,12 +128,16 @@ Meter::Blame Meter::tally(const std::function<std::uint64_t(const Sample&)>& wei
 
 void Meter::report(ExitReason reason, const Blame& blame, std::uint64_t memory_bytes) {
   if (blame.empty()) return;
-  const pid_t culprit = std::ranges::max_element(blame, {}, &Blame::value_type::second)->first;
-  Breach breach{reason, culprit, culprit != 0, {}, memory_bytes};
+  // A tie spares the main command.
+  const auto newest_first = blame | std::views::reverse;
+  const pid_t culprit =
+      std::ranges::max_element(newest_first, {}, &Blame::value_type::second)->first;
+  using enum Breach::Scope;
+  Breach breach{reason, culprit != 0 ? KeptCommand : MainCommand, culprit, {}, memory_bytes};
   constexpr size_t kMostBusiest = 8;
   for (const Sample* member : members_) {
     if (command_of(*member) != culprit) continue;
-    breach.branch = member->branch;
+    breach.branch = member->branch;  // the newest, which may yet prove to be a keeper
     if (member->recent_cpu > 1ms && breach.busiest.size() < kMostBusiest) {
       breach.busiest.push_back(member->process);
     }
@@ -173,53 +189,52 @@ void Meter::check_cpu_time() {
 }
 
 void Meter::follow_holdings(bool has_run) {
-  held_ = holdings_.read(members_, has_run);
+  held_ = holdings_.read(members_, has_run || is_settling());
   authors_.follow(members_, std::bind_front(&Meter::command_of, this), held_);
-  const Holding& named = held_.named;
-  left_behind_ = settling_since_ ? named
-                                 : Holding{std::min(left_behind_.disk, named.disk),
-                                           std::min(left_behind_.memory, named.memory)};
-  if (!settling_since_) return;
-  // A culprit writes on until it is dead, and a walk sees that later still.
-  if (!doomed_.empty()) settling_since_ = std::chrono::steady_clock::now();
-  if (held_.as_of > *settling_since_) settling_since_.reset();
-}
-
-void Meter::leave_files_behind() {
-  left_behind_ = held_.named;
-  settling_since_ = std::chrono::steady_clock::now();
 }
 
 void Meter::check_memory() {
   if (!limits_.max_memory) return;
-  std::uint64_t limit = with_room(*limits_.max_memory, left_behind_.memory, kRoomToClearUp);
-  limit -= std::min(
-      limit, kThreadSize * sum_of(tally([](const Sample& one) { return one.process.threads; })));
+  const std::uint64_t files = held_.named.memory;
+  const std::uint64_t threads =
+      kThreadSize * sum_of(tally([](const Sample& one) { return one.process.threads; }));
+  // Until it is known what was left, files do not count.
+  const std::uint64_t allowed =
+      memory_left_.is_settling() ? *limits_.max_memory + files : memory_left_.limit();
+  const std::uint64_t limit = allowed - std::min(allowed, threads);
   const auto [bytes, is_over] = memory_.read(members_, held_.all.memory, limit);
-  const std::chrono::milliseconds to_fill((limit - std::min(limit, bytes)) / kBytesPerMillisecond /
-                                          core_count());
-  interval_ =
-      std::min(interval_, std::clamp<CpuTime>(std::min<std::chrono::milliseconds>(to_fill, 1s),
-                                              kUsualInterval, kLongestInterval));
+  memory_left_.follow(bytes + threads, files, held_.as_of, !doomed_.empty());
+  const std::uint64_t headroom = std::min(limit - std::min(limit, bytes), kUncountable);
+  const CpuTime to_fill = std::chrono::milliseconds(headroom / kBytesPerMillisecond / core_count());
+  interval_ = std::min(interval_, std::clamp(to_fill, kUsualInterval, kLongestInterval));
+  if (memory_left_.is_hopeless(files))
+    return hooks_.on_breach({ExitReason::Memory, Breach::Scope::Sandbox});
   if (!is_over) return;
+
   Blame blame = tally([this](const Sample& member) {
     return memory_.share_of(member.process.pid) + kThreadSize * member.process.threads;
   });
   for (auto& [command, share] : blame) share += authors_.written_by(command).memory;
-  leave_files_behind();
+  // What tipped it over was written by a command that has ended by itself.
+  if (bytes - std::min(bytes, authors_.unclaimed().memory) <= limit) blame.clear();
+  if (files > kRoomToClearUp / 4) memory_left_.begin_settling();
   report(ExitReason::Memory, blame, bytes);
 }
 
 void Meter::check_disk() {
-  if (!limits_.max_disk ||
-      held_.all.disk <= with_room(*limits_.max_disk, left_behind_.disk, kDiskToClearUp))
-    return;
+  if (!limits_.max_disk) return;
+  const std::uint64_t files = held_.named.disk;
+  if (files >= kUncountable || disk_left_.is_hopeless(files))
+    return hooks_.on_breach({ExitReason::Disk, Breach::Scope::Sandbox});
+  const bool was_settling = disk_left_.is_settling();
+  disk_left_.follow(held_.all.disk, files, held_.as_of, !doomed_.empty());
+  if (was_settling || held_.all.disk <= disk_left_.limit()) return;
   Blame blame = tally([](const Sample&) { return 0; });
   for (auto& [command, share] : blame) share = authors_.written_by(command).disk;
   // The one that wrote it may have ended by itself.
   const auto author = authors_.latest();
   if (!author || !blame.contains(*author)) blame.clear();
-  leave_files_behind();
+  disk_left_.begin_settling();
   report(ExitReason::Disk, blame);
 }
 
@@ -237,7 +252,8 @@ void Meter::throttle(bool has_run) {
   const Time now = std::chrono::steady_clock::now();
   const CpuTime burst = std::max<CpuTime>(50ms * percent / 100, 5ms);
   debt_ =
-      std::max(debt_ + spent - (now - std::exchange(throttled_at_, now)) * percent / 100, -burst);
+      std::clamp<CpuTime>(debt_ + spent - (now - std::exchange(throttled_at_, now)) * percent / 100,
+                          -burst, burst * 40);
   const bool must_hold = debt_ > (is_holding_ ? 0ms : burst);
   // One that runs although it is held has been woken, or was new.
   if (must_hold != is_holding_ || (must_hold && has_run && recent > 2ms)) hooks_.on_hold(must_hold);

@@ -1,6 +1,7 @@
 // The thread that polls a sandbox's use, and says which command has broken a limit.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -13,6 +14,7 @@
 #include "sandlock/policy.hpp"
 #include "supervisor/limits/authors.hpp"
 #include "supervisor/limits/holdings_gauge.hpp"
+#include "supervisor/limits/leftovers.hpp"
 #include "supervisor/limits/memory_gauge.hpp"
 
 namespace sandlock::supervisor {
@@ -21,10 +23,12 @@ namespace sandlock::supervisor {
 std::uint64_t most_threads(std::uint64_t max_processes);
 
 struct Breach {
+  enum class Scope : std::uint8_t { KeptCommand, MainCommand, Sandbox };
+
   ExitReason reason = ExitReason::Memory;
-  pid_t branch = 0;      // the child of init that the culprit is under
-  bool is_kept = false;  // that is a keeper; otherwise the culprit is the main command
-  ProcessList busiest;   // of its processes, to be killed first
+  Scope scope = Scope::KeptCommand;
+  pid_t branch = 0;     // the child of init that the culprit is under
+  ProcessList busiest;  // of its processes, to be killed first
   std::uint64_t memory_bytes = 0;
 };
 
@@ -41,8 +45,9 @@ class Meter {
   // It keeps those limits that `limits` has.
   Meter(Policy limits, pid_t init, const Stores& stores, Hooks hooks);
 
-  // Any thread may call this.
+  // Any thread may call these. The second withdraws a breach by the main command.
   void limit_cpu_time(pid_t keeper, CpuTime most);
+  void reconsider() { must_reconsider_ = true; }
 
  private:
   using Time = std::chrono::steady_clock::time_point;
@@ -53,13 +58,15 @@ class Meter {
   void poll();
   void take_roll();
   [[nodiscard]] bool watches_files() const { return limits_.max_memory || limits_.max_disk; }
+  [[nodiscard]] bool is_settling() const {
+    return memory_left_.is_settling() || disk_left_.is_settling();
+  }
   [[nodiscard]] pid_t command_of(const Sample& member) const;
   [[nodiscard]] Blame tally(const std::function<std::uint64_t(const Sample&)>& weigh) const;
   void report(ExitReason reason, const Blame& blame, std::uint64_t memory_bytes = 0);
   void check_processes();
   void check_cpu_time();
   void follow_holdings(bool has_run);
-  void leave_files_behind();
   void check_memory();
   void check_disk();
   void throttle(bool has_run);
@@ -77,15 +84,15 @@ class Meter {
 
   HoldingsGauge::Reading held_;
   Authors authors_;
-  // What stood when the last culprit had gone. Later commands get a little room above it.
-  Holding left_behind_;
-  std::optional<Time> settling_since_;
+  Leftovers memory_left_;
+  Leftovers disk_left_;
 
   CpuTime spent_{};
   CpuTime debt_{};
   Time throttled_at_ = std::chrono::steady_clock::now();
   bool is_holding_ = false;
 
+  std::atomic<bool> must_reconsider_ = false;
   std::mutex mutex_;
   std::map<pid_t, CpuTime> cpu_limits_;  // under the mutex
   std::condition_variable_any rest_;

@@ -17,8 +17,6 @@ constexpr std::uint64_t kBlockSize = 512;
 // An empty file still takes an inode and a name.
 constexpr std::uint64_t kEntrySize = 512;
 constexpr int kDeepestFolder = 256;
-// More than any limit, since what lies deeper cannot be counted.
-constexpr std::uint64_t kUncountable = std::uint64_t{1} << 50U;
 
 bool is_in_memory(int file) {
   struct statfs system{};
@@ -27,20 +25,24 @@ bool is_in_memory(int file) {
 
 class SizeWalk {
  public:
-  explicit SizeWalk(int root) { enter(root, 0); }
+  SizeWalk(int root, bool insists, std::stop_token stop)
+      : insists_(insists), stop_(std::move(stop)) {
+    enter(root, 0);
+  }
 
   std::uint64_t bytes = 0;
+  bool is_too_deep = false;
 
  private:
-  // `folder` is an O_PATH descriptor. A mode that shuts us out is lifted for the moment.
+  // `folder` is an O_PATH descriptor.
   void enter(int folder, int depth) {
     struct stat info{};
-    if (fstat(folder, &info) != 0) return;
-    if (depth == kDeepestFolder) bytes = kUncountable;
+    is_too_deep = is_too_deep || depth == kDeepestFolder;
+    if (depth == kDeepestFolder || fstat(folder, &info) != 0) return;
     constexpr mode_t kNeeded = S_IRUSR | S_IXUSR;
     const mode_t mode = info.st_mode & ALLPERMS;
-    const bool is_lifted =
-        (mode & kNeeded) != kNeeded && chmod(fd_link(folder).c_str(), mode | kNeeded) == 0;
+    const bool is_lifted = insists_ && (mode & kNeeded) != kNeeded &&
+                           chmod(fd_link(folder).c_str(), mode | kNeeded) == 0;
     if (const Fd listing = open_at(folder, ".", O_RDONLY | O_DIRECTORY)) {
       for_each_entry(listing.get(),
                      [&](const char* name, unsigned char) { count(folder, name, depth); });
@@ -52,13 +54,15 @@ class SizeWalk {
 
   void count(int folder, const char* name, int depth) {
     struct stat info{};
-    if (bytes >= kUncountable || fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) != 0) return;
+    if (stop_.stop_requested() || fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) != 0) return;
     const bool is_folder = S_ISDIR(info.st_mode);
     if (!is_folder && info.st_nlink > 1 && !linked_.insert(info.st_ino).second) return;
     bytes += std::max(kEntrySize, info.st_blocks * kBlockSize);
     if (is_folder) enter(open_at(folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW).get(), depth + 1);
   }
 
+  bool insists_;
+  std::stop_token stop_;
   std::set<ino_t> linked_;
 };
 
@@ -85,15 +89,23 @@ Holding Stores::in_own_mounts() const {
   return {bytes, bytes};
 }
 
-Holding Stores::in_folders(bool only_in_memory) const {
+Holding Stores::in_folders(Walk walk, const std::stop_token& stop) const {
   Holding total;
   for (const Fd& folder : folders_) {
     const bool is_memory = is_in_memory(folder.get());
-    if (only_in_memory && !is_memory) continue;
-    const std::uint64_t bytes = SizeWalk(folder.get()).bytes;
-    total += {bytes, is_memory ? bytes : 0};
+    if (walk == Walk::InMemory && !is_memory) continue;
+    const SizeWalk found(folder.get(), walk == Walk::Insistent, stop);
+    const bool is_uncountable = found.is_too_deep && walk == Walk::Insistent;
+    total += {is_uncountable ? kUncountable : found.bytes, is_memory ? found.bytes : 0};
   }
   return total;
+}
+
+void Stores::exempt(int stream) {
+  struct stat info{};
+  if (fstat(stream, &info) != 0 || !S_ISREG(info.st_mode) || info.st_nlink != 0) return;
+  const std::lock_guard lock(mutex_);
+  exempt_.emplace(info.st_dev, info.st_ino);
 }
 
 Holdings Stores::nameless_files(const ProcessInfo& process) const {
@@ -109,6 +121,7 @@ Holdings Stores::nameless_files(const ProcessInfo& process) const {
         mounted_devices_.contains(info.st_dev)) {
       return;
     }
+    if (const std::lock_guard lock(mutex_); exempt_.contains({info.st_dev, info.st_ino})) return;
     const std::uint64_t bytes = info.st_blocks * kBlockSize;
     found[{info.st_dev, info.st_ino}] = {link.starts_with("/memfd:") ? 0 : bytes,
                                          is_in_memory(file.get()) ? bytes : 0};

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include <set>
+#include <stop_token>
 #include <vector>
 
 #include "base/fd.hpp"
@@ -25,7 +27,10 @@ struct Holding {
 
 using Holdings = std::map<FileId, Holding>;
 
-// Once it is filled, any thread may use it.
+// More than any limit. A tree that is too deep to count holds this much of the disk.
+inline constexpr std::uint64_t kUncountable = std::uint64_t{1} << 50U;
+
+// Once its folders have been added, any thread may use it.
 class Stores {
  public:
   // These ignore one that is not open.
@@ -34,8 +39,14 @@ class Stores {
 
   // Quick.
   [[nodiscard]] Holding in_own_mounts() const;
-  // This walks them.
-  [[nodiscard]] Holding in_folders(bool only_in_memory = false) const;
+  enum class Walk : std::uint8_t {
+    InMemory,  // only those that lie in a tmpfs
+    All,
+    Insistent,  // and a mode that shuts us out is lifted for the moment
+  };
+  [[nodiscard]] Holding in_folders(Walk walk, const std::stop_token& stop = {}) const;
+  // A command's stream is its caller's file.
+  void exempt(int stream);
   // The memfds and the deleted files that it has open, but for those in the sandbox's own mounts.
   [[nodiscard]] Holdings nameless_files(const ProcessInfo& process) const;
 
@@ -43,6 +54,8 @@ class Stores {
   std::vector<Fd> mounts_;
   std::set<dev_t> mounted_devices_;
   std::vector<Fd> folders_;
+  mutable std::mutex mutex_;
+  std::set<FileId> exempt_;
 };
 
 }  // namespace sandlock::supervisor

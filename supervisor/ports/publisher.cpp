@@ -11,14 +11,11 @@ namespace sandlock::supervisor {
 namespace {
 
 using broker::Address;
+using broker::loopback_v4;
 
 constexpr size_t kMostDoors = 256;
 constexpr size_t kMostRelays = 256;
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
-
-IpAddress loopback_v4() {
-  return IpAddress::from_v4("\177\0\0\1");
-}
 
 // Empty, with errno set, on failure.
 Fd listen_at(std::uint16_t port) {
@@ -36,13 +33,18 @@ Fd listen_at(std::uint16_t port) {
 }
 
 // Empty unless the sandbox itself listens there.
-Fd dial_sandbox(const broker::OwnPorts& own, std::uint16_t port) try {
+Fd dial_sandbox(broker::OwnPorts& own, std::uint16_t port) try {
   for (const IpAddress& loopback : {loopback_v4(), IpAddress().loopback()}) {
     const auto real = own.find(Transport::Tcp, {loopback, port});
     if (!real) continue;
     const Address address = Address::inet(loopback.is_v4() ? AF_INET : AF_INET6, *real);
-    Fd made(socket(address.family(), SOCK_STREAM | kSocketFlags, 0));
-    if (connect(made.get(), address.get(), address.size) == 0 || errno == EINPROGRESS) return made;
+    broker::Socket made =
+        broker::Socket::from(Fd(socket(address.family(), SOCK_STREAM | kSocketFlags, 0)));
+    const Address local = address.with_port(0);
+    broker::checked(bind(made.fd.get(), local.get(), local.size));
+    own.callers.expect(made, real->port);
+    if (const int error = broker::try_connect(made, address); error == 0 || error == EINPROGRESS)
+      return std::move(made.fd);
   }
   return {};
 } catch (const broker::CallError&) {
@@ -117,10 +119,11 @@ std::function<std::vector<protocol::ListeningPort>()> Publisher::lister() const 
       if (std::ranges::count(ports, one) == 0) ports.push_back(one);
     };
     try {
-      for (const auto& [transport, port, real] : own->listeners()) {
+      for (const auto& [transport, port, real, is_screened] : own->listeners()) {
         if (transport == Transport::Udp || !published.contains(port)) {
-          add({port, transport == Transport::Tcp ? "tcp" : "udp", real.as_peer().ip.text(),
-               real.port});
+          protocol::ListeningPort one{port, transport == Transport::Tcp ? "tcp" : "udp"};
+          if (!is_screened) one = {port, one.protocol, real.as_peer().ip.text(), real.port};
+          add(one);
           continue;
         }
         for (auto [at, end] = published.equal_range(port); at != end; ++at) {

@@ -17,7 +17,7 @@ namespace sandlock::supervisor {
 // It holds each port of the host's from then on, whether or not the sandbox listens.
 class Publisher {
  public:
-  Publisher(Loop& loop, std::shared_ptr<const broker::OwnPorts> own)
+  Publisher(Loop& loop, std::shared_ptr<broker::OwnPorts> own)
       : loop_(loop), own_(std::move(own)), rest_(loop) {}
 
   // Returns the URL. Throws PolicyError if the host's port is taken.
@@ -36,7 +36,7 @@ class Publisher {
   void admit(Door& door);
 
   Loop& loop_;
-  std::shared_ptr<const broker::OwnPorts> own_;
+  std::shared_ptr<broker::OwnPorts> own_;
   std::map<std::uint16_t, Door> doors_;  // by the host's port
   std::list<std::optional<Relay>> relays_;
   Timer rest_;

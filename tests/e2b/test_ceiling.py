@@ -210,12 +210,20 @@ def test_cores_and_memory_can_be_lowered(serve):
     assert "cores" in refusal(server, cpuCount=4096)
 
 
-def test_going_over_the_memory_ends_that_sandbox_and_says_so(server):
-    hog = "data = b'x' * (200 << 20); input()"
-    request = {"process": {"cmd": PYTHON, "args": ["-c", hog]}}
-    events = server.create(memoryMB=64).stream("Start", request).finish()
-    assert "memory limit" in events.end["error"]
-    assert "--max-memory" in server.stop()
+def test_a_greedy_command_ends_alone_and_says_why(server):
+    box = server.create(memoryMB=64)
+    box.sh("echo kept >file")
+    hog = "import time; data = b'x' * (200 << 20); time.sleep(20)"
+    events = box.stream("Start", {"process": {"cmd": PYTHON, "args": ["-c", hog]}}).finish()
+    assert events.end["exitCode"] == 137 and "--max-memory 64M" in events.end["error"]
+    assert box.sh("cat file") == (0, "kept\n")
+
+
+def test_a_template_has_its_own_loopback_only_where_the_server_allows_one(serve, profile):
+    profile("private", "[network]\nprivate = true\n")
+    assert "--net-private" in refusal(serve(), templateID="private")
+    listen = f"{PYTHON} -Sc 'import socket; socket.create_server((\"\", 80))'"
+    assert serve("--net-private").create(templateID="private").sh(listen)[0] == 0
 
 
 def test_what_cannot_be_honoured_is_refused_by_name(server):

@@ -83,6 +83,39 @@ with open(os.environ['TMPDIR'] + '/big', 'wb', 0) as file:
     assert sandlock.inspect(name)["state"] == "running"
 
 
+def test_files_that_a_culprit_leaves_in_memory_cost_no_other_command_its_life(sandlock):
+    require(has_user_namespaces(), "user namespaces")
+    server = "import time; held = b'x' * (70 << 20); print(flush=True); time.sleep(300)"
+    name = sandlock.start("--isolate", "-m", "160M")
+    process = sandlock.popen("exec", name, "--", PYTHON, "-Sc", server)
+    read_line(process.stdout)
+    writer = "import time; f = open('/tmp/f', 'wb', 0)\nfor _ in range(130): f.write(bytes(1 << 20))\ntime.sleep(20)"
+    assert exec_python(sandlock, name, writer)["reason"] == "memory"
+    sandlock("exec", name, "-e", "sleep 0.3; rm /tmp/f").ok()
+    assert process.poll() is None
+
+
+def test_brief_commands_cannot_fill_the_disk_bit_by_bit(sandlock):
+    name = sandlock.start("--max-disk", "4M")
+    script = "head -c 3M /dev/zero >$(mktemp); sleep 0.2"
+    for _ in range(8):
+        sandlock("exec", name, "-e", script)
+    assert name not in sandlock.listed()
+
+
+def test_a_stream_is_the_callers_own_file(sandlock):
+    with open(os.memfd_create("input"), "wb+") as given:
+        os.posix_fallocate(given.fileno(), 0, 100 << 20)
+        sandlock.sh("sleep 0.2", "-m", "32M", stdin=given).ok()
+
+
+def test_forking_to_run_a_program_does_not_count_the_parent_twice(sandlock):
+    code = """import os
+held = b"x" * (150 << 20)
+for _ in range(150): os.waitpid(os.fork() or os.execv("/bin/true", ["true"]), 0)"""
+    run_python(sandlock, code, "-m", "200M").ok()
+
+
 def test_a_main_command_outlives_a_greedy_guest(sandlock):
     name = sandlock.start("-m", "128M", "--", "sleep", "300")
     assert exec_python(sandlock, name, LOADS["memory"][1])["reason"] == "memory"
@@ -199,8 +232,13 @@ def test_a_throttled_sandbox_can_be_paused_and_killed(sandlock):
 
 @pytest.mark.parametrize(
     "hide",
-    ["exec 3>f; rm f; $W >&3", "mkdir d; exec 3>d/f; chmod 0 d; $W >&3", "seq 30000 | xargs touch"],
-    ids=["deleted", "in a closed folder", "empty files"],
+    [
+        "exec 3>f; rm f; $W >&3",
+        "mkdir d; exec 3>d/f; chmod 0 d; $W >&3",
+        "seq 30000 | xargs touch",
+        "mkdir -p $(yes d/ | head -300 | tr -d '\\n')",
+    ],
+    ids=["deleted", "in a closed folder", "empty files", "too deep"],
 )
 def test_what_is_hidden_counts_against_the_disk(sandlock, hide):
     script = f"W='head -c 9000000 /dev/zero'; cd $TMPDIR; {hide}; sleep 20"

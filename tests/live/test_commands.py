@@ -43,6 +43,7 @@ def test_a_plain_run_is_listed(sandlock):
         "command": command,
         "tty": False,
         "processes": 2,
+        "ports": [],
     }
 
 

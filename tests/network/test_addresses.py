@@ -144,6 +144,8 @@ def test_side_doors_are_closed(everywhere, serve, rules):
         "listen without bind": call("listen", call("socket", socket.AF_INET, STREAM, 0), 1),
         **sends(server.target, STREAM, socket.MSG_FASTOPEN),
     }
+    if rules == "--net-local":
+        del probes["listen without bind"]  # it is kept to loopback
     assert_all(confined(everywhere, probes, *rules.split()), REFUSED)
     assert not server.reached
 

@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -117,7 +119,7 @@ if made.connect_ex(("192.0.2.1", int(sys.argv[1]))) == 0: made.send(b"x")
         ip -n far neigh add 192.0.2.1 dev away lladdr "$(ip -br link show near | awk '{print $3}')"
         mkfifo in out; $0 run --name box "$2" -- $1 -Sc "$3" <in >out &
         exec 3>in 4<out; read _ <&4
-        ip netns exec far $1 -Sc "$4" "$($0 ports box | awk 'NR == 2 { print $4 }')"
+        ip netns exec far $1 -Sc "$4" "$(ss -Hlntu | awk '{ sub(/.*:/, "", $5); print $5 }')"
         echo >&3; cat <&4; wait""".replace("$4", "$4")
     command = ["unshare", "-rnm", "sh", "-ec", script, SANDLOCK, PYTHON, mode, server, caller]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
@@ -156,18 +158,100 @@ def test_each_has_the_port_to_itself_though_the_host_holds_it(everywhere):
             assert start_server(everywhere, name, hosts.port, "--net-private") == hosts.port
         everywhere.start("--net-private", "--name", "c")
         assert [dial(everywhere, name, hosts.port) for name in "abc"] == ["a", "b", "ECONNREFUSED"]
-        (real,) = ports_of(everywhere, "a")
-        assert real["port"] == hosts.port != real["host_port"] and hear(real["host_port"]) == "a"
-        assert dial(everywhere, "b", real["host_port"]) == "ECONNREFUSED"
+        assert [one["port"] for one in ports_of(everywhere, "a")] == [hosts.port]
         assert not hosts.reached
+
+
+def real_port(program, name):
+    """Of its one listener, as any local program can find it."""
+    pids = [pid for group in program.inspect(name)["process_groups"] for pid in group["pids"]]
+    links = {os.readlink(path) for pid in pids for path in Path(f"/proc/{pid}/fd").iterdir()}
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    (address,) = [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in links]
+    return int(address.split(":")[1], 16)
+
+
+def test_no_other_program_gets_in_by_its_stand_in(sandlock):
+    start_server(sandlock, "a", 3000, "--net-private")
+    assert ports_of(sandlock, "a") == [
+        {"port": 3000, "protocol": "tcp", "host_address": None, "host_port": None}
+    ]
+    port = real_port(sandlock, "a")
+    with pytest.raises(ConnectionResetError):
+        hear(port)
+    sandlock.start("--name=b", "--net-private", "--net-allow=*")
+    assert (dial(sandlock, "b", port), dial(sandlock, "a", 3000)) == ("ECONNRESET", "a")
+
+
+def test_in_a_container_only_a_rule_keeps_them_out(sandlock):
+    contained = sandlock.in_container()
+    start_server(contained, "a", 3000, "--net-private")
+    port = ports_of(contained, "a")[0]["host_port"]
+    contained.start("--name=b", "--net-private")
+    assert (hear(port), dial(contained, "b", port)) == ("a", "ECONNREFUSED")
+
+
+def test_accept_behaves_as_it_does_bare(sandlock):
+    code = """
+import ctypes, errno, fcntl, os, signal, socket, struct, threading
+libc = ctypes.CDLL(None, use_errno=True)
+def attempt(flags=0):
+    fd = libc.accept4(server.fileno(), None, None, flags)
+    print(errno.errorcode[ctypes.get_errno()] if fd < 0 else (os.get_blocking(fd), os.get_inheritable(fd)))
+server = socket.create_server(("127.0.0.1", 0))
+server.setblocking(False); attempt(); server.setblocking(True)
+for flags in (0, socket.SOCK_NONBLOCK | socket.SOCK_CLOEXEC, -1):
+    socket.create_connection(server.getsockname()).close(); attempt(flags)
+attempt()
+client = socket.create_connection(server.getsockname()); print(server.accept()[1] == client.getsockname())
+signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05); attempt()
+signal.setitimer(signal.ITIMER_REAL, 0)
+server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 20000)); attempt()
+server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, bytes(16))
+threading.Timer(0.05, server.shutdown, [socket.SHUT_RDWR]).start(); attempt()
+"""
+    bare = subprocess.check_output([PYTHON, "-Sc", code], text=True)
+    assert sandlock.run("--net-private", "--", PYTHON, "-Sc", code).ok().stdout == bare
+
+
+def test_a_port_that_the_kernel_picked_is_taken_too(anywhere):
+    code = """
+import socket
+first = socket.create_server(("127.0.0.1", 0))
+place = first.getsockname()
+try: socket.create_server(place)
+except OSError as error: print(error.errno)
+first.close(); print(socket.create_server(place).getsockname() == place)
+"""
+    assert anywhere.run("--net-private", "--", PYTHON, "-Sc", code).ok().stdout == "98\nTrue\n"
+
+
+def test_localhost_never_leads_past_its_own_server_to_the_hosts(sandlock, serve):
+    hosts = serve(("::1", 0))
+    start_server(sandlock, "a", hosts.port, "--net-private", "--net-allow=*", host="127.0.0.1")
+    assert dial(sandlock, "a", hosts.port, "::1") == "ECONNREFUSED" and not hosts.reached
+
+
+def test_a_port_that_is_shared_with_the_host_is_not_its_own(everywhere):
+    code = """
+import socket, sys
+server = socket.create_server(("127.0.0.1", 0)); server.setsockopt(1, socket.SO_REUSEPORT, 1)
+print(server.getsockname()[1], flush=True); sys.stdin.read()
+print(*{socket.socket().connect_ex(server.getsockname()) for _ in range(20)})
+"""
+    process = everywhere.popen(
+        "run", "--net-local", "--", PYTHON, "-Sc", code, stdin=subprocess.PIPE
+    )
+    with socket.create_server(("127.0.0.1", int(read_line(process.stdout))), reuse_port=True):
+        assert process.communicate(timeout=PATIENCE)[0] == b"13\n"
 
 
 def test_a_rule_still_names_a_service_of_the_hosts(everywhere, serve):
     service = serve()
-    service.answer()
+    threading.Thread(target=lambda: service.accept()[0].sendall(b"host"), daemon=True).start()
     start_server(everywhere, "a", 3000, "--net-private", f"--net-allow=127.0.0.1:{service.port}")
     assert dial(everywhere, "a", 3000) == "a"
-    assert dial(everywhere, "a", service.port).startswith("HTTP")
+    assert dial(everywhere, "a", service.port) == "host"
 
 
 def test_its_own_sockets_conflict_as_they_would_bare(anywhere):
@@ -194,7 +278,7 @@ for _ in range(2):
         print(flush=True); sys.stdin.readline()
     print(flush=True); sys.stdin.readline()
 """
-    flags = ["--name=a", "--net-private", "--", PYTHON, "-Sc", code]
+    flags = ["--name=a", "--port-remap", "--", PYTHON, "-Sc", code]
     process = anywhere.popen("run", *flags, stdin=subprocess.PIPE, bufsize=0)
     read_line(process.stdout)
     first = ports_of(anywhere, "a")[0]["host_port"]
@@ -238,7 +322,7 @@ def test_a_published_port_carries_bytes_both_ways(anywhere, host):
     port = free_port()
     start_server(anywhere, "a", 3000, "--publish", f"{port}:3000", host=host)
     listed = {"port": 3000, "protocol": "tcp", "host_address": "127.0.0.1", "host_port": port}
-    assert ports_of(anywhere, "a") == [listed] and f" {port}:3000 " in anywhere("list").stdout
+    assert ports_of(anywhere, "a") == [listed] and f" {port}:3000" in anywhere("list").stdout
     data = bytes(range(256)) * 20_000
     with socket.create_connection(("127.0.0.1", port), PATIENCE) as client:
 
@@ -291,7 +375,7 @@ def test_a_project_has_it_unless_it_has_rules_on_listening(anywhere):
     start_server(anywhere, "a", port, "-p", "project")
     start_server(anywhere, "b", port, "-p", "project", "--net-local")
     assert (dial(anywhere, "a", port), hear(port)) == ("a", "b")
-    for flag in ("--net-private=false", "--net-allow-bind=1"):
+    for flag in ("--net-private=false", "--net-allow-bind=1", "--ask"):
         refused = anywhere.run("-p", "project", flag, "--", PYTHON, "-Sc", SERVER, "c", "", 3000)
         assert refused.status["denials"][0]["allow"] == ["--net-local"]
     anywhere.sh("true", "--net-local", "--net-private").refused("give one")

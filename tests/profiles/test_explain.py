@@ -184,8 +184,8 @@ def test_the_summary_offers_better_than_the_plain_flags(sandlock, home, outside)
     assert f"win over any grant: --fs-deny {outside}/secret\n" in told
 
     code = "import socket; socket.create_server(('', 0))"
-    told = sandlock.run("--explain", "--net-local", "--", PYTHON, "-Ic", code).stderr
-    assert "sensitive: --net-allow-bind '*'" in told and "127.0.0.1" in told
+    told = sandlock.run("--explain", "--", PYTHON, "-Ic", code).stderr
+    assert "--net-local" in told and "--net-allow-bind" not in told
 
 
 def test_hostile_names_are_escaped_and_paste_safely(sandlock, outside, work):

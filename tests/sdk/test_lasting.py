@@ -1,8 +1,10 @@
 """Sandboxes that stay up: `with`, `connect` and `list_sandboxes`."""
 
+import contextlib
 import copy
 import os
 import pickle
+import socket
 import threading
 
 import pytest
@@ -13,6 +15,7 @@ from sandlock import (
     Sandbox,
     SandboxError,
     SandlockError,
+    StdioMode,
     connect,
     list_sandboxes,
 )
@@ -149,12 +152,27 @@ def test_leaving_with_ends_only_its_own_commands_and_frees_their_descriptors():
         assert earlier.is_running and open_fds() == before
 
 
-def test_a_sandbox_that_ends_by_itself_says_why():
+def test_a_limit_ends_the_command_and_not_the_sandbox():
     with Sandbox(max_memory="64M") as sandbox:
         hog = [PYTHON, "-c", "import time; x = b'x' * (200 << 20); time.sleep(600)"]
         assert sandbox.run(hog).reason is ExitReason.MEMORY
-    assert sandbox.outcome.reason is ExitReason.MEMORY
-    assert sandbox.outcome.peak_memory_bytes > 64 << 20
+        busy = [PYTHON, "-c", "import time\nwhile time.process_time() < 20: pass"]
+        assert sandbox.run(busy, max_cpu_time=0.2).reason is ExitReason.CPU_TIME
+        assert sandbox.run(["true"], max_cpu_time=5).success
+    assert sandbox.outcome.reason is ExitReason.EXITED
+    assert sandbox.outcome.peak_memory_bytes > 60 << 20
+
+
+@pytest.mark.parametrize("is_lasting", [False, True])
+def test_ports_gives_the_hosts_for_each_that_has_moved(is_lasting):
+    code = "import socket; s = socket.create_server(('', 3000)); print(flush=True); s.accept()"
+    sandbox = Sandbox(port_remap=True)
+    with sandbox if is_lasting else contextlib.nullcontext():
+        assert sandbox.ports() == {}
+        process = sandbox.popen([PYTHON, "-Sc", code], stdout=StdioMode.PIPED)
+        process.stdout.readline()
+        socket.create_connection(("127.0.0.1", sandbox.ports()[3000])).close()
+        assert process.wait().success
 
 
 def test_a_kill_shortens_a_termination_under_way(sandlock, work):

@@ -262,8 +262,8 @@ def test_profiles(home, outside, monkeypatch):
     assert len(changed.fs_readable) == 2 and changed.max_open_files == 50 and not changed.clean_env
     with pytest.raises(PolicyError, match="mine"):
         load_profile("mien")
-    with pytest.raises(TypeError, match="max_cpu"):
-        load_profile("mine", max_cpu=5)
+    with pytest.raises(TypeError, match="num_cpus"):
+        load_profile("mine", num_cpus=5)
 
 
 def test_landlock_abi_version(monkeypatch):

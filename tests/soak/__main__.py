@@ -13,7 +13,7 @@ from support import SANDLOCK, SANITIZED, Sandlock
 from support.host import private_environment
 from support.processes import Orphanage, stop_ignoring_signals
 
-from . import crashes, crowd
+from . import crashes, crowd, neighbours
 
 
 def check_crowd(size: int, timed: bool) -> None:
@@ -55,6 +55,8 @@ def main() -> None:
     stage(f"{runs} killed runs, seed {options.seed}", lambda: crashes.run(runs, options.seed))
     stage(f"{size} sandboxes at once", lambda: check_crowd(size, timed=not options.short))
     stage(f"{exits} fast exits on a terminal", lambda: check_fast_exits(exits))
+    servers = size // 10
+    stage(f"{servers} servers on one port, beside runaways", lambda: neighbours.run(servers))
     print("passed")
 
 

@@ -92,20 +92,23 @@ TEST_CASE("a name opens its addresses, and a wildcard only the public ones", "[r
 TEST_CASE("bind rules pick ports", "[rules]") {
   const char* some = "net_allow_bind=8080,9000-9005";
   check_cases({
-      {"net_allow=*", listening("0.0.0.0", 8080), "--net-allow-bind 8080"},
+      {"net_allow=*", listening("0.0.0.0", 8080), "--net-local"},
+      {"net_allow=*", listening("10.0.0.1", 8080), "--net-allow-bind 8080"},
       {"net_allow=*", listening("127.0.0.1", 8080), "--net-local"},
-      {"net_allow=*", listening("0.0.0.0", 0), "--net-allow-bind *"},
+      {"net_allow=*", listening("10.0.0.1", 0), "--net-allow-bind *"},
       {"net_allow=*", Bind{Transport::Udp, endpoint("0.0.0.0", 0)}, "allow"},
       {some, listening("0.0.0.0", 8080), "allow"},
       {some, listening("::", 9005), "allow"},
-      {some, listening("::", 9006), "--net-allow-bind 9006"},
-      {some, listening("::", 0), "--net-allow-bind *"},
+      {some, listening("2001:db8::1", 9006), "--net-allow-bind 9006"},
+      {some, listening("::", 0), "--net-local"},
       {"net_allow_bind=*", listening("::", 0), "allow"},
       {"net_allow_bind=8080-9005 net_deny_bind=8081", listening("::", 8081), "deny"},
       {"net_deny_bind=9000-9005", listening("::", 9006), "allow"},
       {"net_deny_bind=9000-9005", listening("::", 9000), "deny"},
       {"net_local=true", listening("::1", 80), "allow"},
-      {"net_local=true", listening("::", 80), "--net-allow-bind 80"},
+      {"net_local=true", listening("::", 80), "allow"},
+      {"net_private=true", listening("::", 80), "allow"},
+      {"net_private=true", listening("10.0.0.1", 80), "--net-allow-bind 80"},
       {"net_local=true net_deny_bind=80", listening("::1", 80), "deny"},
   });
 }
