@@ -8,19 +8,34 @@ from bench.harness import Bench, Contender
 from support import PYTHON, Sandlock, read_line
 
 LIMIT = 400
-# It says how many MiB it holds. Its children's own pages are left out, and take about 50 more.
+# It says how many MiB it holds.
 FAMILY = """import os, sys, time
 held = [b"x" * (200 << 20)]
 for _ in range(int(sys.argv[1])): os.fork() or (time.sleep(60), os._exit(0))
 print(200, flush=True); sys.stdin.read()
 for count in range(204, 1500, 4): held.append(b"x" * (4 << 20)); print(count, flush=True)
 """
-BUSY = "import time\nwhile time.process_time() < 3: print(time.process_time(), flush=True); sum(range(100000))"
+BUSY = """import time
+while time.process_time() < 3: print(time.process_time(), flush=True); sum(range(100000))
+"""
 
 
-def peak_of(bench: Bench, children: int) -> Contender:
-    command = [bench.sandlock, "run", f"-m{LIMIT}M", "--", PYTHON, "-Sc", FAMILY, str(children)]
-    return lambda: float(subprocess.run(command, input=b"", capture_output=True).stdout.split()[-1])
+def peak_of(sandlock: Sandlock, children: int, head_start: float = 0) -> Contender:
+    """In MiB, with what the interpreter and its children take."""
+    command = ["--", PYTHON, "-Sc", FAMILY, children]
+    idle = sandlock.popen("run", *command, stdin=subprocess.PIPE)
+    read_line(idle.stdout)
+    others = sandlock("stats", "--json").json()[0]["memory_bytes"] / 2**20 - 200
+    idle.terminate()
+    idle.communicate()
+
+    def sample() -> float:
+        process = sandlock.popen("run", f"-m{LIMIT}M", *command, stdin=subprocess.PIPE)
+        read_line(process.stdout)
+        time.sleep(head_start)
+        return float(others + int(process.communicate()[0].split()[-1]))
+
+    return sample
 
 
 def cpu_seconds(pid: int) -> float:
@@ -50,9 +65,13 @@ def cpu_time_excess_ms(sandlock: Sandlock) -> float:
 
 def measure(bench: Bench) -> None:
     sandlock = Sandlock()
-    peaks = {"400 children": peak_of(bench, 400), "alone": peak_of(bench, 0)}
-    title = f"What a process holds when -m {LIMIT}M ends it"
-    bench.compare(title, peaks, against="alone", rounds=11, unit="MiB", at_most=1)
+    peaks = {
+        "400 children": peak_of(sandlock, 400),
+        "5 s after the forks": peak_of(sandlock, 400, head_start=5),
+        "alone": peak_of(sandlock, 0),
+    }
+    title = f"What a tree holds when -m {LIMIT}M ends it"
+    bench.compare(title, peaks, against="alone", rounds=5, unit="MiB", at_most=1)
     bench.record("Watching 400 idle processes", idle_percent(sandlock), "% of a core", at_most=3)
     excess = cpu_time_excess_ms(sandlock)
     bench.record("The error of --max-cpu-time 1s, under load", excess, "ms", at_most=50)

@@ -30,7 +30,8 @@ LOADS = {
     "memory": (["-m", "128M"], "import time; b = b'x' * (300 << 20); time.sleep(20)"),
     "processes": (
         ["-P", 20],
-        "import os, time\nfor _ in range(60): os.fork() or (time.sleep(20), os._exit(0))\nos.wait()",
+        "import os, time\nfor _ in range(60): os.fork() or (time.sleep(20), os._exit(0))\n"
+        "os.wait()",
     ),
     "cpu_time": (["--max-cpu-time", "1s"], BUSY.format(20)),
     "disk": (
@@ -89,7 +90,9 @@ def test_files_that_a_culprit_leaves_in_memory_cost_no_other_command_its_life(sa
     name = sandlock.start("--isolate", "-m", "160M")
     process = sandlock.popen("exec", name, "--", PYTHON, "-Sc", server)
     read_line(process.stdout)
-    writer = "import time; f = open('/tmp/f', 'wb', 0)\nfor _ in range(130): f.write(bytes(1 << 20))\ntime.sleep(20)"
+    writer = """import time; file = open('/tmp/f', 'wb', 0)
+for _ in range(130): file.write(bytes(1 << 20))
+time.sleep(20)"""
     assert exec_python(sandlock, name, writer)["reason"] == "memory"
     sandlock("exec", name, "-e", "sleep 0.3; rm /tmp/f").ok()
     assert process.poll() is None

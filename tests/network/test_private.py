@@ -64,7 +64,8 @@ for family, host, near in ((2, "", "127.0.0.1"), (10, "::", "::1"), (10, "::", "
             if port is not None: server.bind((host, port))
             server.listen()
             assert server.getsockname()[1] == port or not port
-            with socket.create_connection((near, server.getsockname()[1])): server.accept()[0].close()
+            with socket.create_connection((near, server.getsockname()[1])):
+                server.accept()[0].close()
 """
     everywhere.run(mode, "--", PYTHON, "-Sc", code, free_port()).ok()
 
@@ -197,14 +198,17 @@ import ctypes, errno, fcntl, os, signal, socket, struct, threading
 libc = ctypes.CDLL(None, use_errno=True)
 def attempt(flags=0):
     fd = libc.accept4(server.fileno(), None, None, flags)
-    print(errno.errorcode[ctypes.get_errno()] if fd < 0 else (os.get_blocking(fd), os.get_inheritable(fd)))
+    if fd < 0: print(errno.errorcode[ctypes.get_errno()])
+    else: print(os.get_blocking(fd), os.get_inheritable(fd))
 server = socket.create_server(("127.0.0.1", 0))
 server.setblocking(False); attempt(); server.setblocking(True)
 for flags in (0, socket.SOCK_NONBLOCK | socket.SOCK_CLOEXEC, -1):
     socket.create_connection(server.getsockname()).close(); attempt(flags)
 attempt()
-client = socket.create_connection(server.getsockname()); print(server.accept()[1] == client.getsockname())
-signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05); attempt()
+client = socket.create_connection(server.getsockname())
+print(server.accept()[1] == client.getsockname())
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05); attempt()
 signal.setitimer(signal.ITIMER_REAL, 0)
 server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 20000)); attempt()
 server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, bytes(16))
