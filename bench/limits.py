@@ -20,18 +20,24 @@ while time.process_time() < 3: print(time.process_time(), flush=True); sum(range
 """
 
 
+def start_family(sandlock: Sandlock, children: int, *flags: str) -> subprocess.Popen[bytes]:
+    """It grows once its input is closed."""
+    command = ["run", *flags, "--", PYTHON, "-Sc", FAMILY, children]
+    process = sandlock.popen(*command, stdin=subprocess.PIPE)
+    assert process.stdout
+    read_line(process.stdout)
+    return process
+
+
 def peak_of(sandlock: Sandlock, children: int, head_start: float = 0) -> Contender:
     """In MiB, with what the interpreter and its children take."""
-    command = ["--", PYTHON, "-Sc", FAMILY, children]
-    idle = sandlock.popen("run", *command, stdin=subprocess.PIPE)
-    read_line(idle.stdout)
+    idle = start_family(sandlock, children)
     others = sandlock("stats", "--json").json()[0]["memory_bytes"] / 2**20 - 200
     idle.terminate()
-    idle.communicate()
+    idle.wait()
 
     def sample() -> float:
-        process = sandlock.popen("run", f"-m{LIMIT}M", *command, stdin=subprocess.PIPE)
-        read_line(process.stdout)
+        process = start_family(sandlock, children, f"-m{LIMIT}M")
         time.sleep(head_start)
         return float(others + int(process.communicate()[0].split()[-1]))
 
@@ -44,15 +50,13 @@ def cpu_seconds(pid: int) -> float:
 
 
 def idle_percent(sandlock: Sandlock) -> float:
-    flags = [f"-m{LIMIT}M", "-P500", "--", PYTHON, "-Sc", FAMILY, 400]
-    process = sandlock.popen("run", *flags, stdin=subprocess.PIPE)
-    read_line(process.stdout)
+    process = start_family(sandlock, 400, f"-m{LIMIT}M", "-P500")
     time.sleep(8)  # for the count that the forks have set off
     before = cpu_seconds(process.pid)
     time.sleep(4)
     percent = (cpu_seconds(process.pid) - before) / 4 * 100
     process.terminate()
-    process.communicate()
+    process.wait()
     return percent
 
 

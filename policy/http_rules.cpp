@@ -64,6 +64,8 @@ std::string as_net_rule(const HostPort& place, const Policy& policy) {
 void require_each_credential_used(const Policy& policy) {
   std::vector<std::string> declared;
   std::vector<std::string> used;
+  declared.reserve(policy.credentials.size());
+  used.reserve(policy.http_auth.size());
   for (const auto& text : policy.credentials) declared.push_back(parse_credential(text).name);
   for (const auto& text : policy.http_auth) used.push_back(parse_http_auth(text).credential);
   for (const std::string& name : used) {

@@ -129,8 +129,7 @@ row_no_userns() {
 
 # On one core: enabling a controller patches the kernel's code, which can hang two emulated ones.
 row_cgroup() {
-  local guest_cores=1
-  on_debians_kernel bookworm 'mount -t cgroup2 none /sys/fs/cgroup
+  guest_cores=1 on_debians_kernel bookworm 'mount -t cgroup2 none /sys/fs/cgroup
     pytest_as root tests/matrix/test_cgroup.py'
 }
 

@@ -73,7 +73,7 @@ class Test(unittest.TestCase):
     def test(self):
         with socket.create_server(("127.0.0.1", 0)) as own:
             socket.create_connection(own.getsockname()).close()
-        self.assertRaises(PermissionError, socket.create_connection, {serve().target})
+        self.assertRaises(ConnectionRefusedError, socket.create_connection, {serve().target})
 """)
     assert "Ran 1 test" in sh(recipe)
 
