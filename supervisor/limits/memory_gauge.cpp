@@ -11,6 +11,7 @@ namespace {
 constexpr auto kSlice = std::chrono::milliseconds(2);
 // A fault can bring in a huge page, so the bound on growth is not trusted for longer.
 constexpr auto kRecountInterval = std::chrono::seconds(30);
+constexpr std::uint64_t kCountsToLimit = 16;
 constexpr std::uint64_t kNotableGrowth = 2U << 20U;
 
 std::chrono::steady_clock::time_point time_now() {
@@ -140,7 +141,9 @@ MemoryGauge::Reading MemoryGauge::read(std::span<const Sample* const> members, s
     recount_at_ = time_now() + kRecountInterval;
     return {at_most};
   }
-  if (counted_ + growth_ <= limit && !is_counting() && time_now() < recount_at_)
+  // It counts well before it must, since a count could not keep up with a sudden growth.
+  if (growth_ < limit / kCountsToLimit && counted_ + growth_ <= limit && !is_counting() &&
+      time_now() < recount_at_)
     return {counted_ + growth_};
 
   measure_those_that_grew(time_now() + kSlice);
