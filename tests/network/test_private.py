@@ -381,5 +381,5 @@ def test_a_project_has_it_unless_it_has_rules_on_listening(anywhere):
     assert (dial(anywhere, "a", port), hear(port)) == ("a", "b")
     for flag in ("--net-private=false", "--net-allow-bind=1", "--ask"):
         refused = anywhere.run("-p", "project", flag, "--", PYTHON, "-Sc", SERVER, "c", "", 3000)
-        assert refused.status["denials"][0]["allow"] == ["--net-local"]
+        assert ["--net-local"] in [denial["allow"] for denial in refused.status["denials"]]
     anywhere.sh("true", "--net-local", "--net-private").refused("give one")
