@@ -270,9 +270,10 @@ class Chain:
         input: Data | None = None,
         *,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> Result:
         """Runs every stage at once. The last one's output is captured, or goes to `stdout`."""
-        return block(self._run(stdout, timeout, input, capture_limit))
+        return block(self._run(stdout, timeout, input, capture_limit, max_cpu_time))
 
     async def run_async(
         self,
@@ -281,17 +282,25 @@ class Chain:
         input: Data | None = None,
         *,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> Result:
         await checkpoint()
-        return await suspend(self._run(stdout, timeout, input, capture_limit))
+        return await suspend(self._run(stdout, timeout, input, capture_limit, max_cpu_time))
 
     def _run(
-        self, stdout: int | HasFileno | None, timeout: float | None, input: Data | None, limit: int
+        self,
+        stdout: int | HasFileno | None,
+        timeout: float | None,
+        input: Data | None,
+        capture_limit: int,
+        max_cpu_time: float | None,
     ) -> Steps[Result]:
         steps: list[tuple[_native.Sandbox, Command]] = []
         for stage in self.stages:
             fed = None if steps else input
-            command = make_command(stage.argv, stage.env, stage.cwd, timeout, fed, limit)
+            command = make_command(
+                stage.argv, stage.env, stage.cwd, timeout, fed, capture_limit, max_cpu_time
+            )
             steps.append((stage.sandbox._site(), command))
         if steps and isinstance(stdout, StdioMode):
             if stdout is not StdioMode.PIPED:

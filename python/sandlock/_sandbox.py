@@ -131,9 +131,10 @@ class Sandbox(Options, _Live):
         env: Env | None = None,
         cwd: StrPath | None = None,
         capture_limit: int = DEFAULT_CAPTURE_LIMIT,
+        max_cpu_time: float | None = None,
     ) -> DryRunResult:
         """As `run`, in a fresh sandbox whose writes to `workdir` are listed and discarded."""
-        command = make_command(argv, env, cwd, timeout, input, capture_limit)
+        command = make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time)
         policy = _native.dry_run_policy(self._policy())
         site = _native.Sandbox.per_command(policy, b"" if self._open else self._name())
         serve(site, self.on_access)

@@ -159,6 +159,8 @@ def test_a_limit_ends_the_command_and_not_the_sandbox():
         busy = [PYTHON, "-c", "import time\nwhile time.process_time() < 20: pass"]
         assert sandbox.run(busy, max_cpu_time=0.2).reason is ExitReason.CPU_TIME
         assert sandbox.run(["true"], max_cpu_time=5).success
+        pipeline = sandbox.cmd(["true"]) | sandbox.cmd(busy)
+        assert pipeline.run(max_cpu_time=0.2).reason is ExitReason.CPU_TIME
     assert sandbox.outcome.reason is ExitReason.EXITED
     assert sandbox.outcome.peak_memory_bytes > 60 << 20
 
