@@ -47,7 +47,10 @@ Footprint proportional_footprint(const ProcessInfo& process) {
   const auto text = read_memory_file(process, "smaps_rollup");
   if (!text) return resident_footprint(process);
   const std::uint64_t total = bytes_in(*text, "Pss_Anon Pss_Shmem SwapPss");
-  return {total, bytes_in(*text, "Pss_Shmem"), std::min(total, bytes_in(*text, "Private_Dirty"))};
+  // Pages of a mapped file can be private and dirty too.
+  const std::uint64_t dirty = bytes_in(*text, "Private_Dirty");
+  const std::uint64_t exclusive = dirty - std::min(dirty, bytes_in(*text, "Pss_File"));
+  return {total, bytes_in(*text, "Pss_Shmem"), std::min(total, exclusive)};
 }
 
 }  // namespace sandlock::supervisor

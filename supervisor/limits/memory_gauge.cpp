@@ -9,10 +9,14 @@ namespace sandlock::supervisor {
 namespace {
 
 constexpr auto kSlice = std::chrono::milliseconds(2);
+constexpr auto kNewcomerSlice = std::chrono::milliseconds(8);
+// So near the limit, measuring a large process would only make the verdict late.
+constexpr auto kImminent = std::chrono::milliseconds(20);
 // A fault can bring in a huge page, so the bound on growth is not trusted for longer.
 constexpr auto kRecountInterval = std::chrono::seconds(30);
 constexpr std::uint64_t kCountsToLimit = 16;
 constexpr std::uint64_t kNotableGrowth = 2U << 20U;
+constexpr std::uint64_t kNotableRise = 512U << 10U;
 
 std::chrono::steady_clock::time_point time_now() {
   return std::chrono::steady_clock::now();
@@ -20,13 +24,24 @@ std::chrono::steady_clock::time_point time_now() {
 
 }  // namespace
 
+bool MemoryGauge::Entry::is_predictable() const {
+  return shared && resident.shmem < kNotableGrowth;
+}
+
+std::uint64_t MemoryGauge::Entry::own() const {
+  if (!is_predictable()) return std::min(measured.exclusive, resident.total);
+  return resident.total - std::min(resident.total, shared.value_or(0) + resident.shmem);
+}
+
 void MemoryGauge::follow(std::span<const Sample* const> members) {
   static const std::uint64_t page = sysconf(_SC_PAGESIZE);
+  bool has_newcomer = false;
   for (const Sample* member : members) {
     const ProcessInfo& process = member->process;
     Entry& entry = entries_[process.pid];
     const bool is_new = entry.process.pid == 0 || entry.process.start_time != process.start_time;
     if (is_new) {
+      has_newcomer = true;
       const auto parent = entries_.find(process.parent);
       entry = {.resident = parent != entries_.end() ? parent->second.resident : Footprint()};
     }
@@ -44,15 +59,20 @@ void MemoryGauge::follow(std::span<const Sample* const> members) {
     growth_ += growth;
   }
   for (auto at = entries_.begin(); at != entries_.end();) {
+    if (has_newcomer && at->second.is_stale) at->second.shared.reset();
     at = std::exchange(at->second.is_present, false) ? std::next(at) : entries_.erase(at);
   }
 }
 
 void MemoryGauge::measure(Entry& entry) {
-  entry.resident = resident_footprint(entry.process);
+  const std::uint64_t before = resident_footprint(entry.process).total;
   entry.measured = proportional_footprint(entry.process);
+  entry.resident = resident_footprint(entry.process);
+  const std::uint64_t most = std::max(before, entry.resident.total);
+  entry.shared = most - std::min(most, entry.measured.exclusive);
   entry.growth = 0;
   entry.is_stale = false;
+  entry.was_measured = true;
 }
 
 void MemoryGauge::measure_those_that_grew(Time deadline) {
@@ -65,12 +85,23 @@ void MemoryGauge::measure_those_that_grew(Time deadline) {
   }
 }
 
+// A child that has gone to sleep is measured at once, which costs about as much as its fork did.
+void MemoryGauge::measure_newcomers(std::span<const Sample* const> members, Time deadline) {
+  for (const Sample* member : members) {
+    Entry& entry = entries_[member->process.pid];
+    if (member->has_run || entry.was_measured || entry.resident.total < kNotableGrowth) continue;
+    due_in_ = std::chrono::nanoseconds();
+    if (time_now() >= deadline) return;
+    measure(entry);
+  }
+}
+
 std::uint64_t MemoryGauge::at_least() const {
   std::uint64_t exclusive = 0;
   std::uint64_t shared = 0;
   std::uint64_t shmem = 0;
   for (const auto& [pid, entry] : entries_) {
-    const std::uint64_t own = std::min(entry.measured.exclusive, entry.resident.total);
+    const std::uint64_t own = entry.own();
     exclusive += own;
     shared = std::max(shared, entry.resident.total - own);
     shmem += entry.resident.shmem;
@@ -78,10 +109,25 @@ std::uint64_t MemoryGauge::at_least() const {
   return exclusive + shared + unmapped_part(held_, shmem);
 }
 
+// The next reading is due when the tree would reach the limit at its present pace.
+void MemoryGauge::foresee(std::uint64_t limit) {
+  const std::uint64_t least = at_least();
+  const std::uint64_t rise = least - std::min(least, std::exchange(last_least_, least));
+  const Time now = time_now();
+  const auto elapsed = now - std::exchange(last_read_at_, now);
+  due_in_.reset();
+  if (rise < kNotableRise || least > limit) return;
+  constexpr double kFarAhead = 100;
+  const double readings = static_cast<double>(limit - least) / static_cast<double>(rise);
+  if (readings < kFarAhead)
+    due_in_ = std::chrono::duration_cast<std::chrono::nanoseconds>(elapsed * readings);
+}
+
 // Twice, since a fork in mid-count can show the same pages in two processes.
 bool MemoryGauge::confirms(std::uint64_t limit) {
   std::vector<Entry*> moving;
   for (auto& [pid, entry] : entries_) {
+    if (entry.is_predictable()) continue;
     if (entry.measured.exclusive >= kNotableGrowth ||
         (entry.is_stale && entry.measured.exclusive > 0)) {
       moving.push_back(&entry);
@@ -128,6 +174,7 @@ MemoryGauge::Reading MemoryGauge::read(std::span<const Sample* const> members, s
                                        std::uint64_t limit) {
   follow(members);
   growth_ += held - std::min(held, std::exchange(held_, held));
+  foresee(limit);
   Footprint sum;
   for (const auto& [pid, entry] : entries_) {
     sum.total += entry.resident.total;
@@ -146,8 +193,11 @@ MemoryGauge::Reading MemoryGauge::read(std::span<const Sample* const> members, s
       time_now() < recount_at_)
     return {counted_ + growth_};
 
+  if (confirms(limit)) return {at_least(), true};
+  if (due_in_ && *due_in_ < kImminent) return {counted_ + growth_};
   measure_those_that_grew(time_now() + kSlice);
   if (confirms(limit)) return {at_least(), true};
+  measure_newcomers(members, time_now() + kNewcomerSlice);
   if (const auto total = go_on_counting(time_now() + kSlice)) {
     counted_ = *total;
     overs_ = counted_ > limit ? overs_ + 1 : 0;

@@ -96,6 +96,8 @@ void Meter::poll() {
   // A large tree that is busy takes a quarter of one.
   interval_ =
       std::max(interval_, std::min((cpu_time_of_thread() - cpu_before) * 3, kLongestInterval * 5));
+  if (const auto due_in = memory_.due_in())
+    interval_ = std::clamp<CpuTime>(*due_in, 1ms, interval_);
 }
 
 pid_t Meter::command_of(const Sample& member) const {

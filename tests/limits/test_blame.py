@@ -119,6 +119,29 @@ for _ in range(150): os.waitpid(os.fork() or os.execv("/bin/true", ["true"]), 0)
     run_python(sandlock, code, "-m", "200M").ok()
 
 
+def test_a_family_that_stays_below_the_limit_lives_through_forks_and_frees(sandlock):
+    code = """import os, time
+shared = b"x" * (100 << 20)
+for _ in range(20): os.fork() or (time.sleep(60), os._exit(0))
+for _ in range(12):
+    own = b"x" * (70 << 20); time.sleep(0.06)
+    os.waitpid(os.fork() or (time.sleep(0.06), os._exit(0)), 0)
+    del own; time.sleep(0.06)"""
+    run_python(sandlock, code, "-m", "200M").ok()
+    assert run_python(sandlock, code, "-m", "150M").status["reason"] == "memory"
+
+
+def test_a_mapped_file_on_disk_is_not_taken_for_a_process_s_own_memory(sandlock, work):
+    require(subprocess.check_output(["stat", "-fc%T", work]) != b"tmpfs\n", "a folder on disk")
+    code = """import mmap, os, time
+shared = b"x" * (150 << 20)
+os.fork() or (time.sleep(60), os._exit(0))
+with open("data", "w+b") as file:
+    file.truncate(80 << 20); mapped = mmap.mmap(file.fileno(), 0)
+    for _ in range(80): mapped.write(b"x" * (1 << 20)); time.sleep(0.005)"""
+    run_python(sandlock, code, "-m", "200M", "-w", work).ok()
+
+
 def test_a_main_command_outlives_a_greedy_guest(sandlock):
     name = sandlock.start("-m", "128M", "--", "sleep", "300")
     assert exec_python(sandlock, name, LOADS["memory"][1])["reason"] == "memory"
