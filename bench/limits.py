@@ -51,7 +51,7 @@ def cpu_seconds(pid: int) -> float:
 
 def idle_percent(sandlock: Sandlock) -> float:
     process = start_family(sandlock, 400, f"-m{LIMIT}M", "-P500")
-    time.sleep(8)  # for the count that the forks have set off
+    time.sleep(20)  # for the counts that the forks have set off
     before = cpu_seconds(process.pid)
     time.sleep(4)
     percent = (cpu_seconds(process.pid) - before) / 4 * 100
