@@ -292,7 +292,7 @@ def test_no_stage_runs_if_the_policy_of_another_is_refused(box, work):
 
 
 def test_a_pipeline_sleeps_once_a_stage_has_ended(box):
-    steps = (box.cmd(["true"]) | box.cmd(["sleep", "600"]))._run(None, 0.5, None, 1)
+    steps = (box.cmd(["true"]) | box.cmd(["sleep", "600"]))._run(None, 0.5, None, 1, None)
     turns = 0
     for wait in steps:
         select.select([wait.readable], [], [])
