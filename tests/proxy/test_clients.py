@@ -84,12 +84,14 @@ def with_cargo(sandlock, api):
     return sandlock.with_flags(*api.flags, "-p", "project", "-p", "rust").under(**variables)
 
 
+@pytest.mark.once
 def test_cargo_reaches_a_registry(with_cargo, api):
     api.routes["*"] = lambda _: Response(status=404)
     with_cargo.sh(f"cargo search --index sparse+{api.url}/ x")
     assert api.targets
 
 
+@pytest.mark.once
 def test_cargo_logs_in_to_git(with_cargo, api, work):
     api.routes["*"] = lambda _: Response(status=401, fields={"www-authenticate": "Basic"})
     (work / "src").mkdir()
