@@ -266,6 +266,15 @@ def test_profiles(home, outside, monkeypatch):
         load_profile("mine", num_cpus=5)
 
 
+def test_cpu_and_disk_keep_multikernels_names(sandlock, outside):
+    profile = outside / "limits.toml"
+    profile.write_text('[limits]\ncpu = 50\ndisk = "4M"\n')
+    for sandbox in (Sandbox(max_cpu=50, max_disk="4M"), load_profile(profile)):
+        with sandbox:
+            limits = sandlock("stats", sandbox.name, "--json").json()[0]["limits"]
+        assert (limits["cpu_percent"], limits["disk_bytes"]) == (50, 4 << 20)
+
+
 def test_landlock_abi_version(monkeypatch):
     assert landlock_abi_version() == landlock_abi()
     monkeypatch.setenv("SANDLOCK_MAX_LANDLOCK_ABI", "1")
