@@ -5,6 +5,7 @@
 #include "policy/http_rules.hpp"
 #include "policy/net_rules.hpp"
 #include "proxy/secrets/base64.hpp"
+#include "proxy/tls/trust.hpp"
 
 namespace sandlock::proxy {
 namespace {
@@ -24,14 +25,6 @@ SslContext make_context(const SSL_METHOD* method) {
   SSL_CTX_set_mode(context.get(),
                    SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   return context;
-}
-
-bool expect_host(SSL* ssl, const std::string& host) {
-  if (IpAddress::parse(host)) {
-    return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1;
-  }
-  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  return SSL_set1_host(ssl, host.c_str()) == 1 && SSL_set_tlsext_host_name(ssl, host.c_str()) == 1;
 }
 
 }  // namespace
@@ -60,22 +53,12 @@ Interceptor::Interceptor(const Authority& authority, std::vector<std::string> tr
       for_servers_(make_context(TLS_client_method())) {
   SSL_CTX_set_cert_cb(for_clients_.get(), on_name, nullptr);
   SSL_CTX_set_alpn_select_cb(for_clients_.get(), on_protocols, nullptr);
-  SSL_CTX_set_verify(for_servers_.get(), SSL_VERIFY_PEER, nullptr);
-  SSL_CTX_set_security_level(for_servers_.get(), 2);
-  X509_STORE_set_flags(SSL_CTX_get_cert_store(for_servers_.get()), X509_V_FLAG_PARTIAL_CHAIN);
 }
 
 void Interceptor::greet_server(Handshake& handshake, std::string_view protocols) const {
   Interception& result = handshake.result;
   if (std::exchange(handshake.has_greeted, true) || !result.failure.empty()) return;
-  std::call_once(trust_loaded_, [this] {
-    for (const std::string& der : trusted_) {
-      const unsigned char* bytes = as_bytes(der);
-      const Certificate parsed(d2i_X509(nullptr, &bytes, static_cast<long>(der.size())));
-      if (parsed) X509_STORE_add_cert(SSL_CTX_get_cert_store(for_servers_.get()), parsed.get());
-    }
-    ERR_clear_error();
-  });
+  std::call_once(trust_loaded_, [this] { trust_only(for_servers_.get(), trusted_); });
   Ssl ssl(SSL_new(for_servers_.get()));
   SSL* const raw = ssl.get();
   require_ssl(ssl && expect_host(raw, result.host) &&

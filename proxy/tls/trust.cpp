@@ -7,6 +7,7 @@
 
 #include "base/fd.hpp"
 #include "base/path.hpp"
+#include "policy/net_rules.hpp"
 #include "proxy/secrets/base64.hpp"
 #include "proxy/tls/openssl.hpp"
 
@@ -53,6 +54,27 @@ std::vector<std::string> read_certificates(std::span<const std::string> paths) {
     });
   }
   return {found.begin(), found.end()};
+}
+
+void trust_only(SSL_CTX* context, std::span<const std::string> certificates) {
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_set_security_level(context, 2);
+  X509_STORE* const store = SSL_CTX_get_cert_store(context);
+  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+  for (const std::string& der : certificates) {
+    const unsigned char* bytes = as_bytes(der);
+    const Certificate parsed(d2i_X509(nullptr, &bytes, static_cast<long>(der.size())));
+    if (parsed) X509_STORE_add_cert(store, parsed.get());
+  }
+  ERR_clear_error();
+}
+
+bool expect_host(SSL* ssl, const std::string& host) {
+  if (IpAddress::parse(host)) {
+    return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1;
+  }
+  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  return SSL_set1_host(ssl, host.c_str()) == 1 && SSL_set_tlsext_host_name(ssl, host.c_str()) == 1;
 }
 
 std::string as_pem(std::span<const std::string> certificates) {
