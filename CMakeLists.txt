@@ -15,7 +15,7 @@ include(cmake/Programs.cmake)
 
 # Each may use those before it.
 set(SANDLOCK_LAYERS
-  base git policy rules protocol confine workspace view project plan explain broker supervisor
+  base git policy rules protocol confine workspace image view project plan explain broker supervisor
   client cli e2b proxy)
 foreach(folder ${SANDLOCK_LAYERS} python)
   add_subdirectory(${folder})

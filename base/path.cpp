@@ -153,8 +153,7 @@ std::string own_program() {
   return std::move(*path);
 }
 
-std::string find_helper(const std::string& name) {
-  const std::string program = own_program();
+std::string find_helper(const std::string& name, const std::string& program) {
   for (const char* folder : {"", "../libexec/sandlock/"}) {
     if (auto path = real_path(join_path(parent_path(program), folder + name)))
       return std::move(*path);

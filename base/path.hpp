@@ -46,7 +46,7 @@ bool remove_tree(const std::string& path, int folder = AT_FDCWD);
 // The real path of the running program. Throws.
 std::string own_program();
 // One of our own programs, beside that one or in ../libexec/sandlock. Throws.
-std::string find_helper(const std::string& name);
+std::string find_helper(const std::string& name, const std::string& program = own_program());
 // The value of an environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 // From /etc/passwd, so that it does not depend on the environment; else $HOME.

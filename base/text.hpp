@@ -48,6 +48,8 @@ std::vector<std::string_view> words(std::string_view text);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
+// Two small digits for each byte.
+std::string to_hex(std::string_view bytes);
 // Letters and digits that nobody can guess. Throws.
 std::string random_letters(size_t count);
 // RFC 3339, to the second.

@@ -59,10 +59,11 @@ void signal_own_groups(const ProcessList& members, int signal) {
   }
 }
 
-void await_stop(pid_t pid, std::chrono::steady_clock::time_point deadline) {
+void await_stop(pid_t pid, std::chrono::steady_clock::time_point deadline,
+                std::string_view busy_states = "RS") {
   while (std::chrono::steady_clock::now() < deadline) {
     const auto process = read_process(pid);
-    if (!process || (process->state != 'R' && process->state != 'S')) return;
+    if (!process || busy_states.find(process->state) == std::string_view::npos) return;
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
 }
@@ -118,6 +119,15 @@ ProcessList freeze(const Lister& list) {
     if (round + 1 < kFreezeRounds) signal_own_groups(members, SIGSTOP);
   }
   return frozen;
+}
+
+void await_standstill(const ProcessList& members) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  for (const ProcessInfo& member : members) {
+    for (const pid_t thread : numbered_entries(cat("/proc/", member.pid, "/task"))) {
+      await_stop(thread, deadline, "RSD");
+    }
+  }
 }
 
 void thaw(const ProcessList& frozen) {

@@ -20,6 +20,8 @@ ProcessList descendants(pid_t root, const std::function<bool(const ProcessInfo&)
 
 // Stops the tree, so that it cannot fork its way out of a signal. Returns those that were running.
 ProcessList freeze(const Lister& list);
+// Waits, for a second at most, until no thread of these is still inside a system call.
+void await_standstill(const ProcessList& members);
 void thaw(const ProcessList& frozen);
 // Sends `signal` to each process once. One that was stopped stays stopped unless `wake`.
 void signal_tree(const Lister& list, int signal, bool wake);

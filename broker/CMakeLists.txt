@@ -1,1 +1,2 @@
-sandlock_layer(broker USES base git policy rules protocol confine view explain LINKS ${CARES_LIBRARY})
+sandlock_layer(broker USES base git policy rules protocol confine workspace view explain
+  LINKS ${CARES_LIBRARY})

@@ -13,6 +13,7 @@
 #include "broker/core/dispatcher.hpp"
 #include "broker/explainer.hpp"
 #include "broker/files/file_broker.hpp"
+#include "broker/layer_calls.hpp"
 #include "broker/metadata.hpp"
 #include "broker/net/sockets.hpp"
 #include "broker/net/unix_bind.hpp"
@@ -46,6 +47,7 @@ struct Broker::State {
   std::optional<WritableInodes> writable;
   std::optional<Explainer> explainer;
   std::optional<ProjectCalls> project;
+  std::unique_ptr<LayerCalls> layers;
   std::unique_ptr<FileBroker> files;
   Routes file_routes;
   std::shared_ptr<OwnPorts> own_ports = std::make_shared<OwnPorts>();
@@ -57,6 +59,7 @@ struct Broker::State {
 Verdict Broker::State::on_path_call(const Call& call) const {
   if (opens_unchecked(context, call)) return Verdict::error(EACCES);
   if (const auto verdict = project ? project->answer(call) : std::nullopt) return *verdict;
+  if (const auto verdict = layers ? layers->answer(call) : std::nullopt) return *verdict;
   if (explainer) explainer->observe(call);
   const Routes::Handler* handler = file_routes.find(call);
   if (handler == nullptr) return files ? Verdict::error(ENOSYS) : Verdict::proceed();
@@ -82,6 +85,7 @@ void Broker::State::run() {
   Routes routes;
   const Routes::Handler path_handler = std::bind_front(&State::on_path_call, this);
   if (project) routes.add(cat(confine::kRenameCalls, " openat"), path_handler);
+  if (layers) routes.add(confine::kLayerCalls, path_handler);
   if (explainer) explainer->add_refusals(routes);
   if (explainer || files) {
     routes.add(cat(confine::kPathCalls, ' ', confine::kLookupCalls), path_handler);
@@ -133,6 +137,7 @@ void Broker::attach(InitHandles init) {
     };
   }
   if ((context.filter_traits & confine::kProject) != 0) state_->project.emplace(context);
+  if (!context.view.overlays.empty()) state_->layers = std::make_unique<LayerCalls>(context);
   if ((context.filter_traits & confine::kTrapPaths) != 0) {
     state_->explainer.emplace(context, *rules);
   }

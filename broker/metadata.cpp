@@ -130,9 +130,9 @@ long change_owner(const Context& context, const Call& call, const Target& target
   auto gid = static_cast<gid_t>(call.argument(first + 1));
   if (const auto& identity = context.view.identity) {
     // A user namespace maps one id of each kind.
-    const auto outer = [](unsigned id, unsigned inside, unsigned outside) {
-      if (id != inside && id != UINT_MAX) throw CallError{EINVAL};
-      return id == inside ? outside : id;
+    const auto outer = [&](unsigned id, unsigned inside, unsigned outside) {
+      if (id != inside && id != UINT_MAX && !context.is_images_root) throw CallError{EINVAL};
+      return id == inside ? outside : UINT_MAX;
     };
     uid = outer(uid, identity->uid, identity->outer_uid);
     gid = outer(gid, identity->gid, identity->outer_gid);

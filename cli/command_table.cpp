@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kRun = "Running";
 constexpr std::string_view kLive = "Live sandboxes";
-constexpr std::string_view kKept = "Kept workspaces and other stores";
+constexpr std::string_view kKept = "Workspaces, images and other stores";
 constexpr std::string_view kPolicy = "Policies";
 
 constexpr auto kCommands = std::to_array<Subcommand>({
@@ -21,6 +21,7 @@ constexpr auto kCommands = std::to_array<Subcommand>({
      "run -p project -p python -- pytest\n"
      "run --net-allow example.com:443 -- curl https://example.com\n"
      "run --workdir . --dry-run -- ./migrate.sh\n"
+     "run --image python:3.12 -- python -V\n"
      "run --explain -- ./tool"},
     {"start", start_command, kRun, "Start a sandbox in the background",
      "start --name dev -w .\nstart --name shell --tty -w . -- bash"},
@@ -52,9 +53,17 @@ constexpr auto kCommands = std::to_array<Subcommand>({
     {"pause", pause_command, kLive, "Stop every process of a sandbox", "pause dev"},
     {"resume", resume_command, kLive, "Continue a paused sandbox", "resume dev"},
     {"kill", kill_command, kLive, "End sandboxes", "kill dev shell --grace 10"},
-    {"diff", diff_command, kKept, "Show a kept workspace's changes", "diff try --patch"},
-    {"commit", commit_command, kKept, "Apply a kept workspace", "commit try"},
-    {"discard", discard_command, kKept, "Delete a kept workspace", "discard try"},
+    {"diff", diff_command, kKept, "Show a workspace's changes",
+     "diff try --stat\ndiff try --patch"},
+    {"commit", commit_command, kKept, "Apply a kept workspace",
+     "commit try\ncommit try src README.md"},
+    {"discard", discard_command, kKept, "Delete a kept workspace or a snapshot", "discard try"},
+    {"snapshot", snapshot_command, kKept, "Record a workspace's files, to start from later",
+     "snapshot try before-upgrade"},
+    {"image pull", image_pull_command, kKept, "Fetch a container image",
+     "image pull python:3.12\nimage pull docker-archive:app.tar"},
+    {"image list", image_list_command, kKept, "List the images", "image list"},
+    {"image remove", image_remove_command, kKept, "Delete images", "image remove python:3.12"},
     {"prune", prune_command, kKept, "List and remove what sandlock no longer needs",
      "prune --dry-run\nprune\nprune try"},
     {"learn", learn_command, kPolicy, "Write the profile that a trusted command needs",

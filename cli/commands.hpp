@@ -37,6 +37,10 @@ int complete_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int commit_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);
+int snapshot_command(const Arguments& arguments);
+int image_pull_command(const Arguments& arguments);
+int image_list_command(const Arguments& arguments);
+int image_remove_command(const Arguments& arguments);
 int prune_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
 

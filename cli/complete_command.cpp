@@ -13,7 +13,7 @@
 #include "policy/checks.hpp"
 #include "policy/profile/profile.hpp"
 #include "protocol/places.hpp"
-#include "workspace/workspace.hpp"
+#include "workspace/upkeep.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -32,10 +32,10 @@ struct Offer {
 
 Offer sandbox_names(std::string_view command) {
   Offer offer;
-  const bool of_workspaces = command == "diff" || command == "commit" || command == "discard";
-  if (of_workspaces || command == "prune") {
-    for (const auto& kept : workspace::Workspace::list()) offer.candidates[kept.name];
-    if (of_workspaces) return offer;
+  const bool only_stored = command == "commit" || command == "discard";
+  if (only_stored || command == "diff" || command == "snapshot" || command == "prune") {
+    for (const auto& kept : workspace::list_kept()) offer.candidates[kept.name];
+    if (only_stored) return offer;
   }
   const bool ended_too = command == "wait" || command == "logs" || command == "events" ||
                          command == "kill" || command == "prune";
@@ -54,7 +54,14 @@ Offer values_for(const OptionSpec& spec, std::string_view command) {
   if (value == "PATH" || value == "FILE" || value == "GLOB") return {"files"};
   if (value == "DIR") return {"folders"};
   if (value == "PROFILE") return Offer::of(profile::names());
-  if (value == "ACTION") return Offer::of(words("commit abort keep"));
+  if (value == "ACTION") return Offer::of(words("commit abort keep defer"));
+  if (spec.has_name("--from") || spec.has_name("--workspace")) {
+    Offer offer;
+    for (const auto& kept : workspace::list_kept()) {
+      if (kept.record.is_snapshot == spec.has_name("--from")) offer.candidates[kept.name];
+    }
+    return offer;
+  }
   if (value == "GROUP") return Offer::of(words("sysv_ipc ptrace"));
   if (value == "SIGNAL") return Offer::of(words("HUP INT QUIT KILL USR1 USR2 TERM CONT STOP"));
   if (spec.has_name("--allow-degraded") || spec.has_name("--disable")) {

@@ -34,7 +34,8 @@ class Victim {
     connection_.send_if_ready(request);
   }
 
-  void await_end() {
+  // False if its workspace could not be settled.
+  bool await_end() {
     const auto ended = await_ended();
     if (ended && !ended->survivors.empty()) {
       std::string text = cat("these processes of ", quote(name_), " outlived SIGKILL:");
@@ -44,7 +45,11 @@ class Victim {
     pollfd exit{supervisor_exit_.get(), POLLIN, 0};
     if (supervisor_exit_) poll(&exit, 1, std::chrono::milliseconds(kKillPatience).count());
     protocol::forget_ended(name_);
-    if (ended) report_end(ended->outcome);
+    if (!ended) return true;
+    const Outcome& outcome = ended->outcome;
+    report_end(outcome);
+    report_kept(outcome);
+    return outcome.workspace.empty() || outcome.status != kStatusFailure;
   }
 
  private:
@@ -80,7 +85,7 @@ class Victim {
 int kill_command(const Arguments& arguments) {
   Parser parser("kill", "End sandboxes: SIGTERM, the grace, then SIGKILL.");
   Arguments names;
-  protocol::request::Kill request;
+  protocol::request::Kill request{.orderly = true};
   parser.positionals("NAME", "The sandboxes", names);
   parser.option("--grace", "DURATION", "In place of each sandbox's own",
                 [&](const std::string& text) { request.grace = parse_duration(text); });
@@ -102,12 +107,18 @@ int kill_command(const Arguments& arguments) {
     attempt([&] {
       if (auto socket = protocol::find_sandbox(name)) {
         victims.emplace_back(name, std::move(*socket), request);
-      } else if (!protocol::forget_ended(name)) {
-        protocol::throw_no_such_sandbox(name);
+        return;
       }
+      const auto record = protocol::read_ended(name);
+      if (!protocol::forget_ended(name)) protocol::throw_no_such_sandbox(name);
+      if (record) report_kept({.workspace = record->outcome.workspace});
     });
   }
-  for (Victim& victim : victims) attempt([&] { victim.await_end(); });
+  for (Victim& victim : victims) {
+    attempt([&] {
+      if (!victim.await_end()) status = kStatusFailure;
+    });
+  }
   return status;
 }
 

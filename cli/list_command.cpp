@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -7,7 +8,7 @@
 #include "protocol/ended.hpp"
 #include "protocol/survey.hpp"
 #include "protocol/values.hpp"
-#include "workspace/workspace.hpp"
+#include "workspace/upkeep.hpp"
 
 namespace sandlock::cli {
 namespace {
@@ -54,14 +55,18 @@ class Listing {
 };
 
 void list_stored(Listing& listing) {
-  workspace::Workspace::sweep();
-  for (const workspace::Summary& kept : workspace::Workspace::list()) {
+  workspace::sweep();
+  for (const workspace::Summary& kept : workspace::list_kept()) {
+    const workspace::Record& record = kept.record;
+    protocol::Json more{{"workdir", protocol::write_bytes(record.folder)}};
+    if (!record.base.empty()) more["from"] = record.base;
+    if (!record.root.empty()) more["image"] = last_name(parent_path(record.root));
     listing.add({.name = kept.name,
-                 .state = kept.interrupted ? "interrupted" : "kept",
+                 .state = std::string(kept.state),
                  .started_at = utc_text(kept.started_at),
                  .tty = false,
                  .processes = 0},
-                {{"workdir", protocol::write_bytes(kept.folder)}});
+                more);
   }
   for (const protocol::EndedFile& ended : protocol::list_ended()) {
     listing.add({.name = ended.name, .state = "ended", .processes = 0},
@@ -76,7 +81,7 @@ int list_command(const Arguments& arguments) {
   bool json = false;
   bool all = false;
   parser.flag("--json", "Print an array of objects", json);
-  parser.flag("-a,--all", "List the kept workspaces and the ended sandboxes too", all);
+  parser.flag("-a,--all", "List the kept workspaces, snapshots and ended sandboxes too", all);
   parser.parse(arguments);
 
   std::ranges::for_each(protocol::runtime_folders(), workspace::sweep_crashed);

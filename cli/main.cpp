@@ -18,10 +18,14 @@ bool asks_for_help(std::string_view word) {
   return word == "--help" || word == "-h";
 }
 
+bool has_subcommands(std::string_view word) {
+  return word == "profile" || word == "image";
+}
+
 // For words that name no sub-command.
 void help_or_refuse(const Arguments& arguments) {
-  const bool nested = !arguments.empty() && arguments.front() == "profile";
-  const std::string prefix = nested ? "profile " : "";
+  const bool nested = !arguments.empty() && has_subcommands(arguments.front());
+  const std::string prefix = nested ? arguments.front() + ' ' : "";
   const size_t at = nested ? 1 : 0;
   const std::string word = at < arguments.size() ? arguments[at] : "";
   if (asks_for_help(word)) return print(overview(prefix));
@@ -47,7 +51,7 @@ int dispatch(Arguments arguments) {
     arguments.erase(arguments.begin());
     // Nothing but a sub-command's name is kept, so that `help run -- x` runs nothing.
     arguments.resize(std::min<size_t>(arguments.size(), 2));
-    if (arguments.size() == 2 && arguments.front() != "profile") arguments.pop_back();
+    if (arguments.size() == 2 && !has_subcommands(arguments.front())) arguments.pop_back();
     arguments.emplace_back("--help");
   }
   const Subcommand* command = take_subcommand(arguments);

@@ -18,6 +18,12 @@ void complain(std::string_view message) {
   write_all(STDERR_FILENO, cat("sandlock: ", message, '\n'));
 }
 
+std::string rough_size(std::uint64_t bytes) {
+  constexpr std::uint64_t kKibi = 1024;
+  if (bytes < 10 * kKibi * kKibi) return cat((bytes + kKibi - 1) / kKibi, 'K');
+  return cat(bytes / kKibi / kKibi, 'M');
+}
+
 std::string format_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {

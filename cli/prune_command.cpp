@@ -1,5 +1,4 @@
 // `prune`: everything that sandlock stores, and which of it can go.
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,10 +9,12 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "image/store.hpp"
 #include "policy/profile/cache.hpp"
 #include "project/private_home.hpp"
 #include "protocol/ended.hpp"
 #include "protocol/name_lock.hpp"
+#include "workspace/upkeep.hpp"
 #include "workspace/workspace.hpp"
 
 namespace sandlock::cli {
@@ -48,14 +49,25 @@ void find_crashed(Items& items) {
 }
 
 void find_workspaces(Items& items) {
-  using workspace::Workspace;
-  for (const workspace::Summary& scratch : Workspace::abandoned()) {
-    items.push_back({"scratch", scratch.name, scratch.layer, false,
-                     [name = scratch.name] { Workspace::sweep(name); }});
+  for (const workspace::Summary& scratch : workspace::list_abandoned()) {
+    items.push_back({"scratch", scratch.name, scratch.record.layer.path, false,
+                     [name = scratch.name] { workspace::sweep(name); }});
   }
-  for (const workspace::Summary& kept : Workspace::list()) {
-    items.push_back({"workspace", kept.name, kept.layer, true,
-                     [name = kept.name] { Workspace::discard(name, /*force=*/false); }});
+  // What stands on a snapshot comes before it, so that a whole chain can be named at once.
+  std::vector<workspace::Summary> all = workspace::list_kept();
+  std::ranges::stable_sort(all, std::greater(), [](auto& one) { return one.record.below.size(); });
+  for (const workspace::Summary& kept : all) {
+    const bool is_plain = kept.state != "snapshot" && kept.state != "aside";
+    items.push_back({is_plain ? "workspace" : kept.state, kept.name, kept.record.layer.path, true,
+                     [name = kept.name] { workspace::Workspace::discard(name, /*force=*/false); }});
+  }
+}
+
+void find_images(Items& items) {
+  for (const image::Listed& one : image::list()) {
+    const bool is_named = !one.references.empty();
+    items.push_back({"image", is_named ? one.references.front() : one.id, one.folder,
+                     is_named || !one.needed_by.empty(), [id = one.id] { image::remove(id); }});
   }
 }
 
@@ -79,28 +91,8 @@ void find_homes(Items& items) {
 }
 
 // A new store adds its function here.
-constexpr std::array kStores{find_ended, find_crashed, find_workspaces, find_caches, find_homes};
-
-// What cannot be entered, or lies very deep, is not counted.
-std::uint64_t disk_usage(int parent, const char* name, int depth = 0) {
-  constexpr int kDeepest = 64;
-  struct stat info{};
-  if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) != 0) return 0;
-  std::uint64_t bytes = info.st_blocks * S_BLKSIZE;
-  if (!S_ISDIR(info.st_mode) || depth == kDeepest) return bytes;
-  const Fd folder = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  for_each_entry(folder.get(), [&](const char* child, unsigned char) {
-    bytes += disk_usage(folder.get(), child, depth + 1);
-  });
-  return bytes;
-}
-
-std::string size_of(const StoredItem& item) {
-  const std::uint64_t bytes = disk_usage(AT_FDCWD, item.path.c_str());
-  constexpr std::uint64_t kKibi = 1024;
-  if (bytes < 10 * kKibi * kKibi) return cat((bytes + kKibi - 1) / kKibi, 'K');
-  return cat(bytes / kKibi / kKibi, 'M');
-}
+constexpr std::array kStores{find_ended,  find_crashed, find_workspaces,
+                             find_images, find_caches,  find_homes};
 
 // All of them, before anything is removed.
 void require_known(const Items& items, const Arguments& names) {
@@ -134,7 +126,7 @@ int prune_command(const Arguments& arguments) {
   for (const StoredItem& item : items) {
     const bool is_named = std::ranges::count(names, item.name) > 0;
     if (!names.empty() && !is_named) continue;
-    const std::string size = size_of(item);
+    const std::string size = rough_size(workspace::disk_usage(item.path));
     const char* result = "kept";
     try {
       if (is_named || !item.is_needed) {
@@ -146,6 +138,10 @@ int prune_command(const Arguments& arguments) {
       status = kStatusFailure;
     }
     rows.push_back({std::string(item.kind), item.name, size, result});
+  }
+  if (!dry_run && names.empty()) {
+    workspace::sweep();
+    image::sweep();
   }
   print(format_table(rows));
   return status;

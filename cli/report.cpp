@@ -65,6 +65,7 @@ void Report::after_run(const Policy& policy, const Outcome& outcome) const {
   report_end(outcome);
   warn_of_redirected_git(policy);
   if (quiet_) return;
+  report_kept(outcome);
   write_all(STDERR_FILENO, name_refused_git_keys(outcome.denials));
   if (outcome.reason == ExitReason::Timeout && someone_is_watching()) {
     complain("the command ran past its --timeout, and was ended");
@@ -97,6 +98,17 @@ void report_error(std::string_view message) {
 void report_end(const Outcome& outcome) {
   if (!outcome.error.empty()) report_error(outcome.error);
   for (const std::string& warning : outcome.warnings) complain(warning);
+}
+
+void report_kept(const Outcome& outcome) {
+  const std::string& name = outcome.workspace;
+  const auto names_it = [&](const std::string& text) {
+    return text.find(cat(' ', name, '`')) != std::string::npos;
+  };
+  if (name.empty() || names_it(outcome.error) || std::ranges::any_of(outcome.warnings, names_it)) {
+    return;
+  }
+  complain(cat("the workspace is kept as ", quote(name), "; see `sandlock diff ", name, '`'));
 }
 
 void note_profiles(const profile::Profile& loaded) {

@@ -15,6 +15,7 @@ class Report {
   Report(const Report&) = delete;
   Report& operator=(const Report&) = delete;
 
+  [[nodiscard]] bool is_quiet() const { return quiet_; }
   void warn(const std::string& warning) const;
   void after_run(const Policy& policy, const Outcome& outcome) const;
 
@@ -29,6 +30,8 @@ class Report {
 void report_error(std::string_view message);
 // Its error and its warnings.
 void report_end(const Outcome& outcome);
+// Says where the workspace is, unless `report_end` does.
+void report_kept(const Outcome& outcome);
 // Lets errors and summaries take the loaded profiles into account.
 void note_profiles(const profile::Profile& loaded);
 

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "cli/command_flags.hpp"
 #include "cli/commands.hpp"
+#include "cli/image_commands.hpp"
 #include "cli/output.hpp"
 #include "cli/owned_sandbox.hpp"
 #include "cli/policy_flags.hpp"
@@ -35,7 +36,8 @@ void show_warnings(const protocol::reply::Created& created, const Report& report
 }
 
 void apply_dry_run(Policy& policy) {
-  if (!policy.workdir) throw PolicyError("--dry-run previews a workspace; add --workdir DIR");
+  if (!policy.workdir && !policy.from_snapshot && !policy.workspace)
+    throw PolicyError("--dry-run previews a workspace; add --workdir DIR");
   policy.on_exit = policy.on_error = BranchAction::Abort;
 }
 
@@ -70,8 +72,13 @@ int run_command(const Arguments& arguments) {
     parser.parse(arguments);
     order.command = command.request();
     order.policy = flags.resolve(order.command.argv);
-    check_argv(order.command.argv);
     if (dry_run) apply_dry_run(order.policy);
+    // The supervisor would pull it too, but in silence.
+    if (!unsupervised && (order.policy.image || order.command.argv.empty())) {
+      const Arguments of_image = prepare_image(order.policy, report.is_quiet());
+      if (order.command.argv.empty()) order.command.argv = of_image;
+    }
+    check_argv(order.command.argv);
     policy = order.policy;
     if (unsupervised) {
       if (order.command.timeout || order.command.tty || order.name || status.given()) {
@@ -112,6 +119,7 @@ int start_command(const Arguments& arguments) {
   if (request.argv.empty() && (request.tty || request.timeout)) {
     throw PolicyError("--tty and --timeout need a command; add one, as in -- bash");
   }
+  if (policy.image) prepare_image(policy, report.is_quiet());
   OwnedSandbox sandbox(supervisor::value_descriptors(policy));
   const protocol::reply::Created created = sandbox.create(policy, name, /*detached=*/true);
   show_warnings(created, report);

@@ -42,6 +42,10 @@ int serve_command(const Arguments& arguments) {
   Arguments profile_command;
   const Policy policy = flags.resolve(profile_command);
   validate_policy(policy);
+  if (policy.image || policy.from_snapshot || policy.workspace) {
+    throw PolicyError(
+        "`serve` takes no --image, --from or --workspace; use --chroot and --workdir");
+  }
   for (const Option& option : policy_options()) {
     for (const std::string& value : option.get(policy)) add(option.name, value);
   }

@@ -22,6 +22,8 @@ find_archive_first(NGHTTP2_LIBRARY nghttp2)
 find_archive_first(SSL_LIBRARY ssl)
 find_archive_first(CRYPTO_LIBRARY crypto)
 find_archive_first(Z_LIBRARY z)
+find_archive_first(ZSTD_LIBRARY zstd)
+find_archive_first(ARCHIVE_LIBRARY archive)
 list(TRANSFORM shared_only REPLACE "_static$" "")
 
 function(check_static_link variable)
@@ -71,3 +73,14 @@ function(sandlock_program target)
   add_dependencies(programs ${target})
 endfunction()
 add_custom_target(programs)
+
+# Parts of OpenSSL and c-ares that we never call name these, which would draw in NSS and the loader.
+function(sandlock_without_nss target)
+  if(NOT SANDLOCK_STATIC)
+    return()
+  endif()
+  foreach(unused dlopen freeaddrinfo getaddrinfo gethostbyname getnameinfo getservbyname
+      getservbyname_r getservbyport getservbyport_r)
+    target_link_options(${target} PRIVATE LINKER:--wrap=${unused},--defsym=__wrap_${unused}=abort)
+  endforeach()
+endfunction()

@@ -33,6 +33,7 @@ enum Trait : unsigned {
   kBrokerFiles = 1U << 15U,  // the broker makes every call on a path; see broker/files
   kBrokerPlaces = 1U << 16U,  // and gives the private places, so there is no IPC namespace
   kTrapNames = 1U << 17U,     // accept, and the calls that give an address, for --net-private
+  kLayers = 1U << 18U,        // a workspace or an image; see broker/layer_calls.hpp
 };
 
 struct FilterShape {

@@ -223,6 +223,7 @@ void confine_files(FilterBuilder& builder) {
     builder.add("openat", kNoAccess, {masked(2, mask, flags)});
   }
   if (builder.with(kGuardTruncate)) builder.add("truncate", builder.judged());
+  if (builder.with(kLayers)) builder.add(kLayerCalls, builder.judged());
   if (builder.with(kProject)) {
     builder.add(kRenameCalls, builder.judged());
     builder.add("openat", builder.judged(), {masked(2, kBareListing.mask, kBareListing.flags)});

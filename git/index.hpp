@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 
 namespace sandlock::git {
@@ -17,11 +18,19 @@ struct Tracked {
   std::uint32_t inode = 0;
   bool is_submodule = false;
   bool is_skipped = false;  // git does not look for changes to it
+  std::uint32_t mode = 0;
+  std::uint32_t flags = 0;  // its stage among them; the extended ones are in the high half
 };
 
 using TrackedVisitor = std::function<void(const Tracked&)>;
 
 // Versions 2 to 4. It stops at the first fault, and passes over a path that is too long to open.
-void parse_index(std::string_view bytes, size_t id_size, const TrackedVisitor& visit);
+// Returns what follows the entries, unless there was a fault.
+std::optional<std::string_view> parse_index(std::string_view bytes, size_t id_size,
+                                            const TrackedVisitor& visit);
+
+// A checksum of what is staged, which a refresh of the files' times leaves as it is. Nothing for an
+// index that is damaged, or split over two files.
+std::optional<std::uint64_t> staged_checksum(std::string_view bytes);
 
 }  // namespace sandlock::git

@@ -1,1 +1,1 @@
-sandlock_layer(plan USES base git policy rules protocol confine workspace view project)
+sandlock_layer(plan USES base git policy rules protocol confine workspace image view project)

@@ -101,7 +101,7 @@ bool changes_view(const Policy& policy) {
 // A private view has a tmpfs for it, and the broker may need one of its own.
 bool needs_host_tmpdir(const Policy& policy) {
   return (!policy.no_defaults || changes_view(policy) || needs_proxy(policy)) && !policy.isolate &&
-         !policy.chroot;
+         !has_own_root(policy);
 }
 
 std::optional<Policy> plain_project(const Policy& policy) {
@@ -134,16 +134,20 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
       .restraints = {confine::ProcessLimits::from(policy), confine::make_denial_filter(policy)},
       .view = std::move(files.view),
       .privacy = std::move(files.privacy),
-      .environment = sandbox_environment(policy, files.tmpdir, files.cwd, files.unset),
+      .environment = sandbox_environment(policy, files.tmpdir, files.cwd, files.unset,
+                                         setting.image_environment),
       .cwd = files.cwd,
       .warnings = std::move(files.warnings),
       .grants_programs = !policy.no_defaults};
   const bool names_terminal = plan.privacy.places.contains("/dev/pts");
-  if (mounts_guard_metadata(plan.view) && !setting.host_streams &&
+  // The broker also spares root in an image the owners that it cannot give.
+  const bool is_images_root = policy.image && policy.uid == 0;
+  if (mounts_guard_metadata(plan.view) && !setting.host_streams && !is_images_root &&
       (names_terminal || !setting.host_terminal)) {
     plan.filter.traits &= ~confine::kTrapMetadata;
   }
   if (plan.privacy.brokered) hand_files_to_broker(policy, plan);
+  if (!plan.view.overlays.empty() && !plan.privacy.brokered) plan.filter.traits |= confine::kLayers;
   if (plan.privacy.project) plan.filter.traits |= confine::kProject;
   if (policy.explain) {
     if (plan.privacy.shows_programs) plan.filter.traits |= confine::kTrapLookups;

@@ -15,7 +15,7 @@
 #include "rules/rules.hpp"
 #include "sandlock/policy.hpp"
 #include "view/brokered.hpp"
-#include "workspace/plan.hpp"
+#include "workspace/record.hpp"
 
 namespace sandlock::project {
 class PrivateHome;
@@ -32,6 +32,7 @@ struct Privacy {
   bool own_root = false;
   bool shows_programs = false;         // a command's own program is brought into those
   std::vector<std::string> concealed;  // the host's paths that are denied or hidden
+  std::vector<std::string> fixed;      // with a workspace: the paths inside that no rename may move
   std::shared_ptr<project::PrivateHome> home;
   std::shared_ptr<project::Project> project;
   std::shared_ptr<const view::Brokered> brokered;  // null unless the broker opens the files
@@ -68,9 +69,11 @@ struct Setting {
   // Its streams will be files on the host's mounts, which only the broker keeps from chmod.
   bool host_streams = false;
   bool host_terminal = false;  // likewise, unless the sandbox has a /dev/pts to name it in
-  // Makes the layer for --workdir and fills in the record.
-  std::function<workspace::Record(workspace::Record)> make_workspace;
-  std::string authority;  // the proxy's, in PEM
+  // Makes the layer for --workdir and --image, and fills in the record.
+  std::function<workspace::Record(const workspace::Record&)> make_workspace;
+  std::string authority;     // the proxy's, in PEM
+  workspace::Record origin;  // the image's tree, and the layers of earlier sandboxes
+  Environment image_environment;
 };
 
 // Throws PolicyError if this host cannot enforce the policy. The caller has one thread.

@@ -46,9 +46,13 @@ void set_variables(Environment& environment, std::span<const std::string> assign
 }
 
 Environment sandbox_environment(const Policy& policy, const std::string& tmpdir,
-                                const std::string& cwd, std::span<const std::string> unset) {
+                                const std::string& cwd, std::span<const std::string> unset,
+                                const Environment& of_image) {
   Environment environment;
-  if (policy.clean_env) {
+  if (policy.image) {
+    set_variables(environment, Environment{"TERM"});
+    set_variables(environment, of_image);
+  } else if (policy.clean_env) {
     set_variables(environment, Environment{"PATH", "HOME", "USER", "TERM", "LANG"});
   } else {
     environment = own_environment();

@@ -15,8 +15,10 @@ namespace sandlock::plan {
 using Environment = std::vector<std::string>;  // "K=V"
 
 // Ours, as the policy changes it. `tmpdir` and `cwd` may be empty. `unset` are names to drop.
+// In an image, `of_image` takes the place of ours.
 Environment sandbox_environment(const Policy& policy, const std::string& tmpdir,
-                                const std::string& cwd, std::span<const std::string> unset = {});
+                                const std::string& cwd, std::span<const std::string> unset = {},
+                                const Environment& of_image = {});
 // Lays "K=V" over `environment`. A bare "K" takes our own value, if we have one.
 void set_variables(Environment& environment, std::span<const std::string> assignments);
 

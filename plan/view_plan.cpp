@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 
 #include <sched.h>
 #include "base/glob.hpp"
@@ -20,7 +21,7 @@
 #include "view/guards.hpp"
 #include "view/probe.hpp"
 #include "view/stand_ins.hpp"
-#include "workspace/workspace.hpp"
+#include "workspace/store.hpp"
 
 namespace sandlock::plan {
 namespace {
@@ -60,7 +61,7 @@ void choose_tmpdir(const Policy& policy, const std::string& private_folder, Draf
     draft.grants.push_back({draft.tmpdir, tmpdir_level(policy), true});
   } else if (needs_proxy(policy)) {
     throw PolicyError(
-        policy.chroot
+        has_own_root(policy)
             ? "the proxy's certificates need a private /tmp; drop --no-defaults"
             : "--fs-mount covers the folder for the proxy's certificates; set TMPDIR to another");
   } else {
@@ -77,26 +78,62 @@ void choose_identity(const Policy& policy, confine::View& planned) {
   }
 }
 
-void plan_workspace(const Setting& setting, Draft& draft, view::Guards& guards) {
-  workspace::Record record{.folder = draft.map.host(draft.workdir->path),
+// The project's folder, and what a commit must not write in it.
+workspace::Record describe_project(const Setting& setting, const Draft& draft,
+                                   const view::Place& workdir, const view::Guards& guards) {
+  workspace::Record record{.folder = draft.map.host(workdir.path),
                            .guards = guards.patterns(),
                            .exceptions = guards.exceptions().patterns()};
+  if (!setting.origin.root.empty() && is_within(record.folder, setting.origin.root)) {
+    throw PolicyError("--workdir names a folder of the image, all of which is copy-on-write");
+  }
   refuse_mounts_below(record.folder);
   record.aliases = draft.map.aliases(record.folder);
   if (!setting.tmpdir.empty() && is_within(setting.tmpdir, record.folder)) {
     record.guards.push_back(setting.tmpdir);
   }
-  const std::vector<std::string> stores = workspace::Workspace::stores();
-  for (const std::string& store : stores) {
+  for (const std::string& store : workspace::all_stores()) {
     std::ranges::move(draft.map.aliases(store), std::back_inserter(record.guards));
   }
   // Guards may use the host's name too, unless that means another folder inside.
   if (!draft.map.resolve(record.folder).exists()) record.aliases.push_back(record.folder);
+  return record;
+}
 
-  const workspace::Record made = setting.make_workspace(std::move(record));
-  draft.view.overlay = {made.folder, made.upper(), made.work()};
-  for (const std::string& store : stores) guards.shield(store);
-  guards.shield(made.layer);
+void plan_workspace(const Setting& setting, Draft& draft, view::Guards& guards) {
+  using workspace::Side;
+  workspace::Record record;
+  if (draft.workdir) record = describe_project(setting, draft, *draft.workdir, guards);
+  record.root = setting.origin.root;
+  const workspace::Record made = setting.make_workspace(record);
+  // The project first, since the image may be stored in it.
+  for (const Side side : {Side::Project, Side::Root}) {
+    if (!made.layer.has(side)) continue;
+    confine::Overlay overlay{made.lower(side), made.layer.upper(side), made.layer.work(side)};
+    for (const workspace::Layer& layer : made.below) {
+      if (layer.has(side)) overlay.between.push_back(layer.upper(side));
+    }
+    draft.view.overlays.push_back(std::move(overlay));
+  }
+  for (const std::string& store : workspace::all_stores()) guards.shield(store);
+  guards.shield(made.layer.path);
+  for (const workspace::Layer& layer : made.below) guards.shield(layer.path);
+  if (made.root.empty()) return;
+  guards.shield(parent_path(made.root));
+  guards.unshield(made.root);
+}
+
+// The names inside of what mounts keep in place.
+std::vector<std::string> find_fixed(const Draft& draft) {
+  std::vector<std::string> fixed;
+  const auto add = [&](const std::string& host) {
+    std::ranges::move(draft.map.aliases(host), std::back_inserter(fixed));
+  };
+  std::ranges::for_each(draft.view.pinned, add);
+  std::ranges::for_each(draft.view.covers | std::views::keys, add);
+  std::ranges::for_each(draft.view.stand_ins | std::views::keys, add);
+  for (const confine::Mount& mount : draft.view.mounts) fixed.push_back(mount.path);
+  return fixed;
 }
 
 // The option to blame if the host refuses namespaces.
@@ -121,7 +158,7 @@ void choose_namespaces(const Policy& policy, const Setting& setting, confine::Vi
 enum class Means : std::uint8_t { Mounts, BrokerAndMounts, Broker };
 
 Files plan_by(Means means, const Policy& policy, const Setting& setting) {
-  Draft draft(policy);
+  Draft draft(policy, setting.origin);
   draft.by_name = means != Means::Mounts;
   if (means == Means::Broker) draft.tmpdir.clear();  // the kernel must find it by itself
   if (!policy.no_defaults || needs_proxy(policy)) {
@@ -140,7 +177,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   }
   put_home_files(policy, privacy.home.get());
   if (policy.audit) guards.seal(audit_path(policy));
-  if (draft.workdir) plan_workspace(setting, draft, guards);
+  if (draft.workdir || policy.image) plan_workspace(setting, draft, guards);
   view::Brokered brokered;
   if (draft.by_name) {
     brokered = plan_guards_by_name(policy, draft, guards, privacy.project.get());
@@ -152,7 +189,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   view::plan_mounts(policy, draft);
   plan_injected_bundles(policy, setting, means != Means::Broker, draft, guards);
 
-  if (!policy.chroot) privacy.places = draft.private_places;
+  if (!has_own_root(policy)) privacy.places = draft.private_places;
   for (const rules::Grant& grant : draft.grants) {
     if (!draft.private_places.contains(grant.path)) privacy.grants.push_back(grant.path);
   }
@@ -164,8 +201,9 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
     privacy.own_terminals = draft.private_places.contains("/dev/pts");
   }
   draft.view.option = option_in_need(policy, draft.view);
-  privacy.own_root = policy.chroot.has_value();
-  privacy.shows_programs = !policy.chroot && (policy.as_project || policy.private_home);
+  privacy.own_root = has_own_root(policy);
+  if (!draft.view.overlays.empty()) privacy.fixed = find_fixed(draft);
+  privacy.shows_programs = !privacy.own_root && (policy.as_project || policy.private_home);
   privacy.concealed = guards.paths_with(Cover::Hidden);
   files.paths = {std::move(draft.grants), guards.paths_with(Cover::Denied), {}, guards.open()};
   if (draft.by_name) {
@@ -178,13 +216,15 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   files.view = std::move(draft.view);
   files.warnings = std::move(draft.warnings);
   if (policy.cwd || namespace_flags(files.view) != 0) files.cwd = draft.cwd;
-  if (!policy.no_defaults || policy.isolate) files.tmpdir = draft.tmpdir;
+  // An image's own /tmp is on disk, and as private.
+  if ((!policy.no_defaults && !policy.image) || policy.isolate) files.tmpdir = draft.tmpdir;
   files.own_folder = draft.tmpdir;
   return files;
 }
 
 // No broker can stand in for these.
 const char* mounting_option(const Policy& policy) {
+  if (policy.image) return "--image";
   if (policy.isolate) return "--isolate";
   if (policy.workdir) return "--workdir";
   if (policy.chroot) return "--chroot";

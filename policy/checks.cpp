@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "policy/http_rules.hpp"
+#include "policy/image_reference.hpp"
 #include "policy/net_rules.hpp"
 #include "policy/units.hpp"
 #include "sandlock/error.hpp"
@@ -92,6 +93,10 @@ void check_net_deny(std::string_view rule) {
 
 void check_ports(std::string_view ports) {
   parse_ports(ports);
+}
+
+void check_image(std::string_view reference) {
+  parse_image_reference(reference);
 }
 
 void check_port(std::string_view number) {

@@ -23,6 +23,7 @@ void check_above_zero(std::string_view size);
 void check_net_allow(std::string_view rule);
 void check_net_deny(std::string_view rule);
 void check_ports(std::string_view ports);
+void check_image(std::string_view reference);
 void check_port(std::string_view number);
 void check_publication(std::string_view ports);
 void check_some_time(std::string_view duration);

@@ -39,9 +39,15 @@ constexpr auto kOptions = std::to_array<Option>({
     {"workdir", "--workdir", "config.workdir", &P::workdir, Path, "DIR", "Workspace and view",
      "Make a folder writable and copy-on-write"},
     {"on_exit", "--on-exit", "filesystem.on_exit", &P::on_exit, Action, "ACTION",
-     "Workspace and view", "After success: commit (default), abort or keep"},
+     "Workspace and view", "After success: commit (default), abort, keep or defer"},
     {"on_error", "--on-error", "filesystem.on_error", &P::on_error, Action, "ACTION",
-     "Workspace and view", "After failure: commit, abort (default) or keep"},
+     "Workspace and view", "The same after failure; by default the writes are set aside"},
+    {"from_snapshot", "--from", "config.from", &P::from_snapshot, Text, "SNAPSHOT",
+     "Workspace and view", "Start a new workspace on top of a snapshot", check_sandbox_name},
+    {"workspace", "--workspace", "config.workspace", &P::workspace, Text, "WORKSPACE",
+     "Workspace and view", "Go on in a kept workspace", check_sandbox_name},
+    {"image", "--image", "config.image", &P::image, Text, "REF", "Workspace and view",
+     "Run in a container image, with a layer for its writes", check_image},
     {"fs_storage", "--fs-storage", "config.fs_storage", &P::fs_storage, Path, "DIR",
      "Workspace and view", "Where the copy-on-write layer lives"},
     {"isolate", "--isolate", "filesystem.isolate", &P::isolate, Switch, "", "Workspace and view",
@@ -157,7 +163,7 @@ constexpr auto kOptions = std::to_array<Option>({
      "Record refused files and calls too, and say which flags would permit them"},
 });
 
-constexpr std::array<std::string_view, 3> kActions{"commit", "abort", "keep"};
+constexpr std::array<std::string_view, 4> kActions{"commit", "abort", "keep", "defer"};
 constexpr std::uint64_t kMostCores = 1024;
 
 std::uint64_t parse_number(std::string_view text) {
@@ -194,7 +200,8 @@ void store(std::optional<std::uint64_t>& value, std::string_view text, ValueKind
 }
 void store(std::optional<BranchAction>& value, std::string_view text, ValueKind /*kind*/) {
   const auto* found = std::ranges::find(kActions, lower(text));
-  if (found == kActions.end()) throw PolicyError(quote(text) + " is not commit, abort or keep");
+  if (found == kActions.end())
+    throw PolicyError(quote(text) + " is not commit, abort or keep, or defer");
   value = static_cast<BranchAction>(found - kActions.begin());
 }
 void store(std::optional<std::chrono::milliseconds>& value, std::string_view text,
@@ -227,6 +234,25 @@ Texts show_all(const std::vector<Value>& values, ValueKind kind) {
   Texts texts;
   for (const Value& value : values) texts.push_back(show(value, kind));
   return texts;
+}
+
+void validate_workspace(const Policy& policy) {
+  const auto asks_for = [&](BranchAction action) {
+    return policy.on_exit == action || policy.on_error == action;
+  };
+  if (!has_workspace(policy) &&
+      (asks_for(BranchAction::Keep) || asks_for(BranchAction::Defer) || policy.fs_storage)) {
+    throw PolicyError("'keep', 'defer' and --fs-storage act on a workspace; add --workdir DIR");
+  }
+  if (policy.image && policy.chroot) throw PolicyError("give --image or --chroot, not both");
+  if (!policy.workspace) return;
+  if (policy.from_snapshot) throw PolicyError("give --from or --workspace, not both");
+  if (policy.fs_storage) throw PolicyError("a kept workspace stays where it is; drop --fs-storage");
+  if (asks_for(BranchAction::Abort)) {
+    throw PolicyError(
+        "'abort' and --dry-run would lose the earlier work in --workspace too; run `sandlock "
+        "snapshot`, and use --from");
+  }
 }
 
 }  // namespace
@@ -289,10 +315,7 @@ Policy as_rule_change(const Policy& policy) {
 void validate_policy(const Policy& policy) {
   Policy copy;
   merge_policy(copy, policy);
-  if (!policy.workdir && (policy.on_exit == BranchAction::Keep ||
-                          policy.on_error == BranchAction::Keep || policy.fs_storage)) {
-    throw PolicyError("'keep' and --fs-storage act on a workspace; add --workdir DIR");
-  }
+  validate_workspace(policy);
   if (policy.ask_timeout && !policy.ask) throw PolicyError("--ask-timeout needs --ask");
   if (policy.audit_args && !policy.audit) throw PolicyError("--audit-args needs --audit FILE");
   if (!policy.home_caches.empty() && !policy.private_home) {

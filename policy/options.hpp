@@ -23,7 +23,7 @@ enum class ValueKind : std::uint8_t {
   Port,
   Size,
   Duration,
-  Action,  // commit, abort or keep
+  Action,  // commit, abort, keep or defer
 };
 
 struct Option {
@@ -61,6 +61,12 @@ const Option* find_option(std::string_view name);
 inline constexpr std::string_view kAdjustableOptions =
     "fs_readable fs_writable net_allow net_allow_bind unix_allow http_allow";
 
+inline bool has_workspace(const Policy& policy) {
+  return policy.workdir || policy.from_snapshot || policy.workspace || policy.image;
+}
+inline bool has_own_root(const Policy& policy) {
+  return policy.chroot || policy.image;
+}
 inline bool is_adjustable(const Policy& policy) {
   return policy.adjustable || policy.ask;
 }

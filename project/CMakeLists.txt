@@ -1,1 +1,1 @@
-sandlock_layer(project USES base git policy rules confine view)
+sandlock_layer(project USES base git policy rules confine workspace view)

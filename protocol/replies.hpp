@@ -126,6 +126,10 @@ struct Stats {
   static constexpr std::string_view kType = "stats";
   std::shared_ptr<const Json> sandbox;  // a document, as for Inspect
 };
+struct Held {
+  static constexpr std::string_view kType = "held";
+  std::string workspace;  // its folder in the store
+};
 // From a newer supervisor.
 struct Unknown {
   static constexpr std::string_view kType = "unknown";
@@ -137,6 +141,6 @@ using Reply =
     std::variant<reply::Ok, reply::Error, reply::Created, reply::Started, reply::Foreground,
                  reply::Status, reply::Inspect, reply::Log, reply::Exited, reply::Ended,
                  reply::State, reply::Adjusted, reply::Question, reply::Settled, reply::Events,
-                 reply::Published, reply::Stats, reply::Unknown>;
+                 reply::Published, reply::Stats, reply::Held, reply::Unknown>;
 
 }  // namespace sandlock::protocol

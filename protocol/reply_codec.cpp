@@ -106,6 +106,13 @@ void read_reply(const Frame& frame, reply::Published& published) {
   published.url = frame.body.at("url").get<std::string>();
 }
 
+void write_reply(const reply::Held& held, Frame& frame) {
+  frame.body["workspace"] = write_bytes(held.workspace);
+}
+void read_reply(const Frame& frame, reply::Held& held) {
+  held.workspace = read_bytes(frame.body.at("workspace"));
+}
+
 void write_reply(const reply::Stats& stats, Frame& frame) {
   frame.body["sandbox"] = *stats.sandbox;
 }

@@ -159,10 +159,12 @@ void read_request(const Json& json, request::Logs& request) {
 void write_request(const request::Kill& request, Json& json) {
   write_grace(request.grace, json);
   json["success"] = request.success;
+  if (request.orderly) json["orderly"] = true;
 }
 void read_request(const Json& json, request::Kill& request) {
   request.grace = read_grace(json);
   request.success = json.value("success", false);
+  request.orderly = json.value("orderly", false);
 }
 
 template <class Change>

@@ -83,6 +83,7 @@ struct Kill {
   static constexpr std::string_view kType = "kill";
   Grace grace;
   bool success = false;
+  bool orderly = false;  // as `sandlock kill` is
 };
 struct Allow {
   static constexpr std::string_view kType = "allow";
@@ -111,15 +112,21 @@ struct Publish {
 struct Stats {
   static constexpr std::string_view kType = "stats";
 };
+struct Hold {
+  static constexpr std::string_view kType = "hold";
+};
+struct LetGo {
+  static constexpr std::string_view kType = "let_go";
+};
 
 }  // namespace request
 
-using Request =
-    std::variant<request::Create, request::Release, request::Spawn, request::Start, request::Attach,
-                 request::Resize, request::Foreground, request::Signal, request::Pause,
-                 request::Resume, request::Terminate, request::Keep, request::Discard,
-                 request::Status, request::Inspect, request::Logs, request::Subscribe,
-                 request::Wait, request::Kill, request::Allow, request::Revoke, request::Approve,
-                 request::Answer, request::Events, request::Publish, request::Stats>;
+using Request = std::variant<request::Create, request::Release, request::Spawn, request::Start,
+                             request::Attach, request::Resize, request::Foreground, request::Signal,
+                             request::Pause, request::Resume, request::Terminate, request::Keep,
+                             request::Discard, request::Status, request::Inspect, request::Logs,
+                             request::Subscribe, request::Wait, request::Kill, request::Allow,
+                             request::Revoke, request::Approve, request::Answer, request::Events,
+                             request::Publish, request::Stats, request::Hold, request::LetGo>;
 
 }  // namespace sandlock::protocol

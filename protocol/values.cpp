@@ -45,10 +45,7 @@ void flatten_bytes(Json& json) {
 
 Json write_bytes(std::string_view bytes) {
   if (is_utf8(bytes)) return bytes;
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const unsigned char byte : bytes) hex += {kDigits[byte >> 4U], kDigits[byte & 15U]};
-  return {{"hex", hex}};
+  return {{"hex", to_hex(bytes)}};
 }
 
 std::string read_bytes(const Json& json) {
@@ -139,6 +136,7 @@ Json write_outcome(const Outcome& outcome) {
             {"denials", write_denials(outcome.denials)},
             {"changes", std::move(changes)}};
   if (!outcome.warnings.empty()) json["warnings"] = write_byte_list(outcome.warnings);
+  if (!outcome.workspace.empty()) json["workspace"] = outcome.workspace;
   return json;
 }
 
@@ -160,6 +158,7 @@ Outcome read_outcome(const Json& json) {
     outcome.changes.push_back({read_bytes(item.at("kind"))[0], read_bytes(item.at("path"))});
   }
   outcome.warnings = read_byte_list(json.value("warnings", Json::array()));
+  outcome.workspace = json.value("workspace", "");
   return outcome;
 }
 

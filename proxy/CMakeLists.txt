@@ -9,10 +9,4 @@ target_compile_definitions(sandlock_proxy PRIVATE BOOST_DISABLE_ASSERTS)
 add_executable(sandlock-proxy main.cpp)
 sandlock_uses(sandlock-proxy base policy protocol proxy)
 sandlock_program(sandlock-proxy HELPER)
-if(SANDLOCK_STATIC)
-  # Parts of OpenSSL that we never call name these, which would draw in NSS and the loader.
-  foreach(unused dlopen freeaddrinfo getaddrinfo gethostbyname getnameinfo)
-    target_link_options(sandlock-proxy PRIVATE
-      LINKER:--wrap=${unused},--defsym=__wrap_${unused}=abort)
-  endforeach()
-endif()
+sandlock_without_nss(sandlock-proxy)

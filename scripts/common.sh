@@ -8,7 +8,7 @@ as_root=()
 
 # PACKAGE[|FALLBACK][:PROGRAM]. A copy of PROGRAM from anywhere else will do.
 library_needs=(libseccomp-dev libcap-dev libvterm-dev libc-ares-dev libssl-dev libnghttp2-dev
-  zlib1g-dev)
+  zlib1g-dev libzstd-dev libarchive-dev)
 build_needs=(g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config
   'libboost1.81-dev|libboost-dev' libspdlog-dev libfmt-dev nlohmann-json3-dev libcli11-dev
   libtomlplusplus-dev "${library_needs[@]}")

@@ -1,8 +1,8 @@
 find_path(ASIO_INCLUDE_DIR boost/asio.hpp REQUIRED)
 find_package(spdlog REQUIRED)
 
-sandlock_layer(supervisor USES base git policy rules protocol confine workspace view project plan
-  explain broker
+sandlock_layer(supervisor USES base git policy rules protocol confine workspace image view project
+  plan explain broker
   LINKS ${VTERM_LIBRARY})
 target_include_directories(sandlock_supervisor SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 # From their headers, since distributions ship spdlog and fmt only as shared libraries.

@@ -6,10 +6,12 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "policy/options.hpp"
 #include "protocol/codec.hpp"
 #include "protocol/name_lock.hpp"
 #include "supervisor/control/server.hpp"
 #include "supervisor/terminal/naming.hpp"
+#include "workspace/upkeep.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -70,7 +72,9 @@ void serve_to_the_end(Sandbox& sandbox, Server& server) {
 Outcome run_sandbox(RunOrder order) {
   Loop loop;
   SandboxSettings settings{.policy = std::move(order.policy), .name = std::move(order.name)};
-  if (plan::changes_view(settings.policy) || needs_proxy(settings.policy)) note_streams(settings);
+  if (has_workspace(settings.policy) || plan::changes_view(settings.policy) ||
+      needs_proxy(settings.policy))
+    note_streams(settings);
   Sandbox sandbox(loop, std::move(settings));
   Server server(sandbox);
   for (const std::string& warning : sandbox.plan().warnings) order.warn(warning);
@@ -86,10 +90,6 @@ Outcome run_sandbox(RunOrder order) {
   let_go_of({STDIN_FILENO});
   if (!order.keep_stdout) let_go_of({STDOUT_FILENO});
   serve_to_the_end(sandbox, server);
-  if (sandbox.kept_workspace()) {
-    order.warn(cat("the workspace is kept as ", quote(sandbox.name()), "; see `sandlock diff ",
-                   sandbox.name(), '`'));
-  }
   return sandbox.outcome().value_or(Outcome{});
 }
 

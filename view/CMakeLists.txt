@@ -1,1 +1,1 @@
-sandlock_layer(view USES base policy rules confine)
+sandlock_layer(view USES base policy rules confine workspace)

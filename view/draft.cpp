@@ -10,6 +10,7 @@
 #include "policy/checks.hpp"
 #include "policy/options.hpp"
 #include "view/private_places.hpp"
+#include "workspace/stack.hpp"
 
 namespace sandlock::view {
 namespace {
@@ -33,12 +34,13 @@ Place require_folder(std::string_view flag, Place place) {
 
 }  // namespace
 
-Draft::Draft(const Policy& policy) : adjustable(is_adjustable(policy)) {
-  if (policy.chroot) {
-    map.show("/", require_folder("--chroot", find_on_host("--chroot", *policy.chroot)).path);
-    map.show("/dev", "/dev");
-    map.show("/proc", "/proc");
+Draft::Draft(const Policy& policy, const workspace::Record& origin)
+    : adjustable(is_adjustable(policy)) {
+  for (const workspace::Side side : {workspace::Side::Project, workspace::Side::Root}) {
+    if (origin.layers(side).empty()) continue;
+    map.lay_over(origin.lower(side), std::make_shared<workspace::Stack>(origin, side));
   }
+  if (has_own_root(policy)) add_root(policy, origin);
   add_mounts(policy);
   for (const std::string& path : policy.fs_readable) {
     if (is_architecture_folder(path) && map.resolve(path).kind == Place::Kind::Missing) continue;
@@ -57,13 +59,25 @@ Draft::Draft(const Policy& policy) : adjustable(is_adjustable(policy)) {
   choose_cwd(policy);
   add_private_places(policy, *this);
   if (policy.private_home) add_private_home(policy, *this);
-  if (policy.no_defaults) return;
+  if (policy.no_defaults || policy.image) return;
   for (Grant& grant : confine::default_grants()) {
     const Place place = map.resolve(grant.path);
     grant.path = place.path;
     grant.indexed = !policy.chroot;  // /run is then the user's folder
     if (place.exists()) grants.push_back(std::move(grant));
   }
+}
+
+void Draft::add_root(const Policy& policy, const workspace::Record& origin) {
+  map.show("/", policy.chroot
+                    ? require_folder("--chroot", find_on_host("--chroot", *policy.chroot)).path
+                    : origin.root);
+  map.show("/dev", "/dev");
+  map.show("/proc", "/proc");
+  if (!policy.image) return;
+  grants.push_back({"/", Level::Write});
+  // That grant reaches the host's files in these too, which root could change.
+  read_only_mounts_ = {"/dev", "/proc"};
 }
 
 void Draft::add_mounts(const Policy& policy) {
@@ -95,8 +109,21 @@ void Draft::add_mounts(const Policy& policy) {
 
 Place Draft::find(std::string_view flag, const std::string& path) {
   Place place = look_up(flag, path);
+  refuse_planted_link(flag, place);
   note_links(place);
   return place;
+}
+
+// The user sees no such link in the project, and would grant whatever a sandbox had aimed it at.
+void Draft::refuse_planted_link(std::string_view flag, const Place& place) const {
+  for (const std::string& link : place.links) {
+    const std::string host = map.host(link);
+    const bool is_of_own_root =
+        map.host("/") != "/" && map.mount_of(link) == "/" && map.mount_of(place.path) == "/";
+    if (is_of_own_root || map.stored(host) == host) continue;
+    throw PolicyError(cat(flag, ": an earlier sandbox made the link ", quote(link),
+                          "; if you mean ", quote(place.path), ", name that"));
+  }
 }
 
 void Draft::note_links(const Place& place) {
@@ -128,13 +155,16 @@ void Draft::choose_cwd(const Policy& policy) {
   const auto is_given = [&](const std::string& path) {
     return std::ranges::any_of(grants, [&](const Grant& one) { return is_within(path, one.path); });
   };
-  const std::vector<std::string> here = map.aliases(real_path(".").value_or("/"));
+  std::vector<std::string> here = map.aliases(real_path(".").value_or("/"));
+  std::erase_if(here, [&](const std::string& path) { return map.stored(map.host(path)).empty(); });
   if (const auto given = std::ranges::find_if(here, is_given); given != here.end()) {
     cwd = *given;
   } else if (workdir) {
     cwd = workdir->path;
   } else {
-    cwd = here.empty() || access(map.host(here.front()).c_str(), X_OK) != 0 ? "/" : here.front();
+    cwd = here.empty() || access(map.stored(map.host(here.front())).c_str(), X_OK) != 0
+              ? "/"
+              : here.front();
   }
 }
 

@@ -10,6 +10,7 @@
 #include "confine/grants.hpp"
 #include "confine/view/view.hpp"
 #include "view/path_map.hpp"
+#include "workspace/record.hpp"
 
 namespace sandlock::view {
 
@@ -23,7 +24,8 @@ struct Draft {
   };
 
   // Works out --chroot, --fs-mount and --workdir, the grants and the first folder.
-  explicit Draft(const Policy& policy);
+  // `origin` has the image's tree, and the layers of earlier sandboxes.
+  explicit Draft(const Policy& policy, const workspace::Record& origin = {});
 
   // Whether a grant reaches a host path.
   [[nodiscard]] bool is_granted(std::string_view host) const;
@@ -57,6 +59,8 @@ struct Draft {
   confine::View view;
 
  private:
+  void add_root(const Policy& policy, const workspace::Record& origin);
+  void refuse_planted_link(std::string_view flag, const Place& place) const;
   void add_mounts(const Policy& policy);
   void choose_cwd(const Policy& policy);
   [[nodiscard]] Place look_up(std::string_view flag, const std::string& path) const;

@@ -211,6 +211,16 @@ void Guards::shield(const std::string& host) {
   std::erase_if(open_, [&](const std::string& path) { return is_within(path, host); });
 }
 
+void Guards::unshield(const std::string& host) {
+  if (cover_of(parent_path(host)) == Cover::Open) return;
+  if (draft_.by_name) {
+    throw PolicyError(
+        cat("with --image, the broker cannot keep the images from a grant that holds ",
+            quote(parent_path(parent_path(host))), "; grant less"));
+  }
+  open_.insert(host);
+}
+
 void Guards::seal(const std::string& host) {
   if (!draft_.may_be_written(host)) return;
   if (exceptions_.covers(host)) {
@@ -332,6 +342,11 @@ void Guards::apply(bool mounting) {
   std::erase_if(covers_, [&](const auto& entry) {
     return entry.second == Cover::Frozen && !draft_.is_granted(entry.first);
   });
+  // What an earlier sandbox deleted is out of sight, and has no place for a mount.
+  const auto is_gone = [&](const std::string& host) { return draft_.map.stored(host).empty(); };
+  std::erase_if(covers_, [&](const auto& entry) { return is_gone(entry.first); });
+  std::erase_if(passed_, is_gone);
+  std::erase_if(open_, is_gone);
   confine::View& view = draft_.view;
   for (const std::string& host : passed_) {
     if (host != "/" && draft_.is_writable(parent_path(host))) view.pinned.push_back(host);

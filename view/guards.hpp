@@ -28,6 +28,9 @@ class Guards {
   // Keeps one of our own folders from a sandbox that could write it.
   void shield(const std::string& host);
 
+  // Shows a folder though it lies in one that is shielded.
+  void unshield(const std::string& host);
+
   // Keeps the file of --audit from being changed.
   void seal(const std::string& host);
 

@@ -8,6 +8,7 @@
 #include "base/fd.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "policy/options.hpp"
 #include "sandlock/error.hpp"
 #include "view/draft.hpp"
 
@@ -29,9 +30,9 @@ mode_t type_of(const std::string& host) {
   return lstat(host.c_str(), &info) == 0 ? info.st_mode & S_IFMT : 0;
 }
 
-bool is_folder(const Mount& mount) {
+bool is_folder(const PathMap& map, const Mount& mount) {
   if (mount.kind == Kind::File || mount.kind == Kind::Link) return false;
-  return mount.kind != Kind::Bind || S_ISDIR(type_of(mount.source));
+  return mount.kind != Kind::Bind || S_ISDIR(type_of(map.stored(mount.source)));
 }
 
 class MountArranger {
@@ -40,7 +41,7 @@ class MountArranger {
 
   void run() {
     for (const std::string& inside : draft_.map.shown() | std::views::keys) bind(inside);
-    if (policy_.chroot) add_devices();
+    if (has_own_root(policy_)) add_devices();
     add_private_places();
     if (draft_.home) add_home(*draft_.home);
     for (const auto& [path, mount] : std::map(wanted_)) find_room(mount);
@@ -68,6 +69,11 @@ class MountArranger {
   [[nodiscard]] bool is_own(const Mount& mount) const {
     return mount.kind == Kind::Memory || mount.kind == Kind::Folder ||
            (draft_.home && mount.path == draft_.home->path);
+  }
+
+  // Whether mount points can be made in it.
+  [[nodiscard]] bool has_room(const Mount& mount) const {
+    return is_own(mount) || (policy_.image && mount.path == "/");
   }
 
   [[nodiscard]] bool has_write_grant(const std::string& path) const {
@@ -130,7 +136,8 @@ class MountArranger {
     const bool written = std::ranges::any_of(draft_.grants, [](const Grant& grant) {
       return grant.level == Level::Write && is_within(grant.path, "/proc");
     });
-    wanted_["/proc"] = {Kind::Proc, "/proc", "", !written && !has_write_grant("/proc")};
+    wanted_["/proc"] = {Kind::Proc, "/proc", "",
+                        policy_.image || (!written && !has_write_grant("/proc"))};
     // The masks on the host's /proc lie beneath the new one.
     for (const auto& [path, cover] : draft_.view.covers) {
       if (cover >= Cover::Hidden && is_within(path, "/proc")) put({Kind::Mask, path});
@@ -175,12 +182,12 @@ class MountArranger {
   // A mount point that is missing is made in a read-only stand-in for its nearest folder.
   void find_room(const Mount& mount) {
     const Mount above = container(mount.path);
-    if (mount.path == "/" || above.kind != Kind::Bind || is_own(above)) return;
+    if (mount.path == "/" || above.kind != Kind::Bind || has_room(above)) return;
     const auto on_host = [&](const std::string& path) {
       return rebase(path, above.path, above.source);
     };
-    const mode_t type = type_of(on_host(mount.path));
-    if (type != 0 && !S_ISLNK(type) && S_ISDIR(type) == is_folder(mount)) return;
+    const mode_t type = type_of(draft_.map.stored(on_host(mount.path)));
+    if (type != 0 && !S_ISLNK(type) && S_ISDIR(type) == is_folder(draft_.map, mount)) return;
     std::string folder = parent_path(mount.path);
     while (folder != above.path && !S_ISDIR(type_of(on_host(folder)))) folder = parent_path(folder);
 
@@ -217,7 +224,7 @@ class MountArranger {
                                  ? has_write_grant(path)
                                  : above.kind == Kind::Bind && above.read_only &&
                                        !must_be_read_only(path) && has_write_grant(path);
-      if (is_own(above) ? type_of(draft_.map.host(path)) != 0 : is_closed) {
+      if (is_own(above) ? type_of(draft_.map.stored(draft_.map.host(path))) != 0 : is_closed) {
         bind(path);
         // Landlock cannot take back what it grants on the private place above.
         wanted_[path].read_only = must_be_read_only(path) || !has_write_grant(path);
@@ -248,8 +255,8 @@ class MountArranger {
     }
     const Mount* above = &container(mount.path);
     while (above->kind == Kind::Folder) above = &container(above->path);
-    if (is_own(*above)) {
-      const bool needs_folder = is_folder(mount);
+    if (has_room(*above)) {
+      const bool needs_folder = is_folder(draft_.map, mount);
       make_folders_to(needs_folder ? mount.path : parent_path(mount.path), above->path);
       if (!needs_folder && mount.kind == Kind::Bind) steps.push_back({Kind::File, mount.path});
     }

@@ -12,10 +12,12 @@
 #include "base/glob.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "workspace/stack.hpp"
 
 namespace sandlock::view {
 namespace {
 
+using workspace::Stack;
 using Parts = std::span<const std::string_view>;
 
 constexpr int kMostLinks = 40;
@@ -76,8 +78,14 @@ void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) 
     }
     if (any_depth ? type == DT_DIR : name_matches(parts.front(), name)) names.emplace_back(name);
   };
-  if (listing ? !for_each_entry(listing.get(), consider) : errno != ENOENT) {
+  if (listing ? !for_each_entry(listing.get(), consider) : errno != ENOENT && errno != ENOTDIR) {
     matches.places.push_back({at.path, Place::Kind::Closed, at.trail, at.links});
+  }
+  for (const std::string& name : map.layered_names(map.host(at.path))) {
+    std::erase(names, name);
+    struct stat info{};
+    if (lstat(map.stored(map.host(join_path(at.path, name))).c_str(), &info) == 0)
+      consider(name.c_str(), IFTODT(info.st_mode));
   }
   // A mount point need not exist on the host.
   for (const std::string& inside : map.shown() | std::views::keys) {
@@ -92,7 +100,30 @@ void expand(const PathMap& map, const Place& at, Parts parts, Matches& matches) 
   }
 }
 
+// As a Stack takes it.
+std::string path_below(const std::string& folder, const std::string& path) {
+  return path == folder ? "." : rebase(path, folder, "/").substr(1);
+}
+
 }  // namespace
+
+std::string PathMap::stored(const std::string& host_path) const {
+  for (const auto& [folder, layers] : layered_) {
+    if (!is_within(host_path, folder)) continue;
+    const std::string path = path_below(folder, host_path);
+    const std::optional<Stack::Found> found = layers->find(path);
+    if (!found) return layers->hides(parent_path(path)) ? "" : host_path;
+    return found->entry.is_whiteout() ? "" : layers->stored(*found, path);
+  }
+  return host_path;
+}
+
+std::vector<std::string> PathMap::layered_names(const std::string& host_path) const {
+  for (const auto& [folder, layers] : layered_) {
+    if (is_within(host_path, folder)) return layers->names(path_below(folder, host_path));
+  }
+  return {};
+}
 
 const std::string& PathMap::mount_of(std::string_view inside) const {
   // Backwards, a longer prefix comes first.
@@ -135,10 +166,11 @@ Place PathMap::resolve(std::string_view path, Place from) const {
     pending.pop_back();
     if (name.empty() || name == ".") continue;
     const std::string next = name == ".." ? parent_path(from.path) : join_path(from.path, name);
+    const std::string file = from.kind == Place::Kind::Folder ? stored(host(next)) : "";
     struct stat info{};
     if (from.kind != Place::Kind::Folder) {
       from.kind = Place::Kind::Missing;
-    } else if (lstat(host(next).c_str(), &info) != 0) {
+    } else if (lstat(file.c_str(), &info) != 0) {
       const int error = errno;
       const bool leads_to_mount = std::ranges::any_of(
           shown_, [&](const auto& entry) { return is_within(entry.first, next); });
@@ -147,7 +179,7 @@ Place PathMap::resolve(std::string_view path, Place from) const {
     } else if (S_ISLNK(info.st_mode) && ++links <= kMostLinks) {
       from.trail.push_back(next);
       from.links.push_back(next);
-      push(read_link(host(next)).value_or(name));
+      push(read_link(file).value_or(name));
       continue;
     } else if (S_ISDIR(info.st_mode)) {
       from.trail.push_back(next);

@@ -3,9 +3,14 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
+
+namespace sandlock::workspace {
+class Stack;
+}
 
 namespace sandlock::view {
 
@@ -43,6 +48,15 @@ class PathMap {
   void show(const std::string& inside, const std::string& host) { shown_[inside] = host; }
   [[nodiscard]] const std::map<std::string, std::string>& shown() const { return shown_; }
 
+  // Earlier sandboxes' layers will lie over a folder of the host's.
+  void lay_over(const std::string& host, std::shared_ptr<workspace::Stack> layers) {
+    layered_[host] = std::move(layers);
+  }
+  // Where the file is that a host path will show: there, or in a layer. Empty if it is deleted.
+  [[nodiscard]] std::string stored(const std::string& host_path) const;
+  // What the layers hold in a folder; nothing if none lies over it.
+  [[nodiscard]] std::vector<std::string> layered_names(const std::string& host_path) const;
+
   // The nearest key of `shown` at or above a path.
   [[nodiscard]] const std::string& mount_of(std::string_view inside) const;
   [[nodiscard]] std::string host(std::string_view inside) const;
@@ -59,6 +73,7 @@ class PathMap {
 
  private:
   std::map<std::string, std::string> shown_{{"/", "/"}};
+  std::map<std::string, std::shared_ptr<workspace::Stack>> layered_;
 };
 
 }  // namespace sandlock::view

@@ -4,6 +4,7 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "policy/options.hpp"
 
 namespace sandlock::view {
 namespace {
@@ -30,7 +31,7 @@ bool is_shared_by_grant(const Draft& draft, const std::string& path) {
 }  // namespace
 
 void add_private_places(const Policy& policy, Draft& draft) {
-  if (!policy.isolate && !policy.chroot && !policy.as_project) return;
+  if (!policy.isolate && !has_own_root(policy) && !policy.as_project) return;
   const bool granted = policy.isolate || !policy.no_defaults;
   const auto add = [&](const std::string& name, Level level, bool always) {
     const Place place = draft.map.resolve(name);
@@ -48,7 +49,7 @@ void add_private_places(const Policy& policy, Draft& draft) {
     if (granted) draft.grants.push_back({path, level, true});
     return granted;
   };
-  const bool own_devices = policy.isolate || policy.chroot;
+  const bool own_devices = policy.isolate || has_own_root(policy);
   if (add("/tmp", Level::Write, policy.isolate)) draft.tmpdir = draft.map.resolve("/tmp").path;
   if (add("/dev/shm", Level::Write, own_devices) && own_devices && draft.tmpdir.empty()) {
     draft.tmpdir = draft.map.resolve("/dev/shm").path;

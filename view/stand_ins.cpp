@@ -57,9 +57,24 @@ void copy_ssh_includes(Draft& draft, std::string_view config, int depth) {
   }
 }
 
+// An image knows nothing of the network that it runs in.
+void lend_host_names(Draft& draft) {
+  utsname system{};
+  uname(&system);
+  for (const std::string path : {"/etc/hosts", "/etc/resolv.conf"}) {
+    const Place place = draft.map.resolve(path);
+    if (place.kind != Place::Kind::File || draft.map.mount_of(place.path) != "/") continue;
+    std::string& text = draft.view.stand_ins[draft.map.host(place.path)];
+    text = read_file(path).value_or("");
+    if (path != "/etc/hosts") continue;
+    text += cat("\n127.0.0.1\t", draft.view.hostname.value_or(system.nodename), '\n');
+  }
+}
+
 }  // namespace
 
 void add_stand_ins(const Policy& policy, Draft& draft) {
+  if (policy.image) return lend_host_names(draft);
   const confine::View& view = draft.view;
   // The host's own name may resolve only through a name server, which is out of reach.
   if (utsname system{}; view.hostname || (policy.as_project && uname(&system) == 0)) {

@@ -1,6 +1,5 @@
 #include "workspace/commit.hpp"
 
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,65 +9,45 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "workspace/copy.hpp"
+#include "workspace/git_index.hpp"
+#include "workspace/stack.hpp"
 
 namespace sandlock::workspace {
 namespace {
 
 std::string staging_name(const Record& record) {
-  return cat('.', base_name(record.layer), '-', record.started.second);
+  return cat('.', base_name(record.layer.path), '-', record.layer.started.second);
 }
 
-// Whether `now` is still the entry that `then` describes.
-bool is_unchanged(const std::optional<Node>& then, const std::optional<Node>& now) {
+// Whether `now` is still the entry that `then` describes. Adding or removing a name of a file
+// stamps the ctime that all of them share, so `was_relinked` says whether we may have done that.
+bool is_unchanged(const std::optional<Node>& then, const std::optional<Node>& now,
+                  bool was_relinked) {
   if (!then || !now) return !then && !now;
   if (then->is_folder()) return now->is_folder();
-  // Removing one name of a file stamps the ctime that its other names share.
   return then->inode == now->inode && then->mode == now->mode && then->size == now->size &&
-         then->mtime == now->mtime && (then->links > 1 || then->ctime == now->ctime);
+         then->mtime == now->mtime &&
+         (then->ctime == now->ctime || (was_relinked && then->links > 1));
 }
 
 [[noreturn]] void throw_conflict(const std::vector<std::string>& paths) {
   throw SandboxError("conflict: also changed outside the sandbox: " + name_some(paths));
 }
 
-// Keeps holes, or a sparse file would fill the disk.
-bool copy_bytes(int from, int to, off_t size) {
-  off_t at = 0;
-  while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
-    const off_t end = lseek(from, at, SEEK_HOLE);
-    if (end < 0 || lseek(to, at, SEEK_SET) < 0) return false;
-    while (at < end) {
-      if (retry([&] { return sendfile(to, from, &at, end - at); }) <= 0) return false;
-    }
-  }
-  return errno == ENXIO && ftruncate(to, size) == 0;
-}
-
-bool copy_entry(const Entry& from, int folder, const std::string& name) {
-  if (S_ISLNK(from.node.mode)) return symlinkat(from.content().c_str(), folder, name.c_str()) == 0;
-  if (!S_ISREG(from.node.mode)) {
-    return mknodat(folder, name.c_str(), from.node.mode, from.device()) == 0;
-  }
-  const TemporaryMode opened_up(from.handle.get(), S_IRUSR);
-  const Fd source = open_path(fd_link(from.handle.get()), O_RDONLY);
-  if (!source) return false;
-  Fd copy = open_at(folder, name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
-  // A network file system reports a full disk on close.
-  return copy && copy_bytes(source.get(), copy.get(), from.node.size) && close(copy.release()) == 0;
-}
-
 class Commit {
  public:
-  Commit(const Record& record, const Plan& plan, bool resuming)
+  Commit(const Record& record, const Plan& plan, CommitMode mode)
       : record_(record),
         steps_(plan.steps),
-        resuming_(resuming),
-        upper_(record.upper(), S_IRUSR | S_IXUSR),
+        resuming_(mode.resuming),
+        takes_files_(mode.takes_files),
+        upper_(record, Side::Project),
         lower_(record.folder, S_IRWXU) {}
 
   void run(const std::function<void()>& on_first_change) {
     if (require(lower_, ".").node.inode != record_.folder_inode) throw_conflict({record_.folder});
-    check_for_conflicts();
+    if (const auto paths = find_conflicts(); !paths.empty()) throw_conflict(paths);
     try {
       open_staging();
       for (size_t index = 0; index < steps_.size(); ++index) stage(index);
@@ -84,7 +63,20 @@ class Commit {
     for (size_t index = steps_.size(); index-- > 0;) finish_folder(index);
   }
 
+  // The conflicts, and the indexes that give way to the one outside.
+  std::vector<std::string> find_contested() {
+    std::vector<std::string> paths = find_conflicts();
+    paths.insert(paths.end(), yielded_.begin(), yielded_.end());
+    return paths;
+  }
+
  private:
+  Stack::Found in_layers(const std::string& path) {
+    std::optional<Stack::Found> found = upper_.find(path);
+    if (!found) fail(cat("find ", quote(path)), ENOENT);
+    return std::move(*found);
+  }
+
   static Entry require(Tree& tree, const std::string& path) {
     std::optional<Entry> entry = tree.find(path);
     if (!entry) fail(cat("find ", quote(path)), ENOENT);
@@ -99,7 +91,7 @@ class Commit {
 
   // The layer's file, without any temporary mode that a killed commit or diff left on it.
   Entry source_of(const Step& step) {
-    Entry source = require(upper_, step.path);
+    Entry source = in_layers(step.path).entry;
     if (S_ISREG(source.node.mode) && source.node.mode != step.after->mode &&
         chmod(fd_link(source.handle.get()).c_str(), step.after->mode) == 0) {
       return make_entry(std::move(source.handle));
@@ -113,7 +105,23 @@ class Commit {
       return present.node.mode == mode && list_attributes(present) == attributes;
     };
     return (!step.contested && step.before && has(step.before->mode, step.attributes)) ||
-           has(step.after->mode, list_attributes(require(upper_, step.path)));
+           has(step.after->mode, list_attributes(in_layers(step.path).entry));
+  }
+
+  // Whether it is git's index, and one side has staged nothing. The other side's then stands.
+  bool is_safe_index(const Step& step, const Entry& present) {
+    if (!step.after || !step.path.starts_with(".git/") || !step.path.ends_with("/index")) {
+      return false;
+    }
+    const Stack::Found ours = in_layers(step.path);
+    const auto first = ours.first->indexes.find(step.path);
+    const auto theirs = index_checksum(present);
+    if (first == ours.first->indexes.end() || !theirs) return false;
+    if (theirs == first->second) return true;
+    const auto staged = index_checksum(ours.entry);
+    if (staged != first->second && staged != theirs) return false;
+    yielded_.insert(step.path);
+    return true;
   }
 
   // Whether the folder's entry is what the plan found, or what the plan would leave.
@@ -125,14 +133,16 @@ class Commit {
     if (step.after && step.after->is_folder() && present->node.is_folder()) {
       return !step.changed || resuming_ || is_safe_folder(step, *present);
     }
-    if (!step.contested && is_unchanged(step.before, present->node)) return true;
+    if (is_safe_index(step, *present)) return true;
+    const bool lost_a_name = resuming_ && step.before && present->node.links < step.before->links;
+    if (!step.contested && is_unchanged(step.before, present->node, lost_a_name)) return true;
     if (!step.after || !same_content(source_of(step), *present)) return false;
     // Reading it may have changed its mode for a moment.
     seen_.back()->ctime = make_entry(duplicate(present->handle.get())).node.ctime;
     return true;
   }
 
-  void check_for_conflicts() {
+  std::vector<std::string> find_conflicts() {
     std::set<std::string_view> planned;
     for (const Step& step : steps_) planned.insert(step.path);
     std::vector<std::string> conflicts;
@@ -148,7 +158,7 @@ class Commit {
         }
       }
     }
-    if (!conflicts.empty()) throw_conflict(conflicts);
+    return conflicts;
   }
 
   void open_staging() {
@@ -166,20 +176,34 @@ class Commit {
     remove_tree(name, parent_of(lower_, name));
   }
 
+  [[nodiscard]] bool needs_placing(size_t index) const {
+    const Step& step = steps_[index];
+    const std::optional<Node>& seen = seen_[index];
+    return step.after && !(step.after->is_folder() && seen && seen->is_folder()) &&
+           !yielded_.contains(step.path);
+  }
+
   void stage(size_t index) {
     const Step& step = steps_[index];
-    if (!step.after || step.after->is_folder()) return;
-    const Entry source = source_of(step);
+    if (!step.after || !needs_placing(index)) return;
     const std::string name = cat(index);
+    if (step.after->is_folder()) {
+      if (mkdirat(staging_.get(), name.c_str(), S_IRWXU) != 0)
+        fail(cat("write ", quote(step.path)));
+      return;
+    }
+    const Entry source = source_of(step);
+    const Stack::Found found = in_layers(step.path);
     const auto link = [&](int folder, const std::string& from) {
       return linkat(folder, from.c_str(), staging_.get(), name.c_str(), 0) == 0;
     };
-    // On one file system nothing is copied.
-    if (link(parent_of(upper_, step.path), base_name(step.path))) {
+    // On one file system nothing is copied, but for a snapshot's files.
+    if (takes_files_ && found.top->path == record_.layer.path &&
+        link(upper_.parent_of(found, step.path).value_or(-1), base_name(step.path))) {
       remove_overlay_marks(source);
       return;
     }
-    const auto [first, is_first] = copies_.emplace(source.node.inode, name);
+    const auto [first, is_first] = copies_.emplace(std::pair(found.top, source.node.inode), name);
     if (!is_first && link(staging_.get(), first->second)) return;
     if (!copy_entry(source, staging_.get(), name)) fail(cat("write ", quote(step.path)));
     const Entry copy = make_entry(open_at(staging_.get(), name, O_PATH | O_NOFOLLOW));
@@ -190,7 +214,8 @@ class Commit {
   // Staging takes time, so each path is looked at once more just before it is lost.
   void confirm(size_t index) {
     const std::optional<Entry> present = lower_.find(steps_[index].path);
-    if (!is_unchanged(seen_[index], present ? std::optional(present->node) : std::nullopt)) {
+    if (!is_unchanged(seen_[index], present ? std::optional(present->node) : std::nullopt,
+                      /*was_relinked=*/true)) {
       throw_conflict({steps_[index].path});
     }
   }
@@ -209,14 +234,12 @@ class Commit {
 
   void place_new(size_t index) {
     const Step& step = steps_[index];
-    if (!step.after || (step.after->is_folder() && seen_[index])) return;
+    if (!needs_placing(index)) return;
     confirm(index);
-    const int parent = parent_of(lower_, step.path);
-    const std::string name = base_name(step.path);
-    const int result = step.after->is_folder()
-                           ? mkdirat(parent, name.c_str(), S_IRWXU)
-                           : renameat(staging_.get(), cat(index).c_str(), parent, name.c_str());
-    if (result != 0) fail(cat("write ", quote(step.path)));
+    if (renameat(staging_.get(), cat(index).c_str(), parent_of(lower_, step.path),
+                 base_name(step.path).c_str()) != 0) {
+      fail(cat("write ", quote(step.path)));
+    }
   }
 
   void finish_folder(size_t index) {
@@ -228,28 +251,31 @@ class Commit {
     const bool lent = resuming_ && folder.node.mode != step.after->mode &&
                       folder.node.mode == (step.after->mode | S_IRWXU);
     if (step.changed || lent) {
-      copy_access(require(upper_, step.path), *step.after, folder, step.path);
+      copy_access(in_layers(step.path).entry, *step.after, folder, step.path);
     }
     // Caches trust a folder's time, so it must not fall back behind a change made outside.
     const std::optional<Node>& seen = seen_[index];
-    const bool shared =
-        !resuming_ && seen && seen->mtime >= record_.started && seen->ctime >= record_.started;
+    const Time since = in_layers(step.path).first->started;
+    const bool shared = !resuming_ && seen && seen->mtime >= since && seen->ctime >= since;
     set_times(folder, step.after->atime, shared ? now() : step.after->mtime, step.path);
   }
 
   const Record& record_;
   const std::vector<Step>& steps_;
   bool resuming_;
-  Tree upper_;
+  bool takes_files_;
+  Stack upper_;
   Tree lower_;
-  Fd staging_;                                   // holds each new file under its step's number
-  std::vector<std::optional<Node>> seen_;        // what is in the folder, for each step
-  std::map<std::uint64_t, std::string> copies_;  // by the layer's inode, to keep hard links
+  Fd staging_;                             // holds each new entry under its step's number
+  std::vector<std::optional<Node>> seen_;  // what is in the folder, for each step
+  std::set<std::string> yielded_;
+  // By layer and inode, to keep hard links.
+  std::map<std::pair<const Layer*, std::uint64_t>, std::string> copies_;
 };
 
 }  // namespace
 
-void apply_plan(const Record& record, const Plan& plan, bool resuming,
+void apply_plan(const Record& record, const Plan& plan, CommitMode mode,
                 const std::function<void()>& on_first_change) {
   if (!plan.stranded.empty()) {
     throw SandboxError(
@@ -258,9 +284,13 @@ void apply_plan(const Record& record, const Plan& plan, bool resuming,
   }
   const auto matters = [&](const Step& step) {
     return step.changed || (step.before && step.after && step.before->mtime != step.after->mtime &&
-                            step.before->ctime < record.started);
+                            step.before->ctime < record.layer.started);
   };
-  if (std::ranges::any_of(plan.steps, matters)) Commit(record, plan, resuming).run(on_first_change);
+  if (std::ranges::any_of(plan.steps, matters)) Commit(record, plan, mode).run(on_first_change);
+}
+
+std::vector<std::string> find_conflicts(const Record& record, const Plan& plan) {
+  return Commit(record, plan, {}).find_contested();
 }
 
 void remove_staging(const Record& record) {

@@ -17,7 +17,9 @@ using protocol::read_bytes;
 using protocol::write_byte_list;
 using protocol::write_bytes;
 
-constexpr int kVersion = 1;
+// What needs nothing of the second version is written in the first, which every release reads.
+constexpr int kFirstVersion = 1;
+constexpr int kVersion = 2;
 
 [[noreturn]] void throw_damaged() {
   throw SandboxError("its record is damaged");
@@ -27,9 +29,9 @@ template <class Read>
 auto decode(std::string_view text, const Read& read) {
   try {
     const Json json = protocol::parse_json(text);
-    if (const int version = json.at("version"); version != kVersion) {
+    if (const int version = json.at("version"); version < kFirstVersion || version > kVersion) {
       throw SandboxError(cat("it is stored in format version ", version,
-                             " and this sandlock reads ", kVersion,
+                             " and this sandlock reads up to ", kVersion,
                              "; use the sandlock that made it"));
     }
     return read(json);
@@ -57,33 +59,70 @@ bool stays_inside(std::string_view path) {
          });
 }
 
+Json write_layer(const Layer& layer) {
+  Json indexes = Json::array();
+  for (const auto& [path, sum] : layer.indexes) indexes.push_back({write_bytes(path), sum});
+  return {{"layer", write_bytes(layer.path)},
+          {"started", layer.started},
+          {"indexes", std::move(indexes)},
+          {"has_project", layer.has_project},
+          {"has_root", layer.has_root}};
+}
+
+Layer read_layer(const Json& json) {
+  Layer layer{.path = read_bytes(json.at("layer")),
+              .started = json.at("started"),
+              .has_project = json.value("has_project", true),
+              .has_root = json.value("has_root", false)};
+  for (const Json& index : json.value("indexes", Json::array())) {
+    layer.indexes[read_bytes(index.at(0))] = index.at(1);
+  }
+  if (!layer.path.starts_with('/') || !stays_inside(layer.path.substr(1)) ||
+      !base_name(layer.path).starts_with(kLayerPrefix)) {
+    throw_damaged();
+  }
+  return layer;
+}
+
 }  // namespace
 
 std::string encode_record(const Record& record) {
-  return Json{{"version", kVersion},
-              {"folder", write_bytes(record.folder)},
-              {"folder_inode", record.folder_inode},
-              {"layer", write_bytes(record.layer)},
-              {"started", record.started},
-              {"guards", write_byte_list(record.guards)},
-              {"aliases", write_byte_list(record.aliases)},
-              {"exceptions", write_byte_list(record.exceptions)}}
-      .dump();
+  Json json = write_layer(record.layer);
+  json.update({{"version", kFirstVersion},
+               {"folder", write_bytes(record.folder)},
+               {"folder_inode", record.folder_inode},
+               {"guards", write_byte_list(record.guards)},
+               {"aliases", write_byte_list(record.aliases)},
+               {"exceptions", write_byte_list(record.exceptions)}});
+  if (record.is_snapshot || !record.root.empty() || !record.below.empty() ||
+      !record.contested.empty()) {
+    json.update({{"version", kVersion},
+                 {"contested", write_byte_list(record.contested)},
+                 {"root", write_bytes(record.root)},
+                 {"base", record.base},
+                 {"snapshot", record.is_snapshot}});
+    for (const Layer& layer : record.below) json["below"].push_back(write_layer(layer));
+  }
+  return json.dump();
 }
 
 Record decode_record(std::string_view text) {
   return decode(text, [](const Json& json) {
-    Record record{read_bytes(json.at("folder")),
-                  json.at("folder_inode"),
-                  read_bytes(json.at("layer")),
-                  json.at("started"),
-                  read_byte_list(json.at("guards")),
-                  read_byte_list(json.at("aliases")),
-                  read_byte_list(json.value("exceptions", Json::array()))};
-    if (!record.folder.starts_with('/') || !record.layer.starts_with('/') ||
-        !stays_inside(record.layer.substr(1)) ||
-        !base_name(record.layer).starts_with(kLayerPrefix)) {
-      throw_damaged();
+    Record record{.folder = read_bytes(json.at("folder")),
+                  .folder_inode = json.at("folder_inode"),
+                  .layer = read_layer(json),
+                  .guards = read_byte_list(json.at("guards")),
+                  .aliases = read_byte_list(json.at("aliases")),
+                  .exceptions = read_byte_list(json.value("exceptions", Json::array())),
+                  .contested = read_byte_list(json.value("contested", Json::array())),
+                  .root = read_bytes(json.value("root", Json(""))),
+                  .base = json.value("base", ""),
+                  .is_snapshot = json.value("snapshot", false)};
+    for (const Json& layer : json.value("below", Json::array())) {
+      record.below.push_back(read_layer(layer));
+    }
+    for (const Side side : {Side::Project, Side::Root}) {
+      if (record.lower(side).starts_with('/') != record.layer.has(side)) throw_damaged();
     }
     return record;
   });
@@ -96,7 +135,8 @@ std::string encode_plan(const Plan& plan) {
         Json::array({write_bytes(step.path), write_node(step.before), write_node(step.after),
                      step.changed, step.contested, write_byte_list(step.attributes)}));
   }
-  return Json{{"version", kVersion},
+  return Json{{"version", plan.too_deep.empty() ? kFirstVersion : kVersion},
+              {"too_deep", write_byte_list(plan.too_deep)},
               {"steps", std::move(steps)},
               {"withheld", write_byte_list(plan.withheld)},
               {"stranded", write_byte_list(plan.stranded)}}
@@ -106,7 +146,8 @@ std::string encode_plan(const Plan& plan) {
 Plan decode_plan(std::string_view text) {
   return decode(text, [](const Json& json) {
     Plan plan{.withheld = read_byte_list(json.at("withheld")),
-              .stranded = read_byte_list(json.at("stranded"))};
+              .stranded = read_byte_list(json.at("stranded")),
+              .too_deep = read_byte_list(json.value("too_deep", Json::array()))};
     for (const Json& item : json.at("steps")) {
       Step step{read_bytes(item.at(0)),
                 read_node(item.at(1)),

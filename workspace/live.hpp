@@ -12,27 +12,39 @@ namespace sandlock::workspace {
 
 class LiveWorkspace {
  public:
-  // `record` is as for Workspace::create. `tmpdir` is the sandbox's, which may lie in the folder.
-  LiveWorkspace(const Policy& policy, const std::string& name, Record record, std::string tmpdir);
+  // Opens what --from or --workspace names. `policy` is as it was given.
+  explicit LiveWorkspace(const Policy& policy);
   LiveWorkspace(const LiveWorkspace&) = delete;
   LiveWorkspace& operator=(const LiveWorkspace&) = delete;
   ~LiveWorkspace() { abandon(); }
 
+  // What the sandbox starts from: empty, unless the policy named something.
+  [[nodiscard]] const Record& origin() const { return origin_; }
+  // Makes the layer. `record` has the sandbox's folder, root and guards, and `tmpdir` is the
+  // sandbox's, which may lie in the folder.
+  const Record& begin(const std::string& name, const Record& record, std::string tmpdir);
+
   [[nodiscard]] const Record& record() const { return workspace_->record(); }
-  // Commits, aborts or keeps it, and notes in `outcome` what changed or went wrong. Called once,
-  // when nothing of the sandbox is left.
-  void settle(Outcome& outcome);
-  // Whether `settle` kept it because the policy said so.
-  [[nodiscard]] bool kept() const { return kept_; }
+  [[nodiscard]] const std::string& path() const { return workspace_->path(); }
+  // Commits, keeps or removes it, and notes in `outcome` what changed or went wrong. Called once,
+  // when nothing of the sandbox is left. `was_stopped` is for the orderly end of one that has no
+  // main command.
+  void settle(Outcome& outcome, bool was_stopped);
 
  private:
-  void conclude(Workspace& layer, BranchAction action, Outcome& outcome);
+  enum class Fate : std::uint8_t { Commit, Keep, Defer, SetAside, Discard };
+
+  void choose_fates(bool has_project);
+  void conclude(Workspace& layer, Fate fate, Outcome& outcome) const;
+  static void put_aside(Workspace& layer, Fate fate, Outcome& outcome);
   void abandon() noexcept;
 
+  Policy given_;
+  std::optional<Workspace> source_;  // locked until the layer stands on it
+  Record origin_;
   std::string tmpdir_;
-  BranchAction on_exit_;
-  BranchAction on_error_;
-  bool kept_ = false;
+  Fate on_exit_ = Fate::Discard;
+  Fate on_error_ = Fate::Discard;
   std::optional<Workspace> workspace_;  // until it is settled
 };
 

@@ -4,6 +4,10 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "git/files.hpp"
+#include "git/object_id.hpp"
+#include "workspace/binary_patch.hpp"
+#include "workspace/stack.hpp"
 
 namespace sandlock::workspace {
 namespace {
@@ -86,45 +90,71 @@ std::string_view git_mode(const Entry& entry) {
   return (entry.node.mode & S_IXUSR) != 0 ? "100755" : "100644";
 }
 
-// Nothing for a binary or huge file.
-std::optional<std::string> text_of(const Entry* entry) {
-  if (entry == nullptr) return "";
-  if (entry->node.size > kLargestText) return std::nullopt;
-  std::string text = entry->content();
-  if (text.find('\0') != std::string::npos) return std::nullopt;
-  return text;
+std::string mode_lines(const Entry* before, const Entry* after) {
+  if (before == nullptr) return cat("new file mode ", git_mode(*after), '\n');
+  if (after == nullptr) return cat("deleted file mode ", git_mode(*before), '\n');
+  if (git_mode(*before) == git_mode(*after)) return "";
+  return cat("old mode ", git_mode(*before), "\nnew mode ", git_mode(*after), '\n');
 }
 
-// Either side may be missing.
-std::string file_patch(const std::string& path, const Entry* before, const Entry* after) {
-  std::string modes;
-  if (before != nullptr && after != nullptr) {
-    if (same_content(*after, *before)) return "";
-    if (git_mode(*before) != git_mode(*after)) {
-      modes = cat("old mode ", git_mode(*before), "\nnew mode ", git_mode(*after), '\n');
-    }
-  } else if (before != nullptr) {
-    modes = cat("deleted file mode ", git_mode(*before), '\n');
-  } else if (after != nullptr) {
-    modes = cat("new file mode ", git_mode(*after), '\n');
+std::optional<std::string> content_of(const Entry* entry) {
+  if (entry == nullptr) return std::nullopt;
+  const TemporaryMode opened_up(entry->handle.get(), S_IRUSR);
+  return entry->content();
+}
+
+bool has_no_lines(const std::optional<std::string>& content) {
+  return content &&
+         (std::ssize(*content) > kLargestText || content->find('\0') != std::string::npos);
+}
+
+void count_lines(std::string_view hunks, FilePatch& patch) {
+  for (const std::string_view line : lines_of(hunks)) {
+    if (line.starts_with('+')) ++patch.added;
+    if (line.starts_with('-')) ++patch.removed;
   }
+}
+
+// One side may be missing. With no `id_size`, a binary file is only named.
+std::optional<FilePatch> file_patch(const std::string& path, const Entry* before,
+                                    const Entry* after, std::optional<size_t> id_size) {
+  if (before != nullptr && after != nullptr && same_content(*after, *before)) return std::nullopt;
+  FilePatch patch{path};
   const std::string old_name = before != nullptr ? label("a/", path) : "/dev/null";
   const std::string new_name = after != nullptr ? label("b/", path) : "/dev/null";
-  const TemporaryMode opened_up(after != nullptr ? after->handle.get() : -1, S_IRUSR);
-  const auto old_text = text_of(before);
-  const auto new_text = text_of(after);
+  const bool is_huge = (before != nullptr && before->node.size > kLargestPatched) ||
+                       (after != nullptr && after->node.size > kLargestPatched);
+  const auto old_text = is_huge ? std::nullopt : content_of(before);
+  const auto new_text = is_huge ? std::nullopt : content_of(after);
+  patch.is_binary = is_huge || has_no_lines(old_text) || has_no_lines(new_text);
   std::string body;
-  if (!old_text || !new_text) {
-    body = cat("Binary files ", old_name, " and ", new_name, " differ\n");
-  } else if (*old_text != *new_text) {
-    body = cat("--- ", old_name, "\n+++ ", new_name, '\n', unified_hunks(*old_text, *new_text));
+  if (patch.is_binary && (is_huge || old_text != new_text)) {
+    body = id_size && !is_huge ? binary_patch(old_text, new_text, *id_size)
+                               : cat("index 0000000..0000000\nBinary files ", old_name, " and ",
+                                     new_name, " differ\n");
+  } else if (old_text.value_or("") != new_text.value_or("")) {
+    const std::string hunks = unified_hunks(old_text.value_or(""), new_text.value_or(""));
+    count_lines(hunks, patch);
+    body = cat("--- ", old_name, "\n+++ ", new_name, '\n', hunks);
   }
-  if (modes.empty() && body.empty()) return "";
-  return cat("diff --git ", label("a/", path), ' ', label("b/", path), '\n', modes, body);
+  const std::string modes = mode_lines(before, after);
+  if (modes.empty() && body.empty()) return std::nullopt;
+  patch.text = cat("diff --git ", label("a/", path), ' ', label("b/", path), '\n', modes, body);
+  return patch;
 }
 
-const Entry* if_printable(const std::optional<Entry>& entry) {
-  return entry && (S_ISREG(entry->node.mode) || S_ISLNK(entry->node.mode)) ? &*entry : nullptr;
+bool is_gits_own(std::string_view path) {
+  return std::ranges::count(split(lower(path), '/'), ".git") > 0;
+}
+
+size_t id_size_in(const std::string& folder) {
+  const std::string config = lower(git::read_regular(folder + "/.git/config").value_or(""));
+  const bool is_long = config.find("objectformat = sha256") != std::string::npos;
+  return is_long ? git::kSha256Size : git::kSha1Size;
+}
+
+const Entry* if_printable(const Entry& entry) {
+  return S_ISREG(entry.node.mode) || S_ISLNK(entry.node.mode) ? &entry : nullptr;
 }
 
 }  // namespace
@@ -160,21 +190,27 @@ std::string unified_hunks(std::string_view before, std::string_view after) {
   return hunks;
 }
 
-void write_patch(const Record& record, const Plan& plan,
-                 const std::function<void(std::string_view)>& write) {
-  Tree upper(record.upper(), S_IRUSR | S_IXUSR);
-  Tree lower(record.folder, S_IRUSR | S_IXUSR);
+void make_patches(const Record& record, Side side, const Plan& plan, bool with_data,
+                  const std::function<void(const FilePatch&)>& take) {
+  Stack layers(record, side);
+  Tree beneath(record.lower(side), S_IRUSR | S_IXUSR);
+  const auto id_size = with_data ? std::optional(id_size_in(record.lower(side))) : std::nullopt;
   for (const Step& step : plan.steps) {
-    const std::optional<Entry> theirs = lower.find(step.path);
-    const std::optional<Entry> ours = upper.find(step.path);
-    const Entry* before = if_printable(theirs);
-    const Entry* after = if_printable(ours);
+    if (is_gits_own(step.path)) continue;
+    const auto add = [&](const Entry* before, const Entry* after) {
+      if (before == nullptr && after == nullptr) return;
+      if (const auto patch = file_patch(step.path, before, after, id_size)) take(*patch);
+    };
+    const std::optional<Entry> theirs = beneath.find(step.path);
+    const std::optional<Stack::Found> ours = layers.find(step.path);
+    const Entry* before = theirs ? if_printable(*theirs) : nullptr;
+    const Entry* after = ours ? if_printable(ours->entry) : nullptr;
     if (before != nullptr && after != nullptr &&
         S_ISLNK(before->node.mode) != S_ISLNK(after->node.mode)) {
-      write(file_patch(step.path, before, nullptr));
+      add(before, nullptr);
       before = nullptr;
     }
-    write(file_patch(step.path, before, after));
+    add(before, after);
   }
 }
 

@@ -1,29 +1,15 @@
-// What a workspace is, and what committing it would do.
+// What committing a workspace would do.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "sandlock/outcome.hpp"
-#include "workspace/tree.hpp"
+#include "workspace/record.hpp"
 
 namespace sandlock::workspace {
-
-// Written before the sandbox starts.
-struct Record {
-  std::string folder;  // the host's folder, free of links
-  std::uint64_t folder_inode = 0;
-  std::string layer;  // holds overlayfs's `upper` and `work`
-  Time started;       // a later ctime in `folder` is a change made outside
-  // Absolute patterns that a commit never writes, and each name that `folder` has in them.
-  std::vector<std::string> guards;
-  std::vector<std::string> aliases;
-  std::vector<std::string> exceptions;  // patterns on the host's paths that it writes after all
-
-  [[nodiscard]] std::string upper() const { return layer + "/upper"; }
-  [[nodiscard]] std::string work() const { return layer + "/work"; }
-};
 
 // One path in the folder (`before`) and in the layer (`after`). At least one is there.
 struct Step {
@@ -44,13 +30,20 @@ struct Plan {
   std::vector<Step> steps;            // each folder comes before what it holds
   std::vector<std::string> withheld;  // denied or protected paths that the workload wrote
   std::vector<std::string> stranded;  // files that it moved to those, which a commit would lose
+  std::vector<std::string> too_deep;  // folders that the scan could not enter
 
   [[nodiscard]] std::vector<Change> changes() const;
 };
 
-// Reads the layer, and of the folder only the paths that the layer names or deletes.
-Plan scan_layer(const Record& record);
+// Reads the layers, and of the folder only the paths that they name or delete.
+Plan scan_layer(const Record& record, Side side = Side::Project);
 // The changes of `plan`, made to win over whatever the folder holds at those paths now.
 Plan overrule_conflicts(const Record& record, const Plan& plan);
+
+// The steps at and below `paths`, and the folders that those need. Throws PolicyError for a path
+// that has no change.
+Plan select_part(const Record& record, const Plan& plan, std::span<const std::string> paths);
+// What is left of `plan` now that `part` has been applied.
+Plan subtract_part(const Record& record, Plan plan, const Plan& part);
 
 }  // namespace sandlock::workspace

@@ -1,4 +1,4 @@
-// Turns an overlayfs upper layer into a plan.
+// Turns overlayfs's layers into a plan.
 #include <algorithm>
 #include <iterator>
 #include <set>
@@ -6,6 +6,7 @@
 #include "base/glob.hpp"
 #include "base/path.hpp"
 #include "workspace/plan.hpp"
+#include "workspace/stack.hpp"
 
 namespace sandlock::workspace {
 namespace {
@@ -15,14 +16,16 @@ struct Context {
   bool opaque = false;    // what the layer does not name is deleted
   bool moved_in = false;  // the folder was put there from outside, so old ctimes prove nothing
   std::optional<Node> folder;
+  Time since;  // when the sandboxes stopped seeing what the project has at this path
 };
 
 class Scan {
  public:
-  explicit Scan(const Record& record)
+  Scan(const Record& record, Side side)
       : record_(record),
-        upper_(record.upper(), S_IRUSR | S_IXUSR),
-        lower_(record.folder, S_IRUSR | S_IXUSR) {}
+        upper_(record, side),
+        lower_(record.lower(side), S_IRUSR | S_IXUSR),
+        contested_(record.contested.begin(), record.contested.end()) {}
 
   Plan run() {
     visit(".", {});
@@ -31,24 +34,31 @@ class Scan {
       if (step.after && orphans_.contains(step.path) && !displaced_.contains(step.after->mtime)) {
         step.contested = true;
       }
-      if (step.before && !step.before->is_folder() &&
-          withheld_files_.contains({step.before->mtime, step.before->size})) {
-        plan_.stranded.push_back(step.path);
-      }
+      if (contested_.contains(step.path)) step.contested = step.changed;
+      if (is_stranded(step)) plan_.stranded.push_back(step.path);
     }
     return std::move(plan_);
   }
 
  private:
-  [[nodiscard]] bool is_recent(Time time) const {
+  static bool is_recent(Time time, const Context& context) {
     // Some file systems keep whole seconds.
-    return time.second == 0 ? time.first >= record_.started.first : time >= record_.started;
+    return time.second == 0 ? time.first >= context.since.first : time >= context.since;
   }
 
   // A rename stamps the ctime alone of what it moves, and both times of where it lands.
-  [[nodiscard]] bool was_moved(const Node& node, const std::optional<Node>& parent) const {
-    return parent && is_recent(node.ctime) && node.ctime != node.mtime &&
-           is_recent(parent->ctime) && parent->ctime == parent->mtime;
+  static bool was_moved(const Node& node, const Context& context) {
+    const std::optional<Node>& parent = context.folder;
+    return parent && is_recent(node.ctime, context) && node.ctime != node.mtime &&
+           is_recent(parent->ctime, context) && parent->ctime == parent->mtime;
+  }
+
+  // `cp -p` keeps the time and size too, but only a move leaves overlayfs's mark, and then only on
+  // a file with one name.
+  [[nodiscard]] bool is_stranded(const Step& step) const {
+    if (!step.before || step.before->is_folder()) return false;
+    const auto twin = withheld_files_.find({step.before->mtime, step.before->size});
+    return twin != withheld_files_.end() && (twin->second || !step.after || step.before->links > 1);
   }
 
   [[nodiscard]] bool is_excepted(const Step& step) const {
@@ -83,54 +93,63 @@ class Scan {
 
   // Nothing if the path is the same on both sides. Updates `context` for what the path holds.
   std::optional<Step> compare(const std::string& path, Context& context) {
-    std::optional<Entry> ours = upper_.find(path);
+    const std::optional<Stack::Found> found = upper_.find(path);
+    const Entry* ours = found && !found->entry.is_whiteout() ? &found->entry : nullptr;
     const std::optional<Entry> theirs = lower_.find(path);
-    if (ours && S_ISCHR(ours->node.mode) && ours->device() == 0) ours.reset();  // a whiteout
-    if (!ours && !theirs) return std::nullopt;
+    if (found && !context.opaque) context.since = found->first->started;
+    if (ours == nullptr && !theirs) return std::nullopt;
 
     Step step{path};
-    if (ours) step.after = ours->node;
+    if (ours != nullptr) step.after = ours->node;
     if (theirs) step.before = theirs->node;
-    if (ours && theirs && ours->node.is_folder() && theirs->node.is_folder()) {
+    if (ours != nullptr && theirs && ours->node.is_folder() && theirs->node.is_folder()) {
       step.changed = !same_access(*ours, *theirs);
       if (step.changed) step.attributes = list_attributes(*theirs);
-    } else if (ours && theirs && is_untouched(*ours, *theirs)) {
+    } else if (ours != nullptr && theirs && is_untouched(*ours, *theirs)) {
       return std::nullopt;
     }
 
     if (theirs) {
-      step.contested = step.changed && (context.moved_in || is_recent(theirs->node.ctime));
-      context.moved_in = context.moved_in || was_moved(theirs->node, context.folder);
+      step.contested = step.changed && (context.moved_in || is_recent(theirs->node.ctime, context));
+      context.moved_in = context.moved_in || was_moved(theirs->node, context);
       if (!theirs->node.is_folder()) displaced_.insert(theirs->node.mtime);
-    } else if (ours && context.folder && is_recent(context.folder->ctime) &&
-               has_overlay_mark(*ours, "origin")) {
+    } else if (found && found->copied_up && context.folder &&
+               is_recent(context.folder->ctime, context)) {
       orphans_.insert(path);
     }
-    context.opaque =
-        context.opaque || !ours || !ours->node.is_folder() || has_overlay_mark(*ours, "opaque");
+    context.opaque = context.opaque || !found || found->opaque;
     context.folder = step.before;
     return step;
   }
 
-  void note_withheld(const std::string& path, const Node& node) {
-    if (!node.is_folder()) {
-      if (node.size > 0) withheld_files_.emplace(node.mtime, node.size);
-      return;
-    }
-    for (const std::string& name : upper_.names(path)) {
-      const std::string child = child_path(path, name);
-      if (const auto entry = upper_.find(child)) note_withheld(child, entry->node);
-    }
+  static bool is_too_deep(const std::string& path) {
+    return std::ranges::count(path, '/') >= static_cast<std::ptrdiff_t>(Tree::kDeepest);
   }
 
-  // False if the path stays in the folder because of a guard.
+  void note_withheld(const std::string& path) {
+    const std::optional<Stack::Found> found = upper_.find(path);
+    if (!found) return;
+    const Node& node = found->entry.node;
+    if (!node.is_folder() && node.size > 0) {
+      withheld_files_[{node.mtime, node.size}] |= found->copied_up;
+    }
+    if (!node.is_folder() || is_too_deep(path)) return;
+    for (const std::string& name : upper_.names(path)) note_withheld(child_path(path, name));
+  }
+
+  // False if the path stays in the folder because of a guard, or of its depth.
   bool visit(const std::string& path, Context context) {
     const std::optional<Step> step = compare(path, context);
     if (!step) return true;
     if (path != "." && !is_excepted(*step) &&
         is_guarded(path, step->after && S_ISLNK(step->after->mode))) {
       plan_.withheld.push_back(path);
-      if (step->after) note_withheld(path, *step->after);
+      note_withheld(path);
+      return !step->before;
+    }
+    if (is_too_deep(path) && ((step->after && step->after->is_folder()) ||
+                              (step->before && step->before->is_folder()))) {
+      plan_.too_deep.push_back(path);
       return !step->before;
     }
     const auto position = std::ssize(plan_.steps);
@@ -151,12 +170,14 @@ class Scan {
   }
 
   const Record& record_;
-  Tree upper_;
+  Stack upper_;
   Tree lower_;
+  std::set<std::string_view> contested_;
   Plan plan_;
   std::set<std::string> orphans_;  // copied up from a folder that has changed and lacks them
   std::set<Time> displaced_;       // the mtimes of the files that the plan deletes or replaces
-  std::set<std::pair<Time, std::int64_t>> withheld_files_;  // mtime and size, which a move keeps
+  // By mtime and size, which a move keeps: whether it was copied up.
+  std::map<std::pair<Time, std::int64_t>, bool> withheld_files_;
 };
 
 }  // namespace
@@ -170,15 +191,15 @@ std::vector<Change> Plan::changes() const {
   return list;
 }
 
-Plan scan_layer(const Record& record) {
-  return Scan(record).run();
+Plan scan_layer(const Record& record, Side side) {
+  return Scan(record, side).run();
 }
 
 Plan overrule_conflicts(const Record& record, const Plan& plan) {
   std::map<std::string_view, bool> changed;
   for (const Step& step : plan.steps) changed.emplace(step.path, step.changed);
   Plan fresh = scan_layer(record);
-  Plan forced{.withheld = std::move(fresh.withheld)};
+  Plan forced{.withheld = std::move(fresh.withheld), .too_deep = std::move(fresh.too_deep)};
   std::set<std::string> removed;
   for (Step& step : fresh.steps) {
     // Any other difference is work done outside since, which was never named as a conflict.

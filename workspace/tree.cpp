@@ -148,6 +148,19 @@ std::string base_name(std::string_view path) {
   return std::string(path.substr(path.rfind('/') + 1));
 }
 
+std::uint64_t disk_usage(const std::string& path, int parent, size_t depth) {
+  constexpr size_t kDeepest = 64;
+  struct stat info{};
+  if (fstatat(parent, path.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) return 0;
+  std::uint64_t bytes = info.st_blocks * S_BLKSIZE;
+  if (!S_ISDIR(info.st_mode) || depth == kDeepest) return bytes;
+  const Fd folder = open_at(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  for_each_entry(folder.get(), [&](const char* child, unsigned char) {
+    bytes += disk_usage(child, folder.get(), depth + 1);
+  });
+  return bytes;
+}
+
 std::string name_some(const std::vector<std::string>& paths) {
   constexpr size_t kNamed = 5;
   std::vector<std::string> named;
@@ -198,6 +211,17 @@ std::vector<std::string> list_attributes(const Entry& entry) {
 bool has_overlay_mark(const Entry& entry, const char* mark) {
   const std::vector<std::string> names = attribute_names(entry);
   return std::ranges::find(names, cat(kOverlayPrefix, mark)) != names.end();
+}
+
+void copy_overlay_marks(const Entry& from, const Entry& to) {
+  for (const auto& [mark, value] : {std::pair<const char*, std::string_view>{"opaque", "y"},
+                                    std::pair<const char*, std::string_view>{"origin", ""}}) {
+    if (!has_overlay_mark(from, mark)) continue;
+    const TemporaryMode opened_up(to.handle.get(), S_IWUSR);
+    check(setxattr(fd_link(to.handle.get()).c_str(), cat(kOverlayPrefix, mark).c_str(),
+                   value.begin(), value.size(), 0),
+          "mark an entry of a layer");
+  }
 }
 
 void remove_overlay_marks(const Entry& entry) {

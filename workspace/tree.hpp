@@ -41,6 +41,8 @@ struct Entry {
   // The bytes of a file or the target of a link. Throws.
   [[nodiscard]] std::string content() const;
   [[nodiscard]] dev_t device() const;
+  // How a layer says that a path is deleted.
+  [[nodiscard]] bool is_whiteout() const { return S_ISCHR(node.mode) && device() == 0; }
 };
 
 Entry make_entry(Fd handle);
@@ -95,6 +97,8 @@ class Tree {
 
 std::string child_path(std::string_view folder, std::string_view name);
 std::string base_name(std::string_view path);
+// What a tree takes on its disk. What cannot be entered, or lies very deep, is not counted.
+std::uint64_t disk_usage(const std::string& path, int parent = AT_FDCWD, size_t depth = 0);
 // The first few, quoted, for a message.
 std::string name_some(const std::vector<std::string>& paths);
 
@@ -105,6 +109,8 @@ bool same_content(const Entry& ours, const Entry& theirs);
 std::map<std::string, std::string> read_attributes(const Entry& entry);
 std::vector<std::string> list_attributes(const Entry& entry);
 bool has_overlay_mark(const Entry& entry, const char* mark);
+// Those that say what an entry of a layer means. Throws.
+void copy_overlay_marks(const Entry& from, const Entry& to);
 void remove_overlay_marks(const Entry& entry);
 
 // Each throws, naming `path`. The first gives `to` the owner and mode in `node`, and the

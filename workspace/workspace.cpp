@@ -1,3 +1,4 @@
+// Making, finding and removing a workspace. committing.cpp has the rest of the class.
 #include "workspace/workspace.hpp"
 
 #include <sys/file.h>
@@ -13,114 +14,17 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "policy/checks.hpp"
-#include "protocol/name_lock.hpp"
 #include "workspace/commit.hpp"
+#include "workspace/copy.hpp"
 #include "workspace/format.hpp"
+#include "workspace/git_index.hpp"
+#include "workspace/store.hpp"
+#include "workspace/upkeep.hpp"
 
 namespace sandlock::workspace {
 namespace {
 
-// A workspace's state is the names of its two files, so that a rename changes it even on a full
-// disk. The record is one of the first two, and the plan one of the others.
-constexpr const char* kScratch = "scratch.json";
-constexpr const char* kKept = "workspace.json";
-constexpr const char* kPlan = "plan.json";
-constexpr const char* kJournal = "journal.json";
-
-bool exists(const std::string& path, int folder = AT_FDCWD) {
-  return faccessat(folder, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-bool is_private(const std::string& path) {
-  struct stat info{};
-  return lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
-         (info.st_mode & (S_IRWXG | S_IRWXO)) == 0;
-}
-
-// The real path of a folder that may not exist yet.
-std::string future_path(const std::string& path) {
-  if (auto real = real_path(path)) return std::move(*real);
-  return join_path(future_path(parent_path(path)), base_name(path));
-}
-
-// Best first. Both outlive a reboot.
-std::vector<std::string> store_paths() {
-  std::vector<std::string> paths;
-  std::optional<std::string> state = environment("XDG_STATE_HOME");
-  if (!state || !state->starts_with('/')) {
-    std::optional<std::string> home = environment("HOME");
-    if (!home || !home->starts_with('/')) home = account_home();
-    struct stat info{};
-    const bool ours = home && stat(home->c_str(), &info) == 0 && info.st_uid == geteuid();
-    state = ours ? std::optional(join_path(*home, ".local/state")) : std::nullopt;
-  }
-  if (state) paths.push_back(join_path(*state, "sandlock/workspaces"));
-  paths.push_back(cat("/var/tmp/sandlock-workspaces-", geteuid()));
-  return paths;
-}
-
-// Never inside `folder`, where any sandbox that is granted the project could rewrite it.
-std::string make_store(const std::string& folder) {
-  for (const std::string& path : store_paths()) {
-    const std::string real = future_path(path);
-    if (!is_within(real, folder) && make_folders(path, S_IRWXU) && is_private(path)) return real;
-  }
-  throw SandboxError(
-      cat("--workdir has no place for its records; set XDG_STATE_HOME to a "
-          "writable folder outside ",
-          quote(folder)));
-}
-
-std::vector<std::string> workspace_paths() {
-  std::vector<std::string> paths;
-  for (const std::string& store : store_paths()) {
-    if (!is_private(store)) continue;
-    const Fd listing = open_path(store, O_RDONLY | O_DIRECTORY);
-    for_each_entry(listing.get(), [&](const char* name, unsigned char) {
-      paths.push_back(join_path(store, name));
-    });
-  }
-  return paths;
-}
-
-// Empty if the folder is gone, or if it is locked and `flags` say not to wait.
-Fd lock_folder(const std::string& path, int flags) {
-  Fd folder = open_path(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  struct stat info{};
-  if (!folder || retry([&] { return flock(folder.get(), flags); }) != 0 ||
-      fstat(folder.get(), &info) != 0 || info.st_nlink == 0) {
-    return {};
-  }
-  return folder;
-}
-
-void store_file(int folder, const char* name, std::string_view content) {
-  const Fd file = open_at(folder, "new", O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
-  if (!file || !write_all(file.get(), content) || renameat(folder, "new", folder, name) != 0) {
-    fail("write the workspace's record");
-  }
-}
-
-std::optional<Record> try_record(const std::string& path) {
-  try {
-    return decode_record(read_file(path).value_or(""));
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-// Those whose record has this name, and that no sandlock is using.
-std::vector<Summary> summarise_unlocked(const char* record_name) {
-  std::vector<Summary> found;
-  for (const std::string& path : workspace_paths()) {
-    if (!exists(join_path(path, record_name)) || !lock_folder(path, LOCK_SH | LOCK_NB)) continue;
-    const Record record = try_record(join_path(path, record_name)).value_or(Record{});
-    found.push_back({base_name(path), record.folder, record.started.first,
-                     exists(join_path(path, kJournal)), record.layer});
-  }
-  std::ranges::sort(found, {}, &Summary::name);
-  return found;
-}
+constexpr std::array kSides{Side::Project, Side::Root};
 
 // A time after every ctime so far, and no later than any to come. File times follow a coarse
 // clock, which newer kernels advance when a file is changed just after it was examined.
@@ -138,31 +42,73 @@ Time stamp_start(int folder) {
   }
 }
 
+Entry open_folder(const std::string& path) {
+  Fd folder = open_root(path);
+  if (!folder) fail(cat("open ", quote(path)));
+  return make_entry(std::move(folder));
+}
+
+std::string derive_name(const std::string& name, std::string_view kind) {
+  constexpr size_t kLongestStem = 48;
+  constexpr size_t kRandomSize = 6;
+  const std::string stem = name.substr(0, std::min(name.find(cat('.', kind, '-')), kLongestStem));
+  return cat(stem, '.', kind, '-', lower(random_letters(kRandomSize)));
+}
+
 }  // namespace
 
-Workspace Workspace::create(const std::string& name, Record record,
-                            const std::optional<std::string>& storage) {
-  sweep();
-  for (const std::string& store : store_paths()) {
-    if (is_private(store) && exists(cat(store, '/', name, '/', kKept))) {
-      throw PolicyError(cat("a kept workspace is named ", quote(name), "; run `sandlock commit ",
-                            name, "` or `sandlock discard ", name, "`, or choose another name"));
-    }
+Workspace Workspace::reserve(const std::string& store, const std::string& name) {
+  check_sandbox_name(name);
+  for (const std::string& any : store_paths()) {
+    const std::string path = join_path(any, name);
+    if (!exists(join_path(path, kKept)) || !is_private(any)) continue;
+    const bool is_snapshot = try_record(path).value_or(Record{}).is_snapshot;
+    throw PolicyError(cat(is_snapshot ? "a snapshot" : "a kept workspace", " is named ",
+                          quote(name), "; run ",
+                          is_snapshot ? "" : cat("`sandlock commit ", name, "` or "),
+                          "`sandlock discard ", name, "`, or choose another name"));
   }
-  const std::string path = join_path(make_store(record.folder), name);
-  Fd lock;
+  const std::string path = join_path(store, name);
   // Another sandlock's sweep may take the folder before it is locked.
-  for (int tries = 0; !lock; ++tries) {
+  for (int tries = 0;; ++tries) {
     if (mkdir(path.c_str(), S_IRWXU) != 0 || tries == 100) {
       if (errno != EEXIST) fail(cat("create ", quote(path)));
       throw PolicyError(cat("a workspace named ", quote(name), " is in use; choose another name"));
     }
-    lock = lock_folder(path, LOCK_EX);
+    if (Fd lock = lock_folder(path, LOCK_EX)) return {path, std::move(lock)};
   }
-  Workspace made(path, std::move(lock));
-  made.record_ = std::move(record);
+}
+
+Workspace Workspace::create(const std::string& name, Record record,
+                            const std::optional<std::string>& storage) {
+  sweep();
+  Workspace made = reserve(make_store(record.folder), name);
   try {
-    made.make_layer(storage);
+    const std::string place = storage ? future_path(absolute_path(*storage)) : made.path_;
+    record.layer = {.has_project = !record.folder.empty(), .has_root = !record.root.empty()};
+    if (record.layer.has_project) {
+      if (is_within(place, record.folder)) {
+        throw PolicyError(cat("--fs-storage must lie outside ", quote(record.folder)));
+      }
+      record.layer.started = stamp_start(made.lock_.get());
+      record.layer.indexes = read_indexes(record.folder);
+      if (record.folder_inode == 0) record.folder_inode = open_folder(record.folder).node.inode;
+    } else {
+      record.layer.started = now();
+    }
+    made.record_ = std::move(record);
+    made.make_layer(place);
+    made.prepare_for_mount();
+    for (const Side side : kSides) {
+      if (!made.record_.layer.has(side)) continue;
+      // The root of an overlay is its upper folder, which nothing copies up.
+      const std::vector<Layer> layers = made.record_.layers(side);
+      const std::string upper = layers.front().upper(side);
+      const Entry model =
+          open_folder(layers.size() > 1 ? layers[1].upper(side) : made.record_.lower(side));
+      copy_access(model, model.node, open_folder(upper), upper);
+      set_times(open_folder(upper), model.node.atime, model.node.mtime, upper);
+    }
   } catch (...) {
     made.discard();
     throw;
@@ -170,169 +116,232 @@ Workspace Workspace::create(const std::string& name, Record record,
   return made;
 }
 
-void Workspace::make_layer(const std::optional<std::string>& storage) {
-  const std::string place = storage ? future_path(absolute_path(*storage)) : path_;
-  if (is_within(place, record_.folder)) {
-    throw PolicyError(cat("--fs-storage must lie outside ", quote(record_.folder)));
-  }
-  record_.started = stamp_start(lock_.get());
-  Fd folder = open_root(record_.folder);
-  if (!folder) fail(cat("open ", quote(record_.folder)));
-  const Entry lower = make_entry(std::move(folder));
-  record_.folder_inode = lower.node.inode;
-
-  // The record comes first, so that a crash leaves nothing that a sweep cannot find.
-  Record complete = record_;
-  complete.layer =
-      join_path(place, cat(kLayerPrefix, base_name(path_), '-', getpid(), '-', now().second));
-  store_file(lock_.get(), kScratch, encode_record(complete));
-  if (!make_folders(place, S_IRWXU) || mkdir(complete.layer.c_str(), S_IRWXU) != 0) {
-    fail(cat("create the layer in ", quote(place)));
-  }
-  record_ = std::move(complete);
-  if (mkdir(record_.upper().c_str(), S_IRWXU) != 0 || mkdir(record_.work().c_str(), S_IRWXU) != 0) {
-    fail(cat("create the layer in ", quote(place)));
-  }
-  // Without these, overlayfs mounts all the same and then cannot replace a folder.
-  if (setxattr(record_.work().c_str(), "user.sandlock", "", 0, 0) != 0) {
-    fail(cat("set extended attributes in ", quote(place), " (--fs-storage names another place)"));
-  }
-  // The root of an overlay is its upper folder, which nothing copies up.
-  const Entry upper = make_entry(open_path(record_.upper(), O_PATH | O_DIRECTORY | O_NOFOLLOW));
-  copy_access(lower, lower.node, upper, record_.upper());
-  set_times(upper, lower.node.atime, lower.node.mtime, record_.upper());
+void Workspace::write(const char* file, std::string_view content) const {
+  if (!store_file(lock_.get(), file, content)) fail("write the workspace's record");
 }
 
-Workspace Workspace::find(const std::string& name) {
+void Workspace::make_layer(const std::string& place) {
+  // The record comes first, so that a crash leaves nothing that a sweep cannot find.
+  Layer& layer = record_.layer;
+  layer.path = join_path(place, cat(kLayerPrefix, name(), '-', getpid(), '-', now().second));
+  write(kScratch, encode_record(record_));
+  bool made = make_folders(layer.path, S_IRWXU);
+  for (const Side side : kSides) {
+    if (layer.has(side)) made = made && mkdir(layer.upper(side).c_str(), S_IRWXU) == 0;
+  }
+  if (!made) fail(cat("create the layer in ", quote(place)));
+}
+
+void Workspace::prepare_for_mount() const {
+  const std::string place = quote(parent_path(record_.layer.path));
+  for (const Side side : kSides) {
+    if (!record_.layer.has(side)) continue;
+    const std::string work = record_.layer.work(side);
+    if (mkdir(work.c_str(), S_IRWXU) != 0) fail(cat("create the layer in ", place));
+    // Without these, overlayfs mounts all the same and then cannot replace a folder.
+    if (setxattr(work.c_str(), "user.sandlock", "", 0, 0) != 0) {
+      fail(cat("set extended attributes in ", place, " (--fs-storage names another place)"));
+    }
+  }
+}
+
+Workspace Workspace::find(const std::string& name, int lock_flags) {
   check_sandbox_name(name);
-  sweep();
   std::vector<std::string> others;
-  for (const std::string& path : workspace_paths()) {
+  for (const std::string& path : stored_paths()) {
     if (base_name(path) != name) {
       others.push_back(base_name(path));
       continue;
     }
     // `list` holds the lock for an instant.
     for (int tries = 0; tries < 20; ++tries) {
-      if (Fd lock = lock_folder(path, LOCK_EX | LOCK_NB)) return {path, std::move(lock)};
+      if (Fd lock = lock_folder(path, lock_flags | LOCK_NB)) return {path, std::move(lock)};
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
     throw SandboxError(cat("workspace ", quote(name), " is in use; wait for its sandbox to end"));
   }
-  throw SandboxError(cat("no kept workspace is named ", quote(name), " (see `sandlock list --all`)",
-                         suggestion(name, others)));
+  throw SandboxError(cat("no kept workspace or snapshot is named ", quote(name),
+                         " (see `sandlock list --all`)", suggestion(name, others)));
+}
+
+bool Workspace::is_kept(const std::string& name) {
+  return std::ranges::any_of(stored_paths(), [&](const std::string& path) {
+    return base_name(path) == name && exists(join_path(path, kKept)) &&
+           lock_folder(path, LOCK_SH | LOCK_NB);
+  });
 }
 
 Workspace Workspace::open(const std::string& name) {
-  Workspace found = find(name);
-  const int folder = found.lock_.get();
-  try {
-    found.record_ = decode_record(read_file(kKept, folder).value_or(""));
-    for (const char* file : {kPlan, kJournal}) {
-      if (const auto text = read_file(file, folder)) found.plan_ = decode_plan(*text);
+  sweep(name);
+  Workspace found = find(name, LOCK_SH);
+  const auto read = [&](const auto& reading) {
+    try {
+      reading();
+    } catch (const Error& error) {
+      throw SandboxError(cat("cannot use workspace ", quote(name), ": ", error.what()));
     }
-  } catch (const Error& error) {
-    throw SandboxError(cat("cannot use workspace ", quote(name), ": ", error.what()));
-  }
+  };
+  read([&] { found.record_ = read_record(found.path_); });
+  if (found.record_.is_snapshot && exists(kKept, found.lock_.get())) return found;
+  found.lock_.reset();
+  found = find(name, LOCK_EX);
+  read([&] {
+    if (!exists(kKept, found.lock_.get())) throw SandboxError("it has been removed");
+    found.record_ = read_record(found.path_);
+    for (const char* file : {kPlan, kJournal}) {
+      const std::string text = read_file(file, found.lock_.get()).value_or("");
+      if (!text.empty()) found.plan_ = decode_plan(text);
+    }
+  });
   return found;
 }
 
+Workspace Workspace::borrow(const std::string& path) {
+  Workspace borrowed(path, open_path(path, O_RDONLY | O_DIRECTORY));
+  borrowed.record_ = read_record(path);
+  return borrowed;
+}
+
+std::optional<Workspace> Workspace::seize(const std::string& path) {
+  Workspace seized(path, lock_folder(path, LOCK_EX | LOCK_NB));
+  if (!seized.lock_) return std::nullopt;
+  seized.record_ = try_record(path).value_or(Record{});
+  return seized;
+}
+
 void Workspace::discard(const std::string& name, bool force) {
-  Workspace found = find(name);
-  if (!force && exists(kJournal, found.lock_.get())) throw SandboxError(found.advice());
-  found.record_ = try_record(join_path(found.path_, kKept)).value_or(Record{});
+  sweep();
+  Workspace found = find(name, LOCK_EX);
+  if (!force && found.is_interrupted()) throw SandboxError(found.advice());
+  found.record_ = try_record(found.path_).value_or(Record{});
+  if (found.record_.is_snapshot) {
+    if (const auto above = names_standing_on(found.record_.layer.path); !above.empty()) {
+      throw SandboxError(cat("snapshot ", quote(name), " is needed by ", name_some(above),
+                             "; end or discard what stands on it first"));
+    }
+  }
   found.discard();
   if (exists(found.path_)) fail(cat("remove all of workspace ", quote(name)));
 }
 
-std::vector<Summary> Workspace::list() {
-  return summarise_unlocked(kKept);
-}
-
-std::vector<Summary> Workspace::abandoned() {
-  return summarise_unlocked(kScratch);
-}
-
-void Workspace::sweep(const std::optional<std::string>& only) {
-  for (const std::string& path : workspace_paths()) {
-    if ((only && base_name(path) != *only) || exists(join_path(path, kKept))) continue;
-    Workspace dead(path, lock_folder(path, LOCK_EX | LOCK_NB));
-    if (!dead.lock_ || exists(kKept, dead.lock_.get())) continue;
-    dead.record_ = try_record(join_path(path, kScratch)).value_or(Record{});
-    dead.discard();
-  }
-}
-
-std::vector<std::string> Workspace::stores() {
-  std::vector<std::string> paths = store_paths();
-  std::ranges::transform(paths, paths.begin(), future_path);
-  return paths;
-}
-
-const Plan& Workspace::plan() {
-  if (!plan_) plan_ = scan_layer(record_);
-  return *plan_;
-}
-
-void Workspace::keep() {
-  if (renameat(lock_.get(), kScratch, lock_.get(), kKept) != 0 && errno != ENOENT) {
-    fail("keep the workspace");
-  }
-}
-
-void Workspace::seal() {
-  if (exists(kPlan, lock_.get()) || exists(kJournal, lock_.get())) return;
-  store_file(lock_.get(), kPlan, encode_plan(plan()));
-}
-
-void Workspace::commit(bool force) {
-  // Two commits at once could each pass the check for conflicts.
-  Fd turn = lock_folder(parent_path(path_), LOCK_EX);
-  const int folder = lock_.get();
-  const bool resuming = exists(kJournal, folder);
-  if (force) {
-    remove_staging(record_);
-    plan_ = overrule_conflicts(record_, plan());
-    record_.folder_inode = make_entry(open_root(record_.folder)).node.inode;
-    store_file(folder, resuming ? kJournal : kPlan, encode_plan(*plan_));
-  }
-  seal();
-  apply_plan(record_, plan(), resuming, [&] {
-    if (!resuming) check(renameat(folder, kPlan, folder, kJournal), "start the commit's journal");
-  });
-  turn.reset();
-  discard();
-}
-
 void Workspace::discard() {
   // From here on a sweep finishes the job.
-  renameat(lock_.get(), kKept, lock_.get(), kScratch);
-  if (!record_.layer.empty()) {
-    remove_staging(record_);
-    if (!remove_tree(record_.layer)) return;
+  for (const char* state : {kRunning, kKept}) renameat(lock_.get(), state, lock_.get(), kScratch);
+  if (!record_.layer.path.empty()) {
+    if (record_.layer.has_project) remove_staging(record_);
+    if (!remove_tree(record_.layer.path)) return;
   }
   remove_tree(path_);
 }
 
-std::string Workspace::advice() const {
-  const std::string name = base_name(path_);
-  if (exists(kJournal, lock_.get())) {
-    return cat("the workspace is partly applied: `sandlock commit ", name,
-               "` finishes it (with --force to win conflicts), and `sandlock discard --force ",
-               name, "` loses the rest");
+bool Workspace::holds_work() {
+  try {
+    const Side side = main_side();
+    if (Tree(record_.layer.upper(side), S_IRUSR | S_IXUSR).names(".").empty()) return false;
+    return side == Side::Root || !plan().changes().empty() || !plan().too_deep.empty();
+  } catch (const Error&) {
+    return exists(record_.layer.upper(main_side()));  // the project may be back one day
   }
-  return cat("the workspace is kept: see `sandlock diff ", name, "`, then run `sandlock commit ",
-             name, "` (with --force to win conflicts) or `sandlock discard ", name, "`");
 }
 
-void sweep_crashed(const protocol::RuntimeFolder& folder) {
-  const std::vector<std::string> names = protocol::crashed_names(folder);
-  for (const std::string& name : names) protocol::clear_crashed(folder, name);
-  if (!names.empty()) Workspace::sweep();
+void Workspace::keep() {
+  for (const char* state : {kScratch, kRunning}) {
+    if (renameat(lock_.get(), state, lock_.get(), kKept) != 0 && errno != ENOENT) {
+      fail("keep the workspace");
+    }
+  }
 }
 
-std::string describe_withheld(const Plan& plan) {
-  return "left out, being denied or protected: " + name_some(plan.withheld);
+void Workspace::set_aside_if_abandoned() {
+  check(renameat(lock_.get(), kScratch, lock_.get(), kRunning), "keep the workspace");
+}
+
+void Workspace::set_aside(bool counts) {
+  for (const Side side : kSides) remove_tree(record_.layer.work(side));  // makes room, too
+  // Without this it merely stays for good.
+  static_cast<void>(
+      store_file(lock_.get(), kExpiring, counts ? cat(disk_usage(record_.layer.path)) : ""));
+  const std::string moved = join_path(parent_path(path_), derive_name(name(), "aside"));
+  if (rename(path_.c_str(), moved.c_str()) == 0) {
+    if (is_within(record_.layer.path, path_))
+      record_.layer.path = rebase(record_.layer.path, path_, moved);
+    path_ = moved;
+  }
+  keep();
+}
+
+void add_guards(Record& record, const Record& more) {
+  for (const auto list : {&Record::guards, &Record::aliases, &Record::exceptions}) {
+    for (const std::string& item : more.*list) {
+      if (std::ranges::count(record.*list, item) == 0) (record.*list).push_back(item);
+    }
+  }
+}
+
+void Workspace::go_on(const Record& added) {
+  require_whole();
+  if (record_.layer.has_project) {
+    remove_staging(record_);  // it holds other names for the layer's files
+    // The new sandbox sees the project as it is now, so only today's conflicts carry over.
+    const Time start = stamp_start(lock_.get());
+    auto indexes = read_indexes(record_.folder);
+    std::vector<std::string> contested = find_conflicts(record_, scan_layer(record_));
+    if (plan_) std::ranges::move(find_conflicts(record_, *plan_), std::back_inserter(contested));
+    record_.contested = std::move(contested);
+    for (const auto& [path, sum] : record_.layer.indexes) {
+      if (exists(join_path(record_.layer.upper(), path))) indexes[path] = sum;
+    }
+    record_.layer.indexes = std::move(indexes);
+    record_.layer.started = start;
+    for (Layer& layer : record_.below) layer.started = start;
+  }
+  add_guards(record_, added);
+  write(kKept, encode_record(record_));
+  plan_.reset();
+  for (const char* file : {kPlan, kExpiring}) {
+    if (unlinkat(lock_.get(), file, 0) != 0 && errno != ENOENT) fail("reopen the workspace");
+  }
+  // overlayfs leaves a mark there, to refuse a second mount of what it did not flush.
+  for (const Side side : kSides) remove_tree(record_.layer.work(side));
+  prepare_for_mount();
+}
+
+Workspace Workspace::snapshot(const std::optional<std::string>& name) const {
+  if (record_.is_snapshot) {
+    throw PolicyError(
+        cat(quote(this->name()), " is a snapshot already; start from it with --from"));
+  }
+  require_whole();
+  if (record_.below.size() >= kLongestChain) {
+    throw PolicyError(cat("a chain can be ", kLongestChain, " snapshots long, and ",
+                          quote(this->name()), " stands on that many; commit it, and start anew"));
+  }
+  sweep();
+  Workspace made = reserve(parent_path(path_), name.value_or(derive_name(this->name(), "fork")));
+  try {
+    made.record_ = record_;
+    made.record_.is_snapshot = true;
+    const std::string place = parent_path(record_.layer.path);
+    made.make_layer(place == path_ ? made.path_ : place);
+    for (const Side side : kSides) {
+      if (record_.layer.has(side))
+        copy_layer(record_.layer.upper(side), made.record_.layer.upper(side));
+    }
+    if (!name) made.write(kExpiring, "");
+  } catch (...) {
+    made.discard();
+    throw;
+  }
+  return made;
+}
+
+Record Workspace::record_on_top() const {
+  Record top = record_;
+  top.below.insert(top.below.begin(), record_.layer);
+  top.layer = {};
+  top.base = name();
+  top.is_snapshot = false;
+  return top;
 }
 
 }  // namespace sandlock::workspace

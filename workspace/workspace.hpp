@@ -1,58 +1,78 @@
-// A named copy-on-write layer over a folder, from its creation to its commit or removal.
+// A named copy-on-write layer over a project or an image, from its creation to its commit or
+// removal. A snapshot is one that no sandbox ever writes.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "protocol/places.hpp"
 #include "workspace/plan.hpp"
 
 namespace sandlock::workspace {
 
-struct Summary {
-  std::string name;
-  std::string folder;  // empty if the record cannot be read
-  std::int64_t started_at = 0;
-  bool interrupted = false;
-  std::string layer;
-};
-
-// Holds the workspace's lock. A new one is scratch, which `sweep` removes once its holder has died;
+// Holds the workspace's lock. A new one is scratch, which a sweep removes once its holder has died;
 // `keep` makes it last. Failures throw.
 class Workspace {
  public:
-  // `record` needs its folder, guards and aliases.
+  // `record` needs all but its own layer.
   static Workspace create(const std::string& name, Record record,
                           const std::optional<std::string>& storage);
+  // A kept one. Others may have a snapshot open too.
   static Workspace open(const std::string& name);
+  static bool is_kept(const std::string& name);
+  // The one at `path`, with no lock: its sandbox has that, and stands still for us.
+  static Workspace borrow(const std::string& path);
+  // Nothing if it is in use. The record is empty if it is damaged.
+  static std::optional<Workspace> seize(const std::string& path);
   // Works on a damaged workspace too, but without `force` not on one that is partly applied.
   static void discard(const std::string& name, bool force);
-  static std::vector<Summary> list();
-  // The scratch ones whose holders have died, which is what `sweep` removes.
-  static std::vector<Summary> abandoned();
-  static void sweep(const std::optional<std::string>& only = std::nullopt);
-  // The real paths of the folders that may hold the user's workspaces.
-  static std::vector<std::string> stores();
 
   [[nodiscard]] const Record& record() const { return record_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string name() const { return base_name(path_); }
+  // The project, or else the image.
+  [[nodiscard]] Side main_side() const {
+    return record_.folder.empty() ? Side::Root : Side::Project;
+  }
+  [[nodiscard]] bool is_interrupted() const;
 
-  // Made on first use, which must come after the sandbox's end.
+  // Of the main side. Made on first use, when no sandbox is writing.
   const Plan& plan();
-  // Needs no free disk space.
+  // Whether its own layer holds a change to the main side.
+  bool holds_work();
+
+  // These three need no free disk space.
   void keep();
+  void set_aside_if_abandoned();
+  // Keeps it under a new name, for a time. `counts` is whether it counts towards the limits.
+  void set_aside(bool counts);
   // Stores the plan, so that what changes in the folder from now on shows as a conflict.
   void seal();
-  // Removes the workspace on success. With `force`, the workspace's side wins each conflict.
-  void commit(bool force = false);
+  // Makes a kept one ready for another sandbox, whose guards `added` has.
+  void go_on(const Record& added);
+  // The result is scratch. With no name it gets one, and will go by itself in time.
+  [[nodiscard]] Workspace snapshot(const std::optional<std::string>& name) const;
+  // What a new workspace on top of this snapshot starts from.
+  [[nodiscard]] Record record_on_top() const;
+
+  // With `force`, the workspace's side wins each conflict. Removes the workspace, and returns true,
+  // if nothing is left of it: with `paths` only those are applied.
+  bool commit(bool force = false, std::span<const std::string> paths = {});
   void discard();
   // What to do after a commit has stopped.
   [[nodiscard]] std::string advice() const;
 
  private:
   Workspace(std::string path, Fd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
-  static Workspace find(const std::string& name);
-  void make_layer(const std::optional<std::string>& storage);
+  static Workspace reserve(const std::string& store, const std::string& name);
+  static Workspace find(const std::string& name, int lock_flags);
+  void make_layer(const std::string& place);
+  void prepare_for_mount() const;
+  void write(const char* file, std::string_view content) const;
+  void require_whole() const;
+  void commit_all(bool force);
+  void commit_part(const Plan& part, bool resuming);
 
   std::string path_;
   Fd lock_;  // on the folder at `path_`
@@ -60,9 +80,10 @@ class Workspace {
   std::optional<Plan> plan_;
 };
 
-// Removes what killed supervisors have left in a runtime folder, and their scratch workspaces.
-void sweep_crashed(const protocol::RuntimeFolder& folder);
+// What either forbids a commit to write stays forbidden.
+void add_guards(Record& record, const Record& more);
 
-std::string describe_withheld(const Plan& plan);
+// What a commit of this plan leaves out, and why; empty if nothing.
+std::string describe_left_out(const Plan& plan);
 
 }  // namespace sandlock::workspace

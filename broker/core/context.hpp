@@ -53,6 +53,9 @@ struct Context {
   std::uint64_t launch_mark = 0;  // see confine::Restraints
   Fd proxy;                       // its control socket; empty if there is none
   std::vector<Gateway> gateways;
+  std::vector<std::string> fixed;  // see plan::Privacy
+  // Package managers stop if root cannot give a file away, so in an image it seems to.
+  bool is_images_root = false;
   InitHandles init;
 };
 

@@ -6,6 +6,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "broker/files/file_broker.hpp"
+#include "broker/files/folder_move.hpp"
 
 namespace sandlock::broker {
 namespace {
@@ -136,9 +137,20 @@ Verdict on_rename(FileBroker& files, const Call& call, PathArguments from, PathA
   if (exchanges) require_movable(files, call, target, source);
   const std::string old_name = source.name_as_given();
   const std::string new_name = target.name_as_given();
-  files.wall.run(call, [&] {
+  const auto rename = [&] {
     return renameat2(source.folder.get(), old_name.c_str(), target.folder.get(), new_name.c_str(),
                      flags);
+  };
+  const auto is_freed = [&](const Found& moved) {
+    return !moved.is(S_IFDIR) || make_movable(moved.folder.get(), moved.name) == 0;
+  };
+  const bool may_be_layered =
+      !files.context.view.overlays.empty() &&
+      file_id(source.folder.get()).first == file_id(target.folder.get()).first;
+  files.wall.run(call, [&] {
+    if (rename() == 0) return 0;
+    if (errno != EXDEV || !may_be_layered) return -1;
+    return is_freed(source) && (!exchanges || is_freed(target)) ? rename() : -1;
   });
   // A folder counts as the sandbox's own only if it made that, too.
   if (!source.is(S_IFDIR)) files.covers.note_made(target);

@@ -38,7 +38,7 @@ bool is_stale(const Address& address) {
 }  // namespace
 
 AllowedSockets::AllowedSockets(const Policy& policy)
-    : has_hosts_paths_(policy.fs_mount.empty() && !policy.chroot) {
+    : has_hosts_paths_(policy.fs_mount.empty() && !policy.chroot && !policy.image) {
   for (const std::string& given : policy.unix_allow) add(open(given));
 }
 

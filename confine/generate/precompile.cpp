@@ -21,7 +21,10 @@ std::vector<unsigned> usual_traits() {
         const unsigned plain = all.back();
         // A project has a loopback of its own.
         const unsigned project = plain | kProject | kTrapNames;
-        if ((sockets & kTrapSocket) == 0 && sockets != 0) all.push_back(project);
+        all.push_back(plain | kLayers);
+        if ((sockets & kTrapSocket) == 0 && sockets != 0) {
+          all.insert(all.end(), {project, project | kLayers});
+        }
         if (metadata == 0) continue;
         all.push_back(plain | kBrokerFiles);
         if (sockets != 0) all.push_back(project | kBrokerFiles | kBrokerPlaces | kTrapLookups);

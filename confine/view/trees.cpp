@@ -92,10 +92,17 @@ bool mount_overlay(const Overlay& overlay) {
   const Fd work = locate(overlay.work);
   struct statvfs below{};
   check(fstatvfs(lower.get(), &below), "examine a folder for an overlay");
-  // Descriptors spare us the quoting of commas and colons. Without `volatile`, the end of each
-  // sandbox would flush the layer's whole file system.
+  // Descriptors spare us the quoting of commas and colons, and as bare numbers a long chain of
+  // them fits in the one page that options get.
+  std::vector<Fd> between;
+  std::string lowers;
+  if (!overlay.between.empty()) check(chdir("/proc/self/fd"), "enter /proc");
+  for (const std::string& path : overlay.between) {
+    lowers += cat(between.emplace_back(locate(path)).get(), ':');
+  }
+  // Without `volatile`, the end of each sandbox would flush the layer's whole file system.
   const std::string options =
-      cat("userxattr,volatile,index=off,lowerdir=", fd_link(lower.get()),
+      cat("userxattr,volatile,index=off,lowerdir=", lowers, fd_link(lower.get()),
           ",upperdir=", fd_link(upper.get()), ",workdir=", fd_link(work.get()));
   const unsigned long flags =
       MS_NOSUID | MS_NODEV | ((below.f_flag & ST_NOEXEC) != 0 ? MS_NOEXEC : 0);

@@ -78,7 +78,7 @@ void enter_and_extend(const View& view, int mounts, std::span<const Mount> steps
 }  // namespace
 
 int namespace_flags(const View& view) {
-  const bool mounts = view.overlay || !view.pinned.empty() || !view.covers.empty() ||
+  const bool mounts = !view.overlays.empty() || !view.pinned.empty() || !view.covers.empty() ||
                       !view.mounts.empty() || !view.stand_ins.empty() || view.read_only;
   return (view.identity ? CLONE_NEWUSER : 0) | (mounts ? CLONE_NEWNS : 0) |
          (view.own_ipc ? CLONE_NEWIPC : 0) | (view.hostname ? CLONE_NEWPID | CLONE_NEWUTS : 0);
@@ -91,10 +91,11 @@ ViewHandles enter_view(const View& view) {
   ViewHandles handles{open_path("/proc/self/ns/mnt", O_RDONLY)};
   check(handles.mounts.get(), "open the view's namespace");
   handles.empty_folder = make_file_system("tmpfs", "", MOUNT_ATTR_RDONLY);
-  if (view.overlay && !mount_overlay(*view.overlay)) {
+  for (const Overlay& overlay : view.overlays) {
+    if (mount_overlay(overlay)) continue;
     fail(
-        "mount an overlay for --workdir (it needs the overlay module, and a layer on a local file "
-        "system that is no overlay itself; see --fs-storage)");
+        "mount an overlay for the workspace (it needs the overlay module, and a layer on a local "
+        "file system that is no overlay itself; see --fs-storage)");
   }
   const Fd blanks = cover_paths(view);
   const std::vector<Fd> trees = prepare_mounts(view.mounts);

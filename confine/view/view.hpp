@@ -30,6 +30,7 @@ struct Overlay {
   std::string folder;
   std::string upper;
   std::string work;
+  std::vector<std::string> between;  // read-only layers, the top one first
 };
 
 using rules::Cover;
@@ -65,7 +66,7 @@ struct View {
   std::optional<Identity> identity;  // a user namespace
 
   // First the host's paths are changed in place, so that this holds wherever they are shown.
-  std::optional<Overlay> overlay;
+  std::vector<Overlay> overlays;
   std::vector<std::string> pinned;  // cannot be renamed or removed; parents first
   Covers covers;
   std::map<std::string, std::string> stand_ins;  // files, and the text that they show

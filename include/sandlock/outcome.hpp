@@ -66,6 +66,7 @@ struct Outcome {
   std::vector<Change> changes;
   /// What a project was left with; in a Result from a fresh sandbox, those about the policy too.
   std::vector<std::string> warnings;
+  std::string workspace;  ///< the name under which the writes are kept or set aside, if they are
 };
 
 }  // namespace sandlock

@@ -8,8 +8,9 @@
 
 namespace sandlock {
 
-/// What becomes of the writes to a copy-on-write `workdir`.
-enum class BranchAction : std::uint8_t { Commit, Abort, Keep };
+/// What becomes of the writes to a copy-on-write `workdir`. Defer keeps them under a new name,
+/// `Outcome::workspace`, for `commit_workspace` or `discard_workspace`.
+enum class BranchAction : std::uint8_t { Commit, Abort, Keep, Defer };
 
 /// What a sandbox may do. Each member is one option of sandlock(1), which gives the syntax.
 struct Policy {
@@ -23,7 +24,7 @@ struct Policy {
   // Workspace and view
   std::optional<std::string> workdir;
   std::optional<BranchAction> on_exit;   ///< Commit if unset
-  std::optional<BranchAction> on_error;  ///< Abort if unset
+  std::optional<BranchAction> on_error;  ///< if unset, the writes are set aside
   std::optional<std::string> fs_storage;
   bool isolate = false;
   std::optional<std::string> chroot;
@@ -99,6 +100,11 @@ struct Policy {
   std::optional<std::chrono::milliseconds> max_cpu_time;  ///< for each command
   std::optional<std::uint64_t> max_cpu;                   ///< percent of one core
   std::optional<std::uint64_t> max_disk;                  ///< bytes
+
+  // What it starts from
+  std::optional<std::string> from_snapshot;
+  std::optional<std::string> workspace;  ///< a kept one, to go on in
+  std::optional<std::string> image;
 
   bool operator==(const Policy&) const = default;
 };

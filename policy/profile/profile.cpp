@@ -98,7 +98,8 @@ class Loader {
     for (const auto& [file, document] : documents_) apply_document(file, document);
     Policy& policy = profile_.policy;
     // A profile may say what to do with a workspace in case a flag asks for one.
-    if (!policy.workdir && !flags.workdir && (ceiling_ == nullptr || !ceiling_->workdir)) {
+    if (!has_workspace(policy) && !has_workspace(flags) &&
+        (ceiling_ == nullptr || !ceiling_->workdir)) {
       policy.on_exit = policy.on_error = std::nullopt;
       policy.fs_storage.reset();
     }
@@ -112,7 +113,8 @@ class Loader {
       policy.net_private = false;
     merge_policy(policy, flags);
     // With another root or mounts, grants name places that only the sandbox sees.
-    if (!policy.chroot && policy.fs_mount.empty() && !missing_.empty()) throw PolicyError(missing_);
+    if (!has_own_root(policy) && policy.fs_mount.empty() && !missing_.empty())
+      throw PolicyError(missing_);
     if (!exec_.empty()) {
       profile_.command = std::move(args_);
       profile_.command.insert(profile_.command.begin(), exec_);

@@ -29,7 +29,8 @@ ProcessList alive(ProcessList members) {
 Policy effective_policy(const Policy& given) {
   Policy policy;
   for (const Option& option : policy_options()) {
-    const bool inside = given.chroot && option.name != "chroot" && option.name != "fs_storage";
+    const bool inside =
+        has_own_root(given) && option.name != "chroot" && option.name != "fs_storage";
     for (std::string value : option.get(given)) {
       if (option.kind == ValueKind::Variable) value.resize(std::min(value.find('='), value.size()));
       if (!inside && !value.starts_with('/') &&

@@ -159,6 +159,20 @@ Session::Pending Session::handle(request::Resume& /*request*/, Incoming& incomin
   return after(incoming, [&] { sandbox_.resume(command_.get()); });
 }
 
+Session::Pending Session::handle(request::Hold& /*request*/, Incoming& incoming) {
+  if (hold_) throw SandboxError("this connection holds the sandbox already");
+  hold_ = sandbox_.hold();
+  return later(incoming, [path = sandbox_.workspace_path()] { return reply::Held{path}; });
+}
+
+Session::Pending Session::handle(request::LetGo& /*request*/, Incoming& incoming) {
+  return after(incoming, [&] {
+    if (hold_ && sandbox_.let_go(std::exchange(hold_, nullptr))) return;
+    throw SandboxError(cat("sandbox ", quote(sandbox_.name()),
+                           " ended or was resumed while its files were being read; try again"));
+  });
+}
+
 Session::Pending Session::handle(request::Terminate& request, Incoming& incoming) {
   if (!command_) throw SandboxError("this connection follows no command");
   command_->terminate(ExitReason::Killed, request.grace);
@@ -227,6 +241,7 @@ Session::Pending Session::handle(request::Wait& /*request*/, Incoming& incoming)
 
 Session::Pending Session::handle(request::Kill& request, Incoming& incoming) {
   if (request.success && !sandbox_.ending()) sandbox_.mark_success();
+  if (request.orderly && !sandbox_.ending()) sandbox_.mark_stopped();
   sandbox_.end(ExitReason::Killed, request.grace);
   request::Wait wait;
   return handle(wait, incoming);

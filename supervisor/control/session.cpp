@@ -29,6 +29,16 @@ protocol::Encoded exited_event(const Command& command, const Outcome& outcome) {
   return protocol::encode_event(exited, std::move(files));
 }
 
+// Whether it would wake a process, or start one.
+bool disturbs_a_hold(const Incoming& incoming) {
+  namespace request = protocol::request;
+  const auto* asked = std::get_if<protocol::Request>(&incoming.body);
+  return asked != nullptr && (std::holds_alternative<request::Spawn>(*asked) ||
+                              std::holds_alternative<request::Signal>(*asked) ||
+                              std::holds_alternative<request::Pause>(*asked) ||
+                              std::holds_alternative<request::Hold>(*asked));
+}
+
 }  // namespace
 
 Session::Session(Sandbox& sandbox, Fd socket, protocol::FrameReader reader, pid_t client,
@@ -39,23 +49,35 @@ Session::Session(Sandbox& sandbox, Fd socket, protocol::FrameReader reader, pid_
       client_(client),
       owner_(owner) {}
 
+Session::~Session() {
+  if (hold_) sandbox_.let_go(hold_);
+}
+
 void Session::update() {
   for (;;) {
     while (send_reply()) continue;
     const bool at_barrier = !peer_.closed() && std::ranges::any_of(pending_, &Pending::is_barrier);
-    const bool waiting = at_barrier || pending_.size() >= kMostPendingReplies;
+    const bool waiting = at_barrier || pending_.size() >= kMostPendingReplies ||
+                         (postponed_ && sandbox_.is_held() && !peer_.closed());
     if (waiting) peer_.limit_backlog();
-    std::optional<Incoming> incoming = waiting ? std::nullopt : peer_.receive();
+    if (waiting) break;
+    std::optional<Incoming> incoming = std::exchange(postponed_, std::nullopt);
+    if (!incoming || peer_.closed()) incoming = peer_.receive();
     if (!incoming) break;
+    if (sandbox_.is_held() && !hold_ && disturbs_a_hold(*incoming)) {
+      postponed_ = std::move(incoming);
+      continue;
+    }
     pending_.push_back(dispatch(*incoming));
   }
   send_log();
   send_audit();
   if (!peer_.finished()) return;
+  if (hold_) sandbox_.let_go(std::exchange(hold_, nullptr));
   approver_.reset();
   if (std::exchange(owner_, false)) sandbox_.end(ExitReason::Killed);
   if (std::exchange(bound_, false) && !command_->outcome()) command_->terminate(ExitReason::Killed);
-  if (drained() && !follows()) peer_.hang_up();
+  if (drained() && !follows() && !postponed_) peer_.hang_up();
 }
 
 Session::Pending Session::dispatch(Incoming& incoming) {

@@ -16,6 +16,9 @@ class Session {
  public:
   Session(Sandbox& sandbox, Fd socket, protocol::FrameReader reader, pid_t client, bool owner,
           Callback on_activity);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
 
   // Handles what has arrived, and sends whatever has become due.
   void update();
@@ -26,7 +29,8 @@ class Session {
   [[nodiscard]] bool closed() const { return peer_.closed(); }
   [[nodiscard]] bool drained() const { return peer_.drained() && pending_.empty(); }
   [[nodiscard]] bool idle() const {
-    return !owner_ && !command_ && pending_.empty() && !follows() && !told_state_;
+    return !owner_ && !command_ && pending_.empty() && !follows() && !told_state_ && !hold_ &&
+           !postponed_;
   }
 
  private:
@@ -65,6 +69,8 @@ class Session {
   Pending handle(protocol::request::Approve& request, Incoming& incoming);
   Pending handle(protocol::request::Answer& request, Incoming& incoming);
   Pending handle(protocol::request::Events& request, Incoming& incoming);
+  Pending handle(protocol::request::Hold& request, Incoming& incoming);
+  Pending handle(protocol::request::LetGo& request, Incoming& incoming);
 
   static Pending at_once(const Incoming& incoming, const protocol::Reply& reply = {});
   // `work` and the encoding of its result are done off the loop.
@@ -88,6 +94,8 @@ class Session {
   pid_t client_;
   bool owner_;
   std::list<Pending> pending_;
+  Sandbox::Frozen hold_;
+  std::optional<Incoming> postponed_;  // until nobody holds the sandbox
 
   // How far the client has been told of the command that it follows.
   enum class Told : std::uint8_t { Nothing, Started, Exited };

@@ -7,6 +7,9 @@
 #include <iterator>
 
 #include "base/error.hpp"
+#include "broker/files/folder_move.hpp"
+#include "image/store.hpp"
+#include "plan/origin.hpp"
 #include "policy/options.hpp"
 #include "project/project.hpp"
 #include "protocol/ended.hpp"
@@ -33,6 +36,8 @@ broker::Context broker_context(const Policy& policy, const plan::Plan& plan) {
   context.names_covered = policy.explain && plan.privacy.shows_programs;
   context.adjustable = is_adjustable(policy);
   context.audited = policy.audit.has_value();
+  context.fixed = plan.privacy.fixed;
+  context.is_images_root = policy.image && policy.uid == 0;
   context.launch_mark = plan.restraints.mark;
   if (const auto& project = plan.privacy.project) {
     context.project_folder = project->folder();
@@ -59,6 +64,23 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
   start();
 }
 
+std::optional<image::Image> Sandbox::find_origin(plan::Setting& setting) {
+  if (!has_workspace(policy())) return std::nullopt;
+  if (const auto& kept = policy().workspace) {
+    if (settings_.name.value_or(*kept) != *kept) {
+      throw PolicyError("a sandbox takes the name of its --workspace; give it no other");
+    }
+    settings_.name = kept;
+  }
+  setting.origin = workspace_.emplace(policy()).origin();
+  std::optional<image::Image> image = image::for_sandbox(policy().image, setting.origin.root);
+  settings_.policy = plan::with_origin(policy(), setting.origin, image ? &*image : nullptr);
+  if (!image) return image;
+  setting.origin.root = image->rootfs();
+  setting.image_environment = plan::environment_of(*image, policy());
+  return image;
+}
+
 void Sandbox::start() {
   validate_policy(policy());
   const std::vector<std::string> value_files = deny_value_files(settings_.policy);
@@ -67,6 +89,10 @@ void Sandbox::start() {
   const confine::Host host = confine::Host::probe();
   host.require_usable(/*supervised=*/true);
 
+  plan::Setting setting{.host_streams = settings_.host_streams,
+                        .host_terminal = settings_.host_terminal};
+  // It is locked against removal until the workspace's record names it.
+  const std::optional<image::Image> image = find_origin(setting);
   registration_.emplace(settings_.name, plan::needs_host_tmpdir(policy()));
   const std::string& tmpdir = registration_->tmpdir();
   Fd audit = policy().audit ? open_audit_file(policy()) : Fd();  // first, so that it can be guarded
@@ -74,12 +100,13 @@ void Sandbox::start() {
   // A view shows the temporary folder, and a workspace takes the sandbox's name.
   if (plan::changes_view(policy())) registration_->establish();
   if (needs_proxy(policy())) proxy_.emplace(policy(), *vault_);
-  const auto make_workspace = [&](workspace::Record record) {
-    return workspace_.emplace(policy(), name(), std::move(record), tmpdir).record();
+  setting.name = name();
+  setting.tmpdir = tmpdir;
+  setting.make_workspace = [&](const workspace::Record& record) {
+    return workspace_->begin(name(), record, tmpdir);
   };
-  plan_ = plan::make_plan(policy(), host,
-                          {name(), tmpdir, settings_.host_streams, settings_.host_terminal,
-                           make_workspace, proxy_ ? proxy_->authority() : ""});
+  if (proxy_) setting.authority = proxy_->authority();
+  plan_ = plan::make_plan(policy(), host, setting);
   if (!policy().fs_excepted.empty()) require_closed(value_files, *plan_);
   std::ranges::copy(vault_->warnings(), std::back_inserter(plan_->warnings));
   oversight_->set_rules(plan_->rules);
@@ -128,7 +155,7 @@ void Sandbox::await_ready() {
   });
   broker_->attach(init_->handles());
   std::vector folders{registration_->tmpdir()};
-  if (workspace_) folders.push_back(workspace_->record().upper());
+  for (const confine::Overlay& overlay : plan_->view.overlays) folders.push_back(overlay.upper);
   limits_.begin(folders);
   if (proxy_) proxy_->write_trust(init_->root(), *plan_);
   // The broker's thread starts with the first call, which many commands never make.
@@ -212,36 +239,6 @@ std::optional<Clock::time_point> Sandbox::next_deadline() const {
     if (const auto due = command->deadline(); due && (!next || *due < *next)) next = due;
   }
   return next;
-}
-
-bool Sandbox::has_paused(const Command* command) const {
-  return std::ranges::any_of(pauses_, [&](const Pause& pause) {
-    return pause.command == nullptr || pause.command == main() || pause.command == command;
-  });
-}
-
-void Sandbox::pause(Command* command) {
-  if (ending()) return;
-  limits_.release();
-  const auto frozen = std::make_shared<ProcessList>();
-  pauses_.push_back({command, frozen});
-  worker_.run([frozen, list = command != nullptr ? command->lister() : lister()] {
-    *frozen = freeze(list);
-  });
-  changed();
-}
-
-void Sandbox::resume(Command* command) {
-  bool everything = command == nullptr || command == main();
-  for (const Pause& pause : pauses_) {
-    if (!everything && pause.command != command) continue;
-    // It counts as paused until it runs, or its stop would be taken for job control.
-    worker_.run([frozen = pause.frozen] { thaw(*frozen); },
-                [this, frozen = pause.frozen] {
-                  std::erase_if(pauses_, [&](const Pause& each) { return each.frozen == frozen; });
-                  changed();
-                });
-  }
 }
 
 void Sandbox::signal_all(Command* command, int signal) {
@@ -415,10 +412,12 @@ Outcome Sandbox::describe() const {
 void Sandbox::settle() {
   project::Project* project = plan_->privacy.project.get();
   if (!workspace_ && project == nullptr) return publish(describe());
-  const auto settle_files = [this, project, outcome = describe()]() mutable {
+  const auto settle_files = [this, project, outcome = describe(),
+                             was_stopped = was_stopped_ && error_.empty()]() mutable {
     try {
+      broker::await_folder_moves();
       if (workspace_) limits_.check_disk_at_end(outcome);
-      if (workspace_) workspace_->settle(outcome);
+      if (workspace_) workspace_->settle(outcome, was_stopped);
     } catch (const std::exception& error) {
       outcome.error = error.what();
       outcome.status = kStatusFailure;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "broker/broker.hpp"
+#include "image/image.hpp"
 #include "plan/plan.hpp"
 #include "supervisor/lifecycle/adjuster.hpp"
 #include "supervisor/lifecycle/census.hpp"
@@ -56,6 +57,13 @@ class Sandbox {
   void pause(Command* command);
   void resume(Command* command);
   void signal_all(Command* command, int signal);
+  // Pauses it for a client that reads its workspace. `let_go` is false if it has not stood still
+  // throughout.
+  using Frozen = std::shared_ptr<ProcessList>;  // the list is the worker's alone
+  Frozen hold();
+  bool let_go(const Frozen& hold);
+  [[nodiscard]] bool is_held() const { return hold_ && !ending(); }
+  [[nodiscard]] const std::string& workspace_path() const { return workspace_->path(); }
   // `callback` runs soon after any change that a client may be waiting for.
   void on_change(Callback callback) { on_change_ = std::move(callback); }
 
@@ -67,8 +75,6 @@ class Sandbox {
   [[nodiscard]] bool detached() const { return settings_.detached; }
   [[nodiscard]] const plan::Plan& plan() const { return *plan_; }
   [[nodiscard]] const Vault& vault() const { return *vault_; }
-  // Whether its workspace was kept because the policy said so.
-  [[nodiscard]] bool kept_workspace() const { return workspace_ && workspace_->kept(); }
   [[nodiscard]] const Registration& registration() const { return *registration_; }
   [[nodiscard]] std::chrono::milliseconds grace() const;
   [[nodiscard]] std::chrono::system_clock::time_point started_at() const { return started_at_; }
@@ -106,6 +112,8 @@ class Sandbox {
   [[nodiscard]] const ProcessList& survivors() const { return survivors_; }
   // How a sandbox with no main command counts, for --on-exit.
   void mark_success() { succeeded_ = true; }
+  // `sandlock kill` is the normal end of one that `sandlock start` made with no command.
+  void mark_stopped() { was_stopped_ = detached() && !main_; }
   // Its creator has seen it start, so its end is worth a record.
   void mark_released() { released_ = true; }
 
@@ -134,11 +142,13 @@ class Sandbox {
 
  private:
   struct Pause {
-    const Command* command;               // null for the whole sandbox
-    std::shared_ptr<ProcessList> frozen;  // the worker's alone
+    const Command* command;  // null for the whole sandbox
+    Frozen frozen;
   };
 
+  std::optional<image::Image> find_origin(plan::Setting& setting);
   void start();
+  void end_pause(const Frozen& frozen);
   Lister teardown_targets();
   void finish();
   [[nodiscard]] Outcome describe() const;
@@ -172,6 +182,8 @@ class Sandbox {
   std::list<std::shared_ptr<Command>> commands_;
   std::shared_ptr<Command> main_;
   std::vector<Pause> pauses_;
+  Frozen hold_;  // of one of those
+  bool is_hold_whole_ = false;
   std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();
 
   Callback on_change_;
@@ -181,6 +193,7 @@ class Sandbox {
   Teardown teardown_;
   State state_ = State::Running;
   bool succeeded_ = false;
+  bool was_stopped_ = false;
   bool released_ = false;
   std::optional<ExitReason> cause_;
   std::string error_;

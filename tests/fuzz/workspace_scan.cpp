@@ -95,21 +95,22 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, size_t size) {
     return std::pair(changed_at(outside), changed_at(outside + "/a"));
   };
   const auto before = times_outside();
-  const Record record{.folder = folder,
-                      .folder_inode = make_entry(open_root(folder)).node.inode,
-                      .layer = scene.root,
-                      .started = {now().first + 60, 0},
-                      .guards = {folder + "/guarded", folder + "/a/guarded"},
-                      .aliases = {folder}};
+  const Record record{
+      .folder = folder,
+      .folder_inode = make_entry(open_root(folder)).node.inode,
+      .layer = {.path = scene.root, .started = {now().first + 60, 0}, .has_project = true},
+      .guards = {folder + "/guarded", folder + "/a/guarded"},
+      .aliases = {folder}};
   try {
     const Plan plan = scan_layer(record);
     for (const Step& step : plan.steps) {
       must(!step.path.starts_with('/') && step.path.find("..") == std::string::npos);
       must(!step.path.starts_with("guarded") && !step.path.starts_with("a/guarded"));
     }
-    write_patch(record, plan,
-                [](std::string_view text) { must(text.find(kSecret) == std::string_view::npos); });
-    apply_plan(record, plan, /*resuming=*/false, [] {});
+    make_patches(record, Side::Project, plan, /*with_data=*/true, [](const FilePatch& patch) {
+      must(patch.text.find(kSecret) == std::string::npos);
+    });
+    apply_plan(record, plan, {.takes_files = true}, [] {});
   } catch (const Error& refusal) {
     must(*refusal.what() != '\0');
   }

@@ -10,8 +10,8 @@ TEST_CASE("a workspace of format 1 loads whole", "[workspace]") {
           "started": [3, 4], "guards": ["/p/.env*"], "aliases": ["/p"]})");
   CHECK(record.folder == "/p");
   CHECK(record.folder_inode == 2);
-  CHECK(record.upper() == "/s/sandlock-layer-x/upper");
-  CHECK(record.started == Time(3, 4));
+  CHECK(record.layer.upper() == "/s/sandlock-layer-x/upper");
+  CHECK(record.layer.started == Time(3, 4));
   CHECK(record.guards == std::vector<std::string>{"/p/.env*"});
   CHECK(record.aliases == std::vector<std::string>{"/p"});
 

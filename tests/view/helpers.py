@@ -5,7 +5,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from support import read_line
+from support import read_line, tool
 
 
 def populate(folder, files):
@@ -29,6 +29,24 @@ def stored():
 
 def keep(sandlock, folder, script, *flags, name="draft"):
     sandlock.sh(script, "--workdir", folder, "--on-exit", "keep", "--name", name, *flags).ok()
+
+
+def states(sandlock):
+    """What `list --all` says of what is stored."""
+    listed = sandlock("list", "--all", "--json").json()
+    return {entry["name"]: entry["state"] for entry in listed if "workdir" in entry}
+
+
+def git(*args, **options):
+    who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    done = subprocess.run(["git", *who, *args], check=True, capture_output=True, **options)
+    return done.stdout.decode()
+
+
+def killed_at(sandlock, call, when):
+    """The program, to be killed at its `when`th such call."""
+    inject = f"inject={call}:signal=KILL:when={when}"
+    return sandlock.under(tool("strace"), "-o", "/dev/null", "-e", inject)
 
 
 def succeeding(sandlock, attempts, *flags):

@@ -1,4 +1,4 @@
-"""mutate.py SEED COUNT [links]: changes the current folder at random, but repeatably."""
+"""mutate.py SEED COUNT [run|links]: changes the current folder at random, but repeatably."""
 
 import contextlib
 import os
@@ -85,9 +85,9 @@ def change_file(dice, action, path, fresh, links):
 def main():
     dice = random.Random(sys.argv[1])
     # The first tree has no hard links, since overlayfs splits those.
-    is_the_run = "links" in sys.argv
+    is_the_run = len(sys.argv) > 3
     for _ in range(int(sys.argv[2])):
-        step(dice, is_the_run)
+        step(dice, "links" in sys.argv)
     for path in reversed([".", *entries()]):
         if not is_the_run:
             when = dice.randrange(10**18)

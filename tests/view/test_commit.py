@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support import PYTHON, SANDLOCK, tool
-from view.helpers import changes, keep, paused, populate, snapshot, stored, texts
+from support import PYTHON, SANDLOCK
+from view.helpers import changes, git, keep, killed_at, paused, populate, snapshot, stored, texts
 
 MUTATE = Path(__file__).with_name("mutate.py")
 SEEDS = range(int(os.environ.get("SANDLOCK_TEST_SEEDS", "16")))
@@ -57,8 +57,7 @@ def test_a_killed_commit_can_be_finished(sandlock, work, elsewhere, call, copied
     flags = ["--workdir", project, "-r", MUTATE, "--name", "draft", "--on-exit", "keep"]
     flags += ["--fs-storage", elsewhere] if copied else []
     sandlock.run(*flags, "--", *mutation(seed)).ok()
-    trace = [tool("strace"), "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when=3"]
-    assert sandlock.under(*trace)("commit", "draft").returncode == -9
+    assert killed_at(sandlock, call, 3)("commit", "draft").returncode == -9
     sandlock("commit", "draft").ok()
     assert snapshot(project) == after_a_bare_run(work / "bare", seed)
     assert stored() == []
@@ -67,8 +66,7 @@ def test_a_killed_commit_can_be_finished(sandlock, work, elsewhere, call, copied
 def test_a_partly_applied_workspace_is_not_discarded_unasked(sandlock, work):
     populate(work, {"a": "1", "b": "2"})
     keep(sandlock, work, "mv a c; mv b d")
-    trace = [tool("strace"), "-o", "/dev/null", "-e", "inject=/^renameat:signal=KILL:when=2"]
-    assert sandlock.under(*trace)("commit", "draft").returncode == -9
+    assert killed_at(sandlock, "/^renameat", 2)("commit", "draft").returncode == -9
     assert not (work / "a").exists() and not (work / "c").exists()
     sandlock("discard", "draft").refused("partly applied", "sandlock commit draft")
     sandlock("discard", "--force", "draft").ok()
@@ -78,6 +76,7 @@ def test_a_partly_applied_workspace_is_not_discarded_unasked(sandlock, work):
 CONFLICTS = {
     "both edit": ("echo ours > a", "echo theirs > a", "a"),
     "same size and time": ("echo ours > a", "cp -p a t; echo 9 > a; touch -r t a; rm t", "a"),
+    "same size and time, with two names": ("echo ours > linked", "cp -p twin linked", "linked"),
     "both create": ("echo ours > new", "echo theirs > new", "new"),
     "edit and delete": ("echo ours >> a", "rm a", "a"),
     "delete and edit": ("rm a", "echo theirs > a", "a"),
@@ -92,7 +91,9 @@ CONFLICTS = {
 @pytest.mark.parametrize("case", CONFLICTS)
 def test_a_conflict_loses_neither_side(sandlock, work, case, when):
     ours, theirs, path = CONFLICTS[case]
-    populate(work, {"a": "1\n", "src/b": "2\n", "other/b": "3\n"})
+    populate(work, {"a": "1\n", "src/b": "2\n", "other/b": "3\n", "linked": "4", "twin": "5"})
+    os.link("linked", "second-name")
+    os.utime("twin", ns=(0, os.stat("linked").st_mtime_ns))
     ours += "; echo also > unrelated"
     if when == "while kept":
         keep(sandlock, work, ours)
@@ -194,6 +195,19 @@ def test_no_link_leads_a_commit_to_a_guarded_path(sandlock, work, before, rule, 
         assert any((work / folder / name).exists() for name in names) == (not guards)
 
 
+def test_a_copy_at_a_guarded_path_is_no_conflict(sandlock, work):
+    populate(work, {".env.example": "A\n"})
+    script = "cp -p .env.example .env; echo B >> .env.example"
+    sandlock.sh(script, "--workdir", work, "--fs-deny", ".env").ok()
+    assert texts(work) == {".env.example": "A\nB\n"}
+
+
+def test_a_file_moved_to_a_guarded_path_and_replaced_is_not_lost(sandlock, work):
+    populate(work, {"notes": "dear"})
+    script = "mv notes .env; echo other > notes"
+    sandlock.sh(script, "--workdir", work, "--fs-deny", ".env").refused("conflict", "'notes'")
+
+
 @pytest.mark.parametrize("script", ["mv notes .env.old", "mkdir .env.d; mv notes .env.d"])
 def test_a_file_moved_to_a_guarded_path_is_not_lost(sandlock, work, script):
     populate(work, {"notes": "dear"})
@@ -260,9 +274,76 @@ def test_read_only_folders_are_committed(sandlock, work):
     assert texts(work) == {"cache/new": "2\n"} and (work / "cache").stat().st_mode & 0o777 == 0o555
 
 
-def test_a_tree_too_deep_to_commit_is_kept(sandlock, work):
-    result = sandlock.run("--workdir", work, "--name", "deep", "--", "mkdir", "-p", "d/" * 300)
-    result.refused("deep")
-    assert list(work.iterdir()) == []
-    sandlock("discard", "deep").ok()
-    assert stored() == []
+@pytest.mark.parametrize("force", [[], ["--force"]])
+def test_all_but_what_is_too_deep_is_seen_and_saved(sandlock, work, force):
+    deep = "d/" * 300
+    keep(sandlock, work, f"mkdir -p {deep}; echo dear > {deep}file; echo work > z")
+    shown = sandlock("diff", "draft").ok()
+    assert "A  z\n" in shown.stdout and "256 deep" in shown.stderr
+    result = sandlock("commit", *force, "draft")
+    assert result.returncode == (0 if force else 125) and "256 deep" in result.stderr
+    assert texts(work) == {"z": "work\n"}
+    lift = f"mv {deep}file lifted; rm -r d/d"
+    sandlock.sh(lift, "--workspace", "draft", "--on-exit", "commit").ok()
+    assert texts(work) == {"z": "work\n", "lifted": "dear\n"} and stored() == []
+
+
+def on_a_small_disk(options, script):
+    script = f"mkdir small; mount -t tmpfs -o {options} tmpfs small; cd small; {script}"
+    return subprocess.run(["unshare", "-Urm", "sh", "-c", script], capture_output=True, text=True)
+
+
+def test_running_out_of_inodes_changes_nothing(sandlock):
+    script = f"""echo old > a; echo old > b; mkdir filler; (cd filler; touch $(seq 40))
+        {SANDLOCK} run --workdir . --name many -e 'echo new > a; rm b; mkdir $(seq -f d%g 40)'
+        echo $? $(ls -A) $(cat a)
+        rm -r filler; {SANDLOCK} commit many; echo $? $(ls -A | wc -l) $(cat a)"""
+    done = on_a_small_disk("nr_inodes=60", script)
+    assert done.stdout.splitlines() == ["125 a b filler old", "0 41 new"], done.stderr
+
+
+@pytest.mark.parametrize(
+    ("action", "then"), [("commit", "true"), ("keep", "commit w"), ("keep", "commit --force w")]
+)
+def test_a_full_store_still_commits(sandlock, work, elsewhere, action, then):
+    (work / "project").mkdir()
+    fill = "echo work > a; cat /dev/zero > filler; true"
+    script = f"""export XDG_STATE_HOME=$PWD; cd ../project
+        {SANDLOCK} run --workdir . --name w --on-exit {action} -e '{fill}'; echo $?
+        [ '{then}' = true ] || {SANDLOCK} {then}; echo $? $(ls -A) $(cat a)"""
+    done = on_a_small_disk("size=1m", script)
+    assert done.stdout.splitlines() == ["0", "0 a filler work"], done.stderr
+
+
+# What each side does to git's index, and what is staged in the end; None for a conflict.
+INDEXES = {
+    "refreshed outside": ("git add ours", "git status", "ours"),
+    "refreshed inside": ("git status", "git add theirs", "theirs"),
+    "refreshed on both sides": ("git status", "git status", ""),
+    "staged on both sides": ("git add ours", "git add theirs", None),
+    "made executable outside": ("git add ours", "git update-index --chmod=+x tracked", None),
+}
+
+
+@pytest.mark.parametrize("when", ["during the run", "while kept"])
+@pytest.mark.parametrize("case", INDEXES)
+def test_a_refresh_of_gits_index_is_no_conflict(sandlock, work, case, when):
+    ours, theirs, staged = INDEXES[case]
+    populate(work, {"tracked": "1", "ours": "2", "theirs": "3"})
+    git("init")
+    git("add", "tracked")
+    git("commit", "-m", "first")
+    os.utime("tracked", (1, 1))  # so that the next look rewrites the index
+    first = os.stat(".git/index").st_ino
+    if when == "while kept":
+        keep(sandlock, work, ours)
+    commit = None if when == "while kept" else paused(sandlock, ours + " >&2", "--workdir", work)
+    subprocess.run(theirs, shell=True, check=True, capture_output=True)
+    assert os.stat(".git/index").st_ino != first
+    commit = commit or sandlock.popen("commit", "draft")
+    errors = commit.communicate()[1].decode()
+    if staged is None:
+        assert commit.returncode == 125 and "'.git/index'" in errors
+    else:
+        assert commit.returncode == 0, errors
+        assert git("diff", "--cached", "--name-only").strip() == staged

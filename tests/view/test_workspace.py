@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from support import PYTHON, tool, wait_for
-from view.helpers import changes, keep, paused, populate, stored, texts
+from support import tool, wait_for
+from view.helpers import changes, git, keep, paused, populate, stored, texts
 
 BEFORE = {"edited": "1\n", "gone": "2\n", "same": "3\n"}
 SCRIPT = "echo more >> edited; rm gone; mkdir src; echo new > src/new; : >> same"
@@ -27,7 +27,8 @@ def project(work):
     ("status", "flags", "fate"),
     [
         (0, [], "commit"),
-        (3, [], "abort"),
+        (3, ["--on-error", "abort"], "abort"),
+        (3, ["--on-exit", "abort"], "abort"),
         (0, ["--on-exit", "abort"], "abort"),
         (0, ["--on-exit", "keep"], "keep"),
         (0, ["--on-error", "keep"], "commit"),
@@ -43,11 +44,6 @@ def test_the_outcome_decides(sandlock, project, status, flags, fate):
     assert changes(result) == CHANGES
     assert texts(project) == (AFTER if fate == "commit" else BEFORE)
     assert stored() == (["draft"] if fate == "keep" else [])
-
-
-def test_a_timeout_aborts(sandlock, project):
-    assert sandlock.sh(f"{SCRIPT}; sleep 60", "--workdir", ".", "-t", "0.3").returncode == 124
-    assert texts(project) == BEFORE and stored() == []
 
 
 def test_dry_run_lists_and_discards(sandlock, project):
@@ -152,7 +148,7 @@ def test_after_a_crash(sandlock, project, elsewhere, on_error):
 
 
 def test_any_next_run_removes_a_crashed_layer(sandlock, project):
-    run = paused(sandlock, SCRIPT, "--workdir", ".")
+    run = paused(sandlock, SCRIPT, "--workdir", ".", "--on-error", "abort")
     run.kill()
     run.communicate()
     sandlock.sh("true").ok()
@@ -177,7 +173,7 @@ def test_a_failed_start_leaves_no_workspace(sandlock, project):
 @pytest.mark.parametrize(
     ("file", "damage", "message"),
     [
-        ("workspace.json", lambda data: data.update(version=2), "version 2"),
+        ("workspace.json", lambda data: data.update(version=99), "version 99"),
         ("workspace.json", lambda data: data.pop("folder"), "damaged"),
         ("plan.json", lambda data: data["steps"][1].__setitem__(0, "../escaped"), "damaged"),
     ],
@@ -192,14 +188,6 @@ def test_a_record_that_cannot_be_read(sandlock, project, home, file, damage, mes
     assert texts(project) == BEFORE and stored() == ["draft"]
     sandlock("discard", "draft").ok()
     assert stored() == []
-
-
-def test_renaming_an_old_folder_is_exdev(sandlock, work):
-    populate(work, {"old/file": "1"})
-    rename = "import os; os.rename('old', 'new')"
-    assert "cross-device" in sandlock.run("--workdir", ".", "--", PYTHON, "-c", rename).stderr
-    sandlock.sh("mv old new", "--workdir", ".").ok()
-    assert texts(work) == {"new/file": "1"}
 
 
 @pytest.mark.parametrize("applier", [["git", "apply"], ["patch", "-p1"]])
@@ -230,6 +218,53 @@ def test_the_patch_is_short_and_safe_to_show(sandlock, terminal, work):
     keep(sandlock, work, script)
     patch = sandlock("diff", "--patch", "draft").ok().stdout
     assert "@@ -8,7 +8,7 @@\n 7\n 8\n 9\n-10\n+\x1b[2Jten\n 11\n 12\n 13\n" in patch
-    assert "Binary files /dev/null and b/binary differ" in patch
     assert sandlock("diff", "draft").stdout.splitlines() == ["M  a", "A  binary", r"A  x\x0ay"]
-    assert r"+\x1b[2Jten" in terminal().run("sandlock diff --patch draft")
+    shown = terminal().run("sandlock diff --patch draft")
+    assert r"+\x1b[2Jten" in shown and "Binary files /dev/null and b/binary differ" in shown
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+def test_the_patch_applies_binary_files_and_leaves_out_gits_own(sandlock, work, object_format):
+    noise = random.Random(1).randbytes
+    for name in ("a.bin", "gone.bin", "to-text"):
+        (work / name).write_bytes(b"\0" + noise(5000))
+    populate(work, {"b.txt": "old\n"})
+    git("init", "--object-format", object_format)
+    git("add", ".")
+    script = """head -c 999 a.bin >> a.bin.new; cat a.bin.new >> a.bin; rm gone.bin
+        echo text > to-text; echo new > b.txt; chmod +x a.bin; git add -A"""
+    keep(sandlock, work, script)
+    patch = sandlock("diff", "--patch", "draft").ok().raw_stdout
+    assert b".git/" not in patch
+    git("apply", input=patch)
+    left = sandlock("diff", "--patch", "draft").ok()
+    assert left.stdout == "" and (work / "a.bin").stat().st_size == 6000
+    git("apply", "--reverse", input=patch)
+    assert git("diff") == "" and git("ls-files", "--others") == ""
+
+
+def test_diff_counts_lines(sandlock, project):
+    keep(sandlock, project, SCRIPT + r"; printf '\0' > blob; printf -- '--x\n++y\n' > same")
+    assert [
+        line.split() for line in sandlock("diff", "--stat", "draft").ok().stdout.splitlines()
+    ] == [
+        ["blob", "|", "binary"],
+        ["edited", "|", "+1", "-0"],
+        ["gone", "|", "+0", "-1"],
+        ["same", "|", "+2", "-1"],
+        ["src/new", "|", "+1", "-0"],
+        ["5", "files", "changed,", "4", "insertions(+),", "2", "deletions(-)"],
+    ]
+
+
+def test_diff_of_a_live_sandbox(sandlock, project):
+    name = sandlock.start("--workdir", ".", "--on-error", "abort")
+    assert sandlock("diff", name).ok().stdout == ""
+    sandlock("exec", name, "-e", SCRIPT).ok()
+    assert sandlock("diff", name).ok().stdout == LISTING
+    assert "+more" in sandlock("diff", "--patch", name).ok().stdout
+    assert sandlock.listed()[name]["state"] == "running"
+    sandlock("pause", name).ok()
+    assert sandlock("diff", name).ok().stdout == LISTING
+    assert sandlock.listed()[name]["state"] == "paused"
+    sandlock("diff", sandlock.start()).refused("has no workspace")

@@ -1,0 +1,1 @@
+sandlock_layer(image USES base git policy protocol workspace)

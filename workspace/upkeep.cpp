@@ -1,0 +1,107 @@
+#include "workspace/upkeep.hpp"
+
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "base/path.hpp"
+#include "base/text.hpp"
+#include "protocol/name_lock.hpp"
+#include "workspace/store.hpp"
+#include "workspace/workspace.hpp"
+
+namespace sandlock::workspace {
+namespace {
+
+std::optional<Time> written_at(const std::string& path, const char* file) {
+  struct stat info{};
+  if (lstat(join_path(path, file).c_str(), &info) != 0) return std::nullopt;
+  return Time(info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
+}
+
+std::string_view state_of(const std::string& path, const Record& record) {
+  const auto has = [&](const char* file) { return exists(join_path(path, file)); };
+  if (!has(kKept)) return "scratch";
+  if (has(kJournal) || has(kPartJournal)) return "interrupted";
+  if (record.is_snapshot) return "snapshot";
+  return has(kExpiring) ? "aside" : "kept";
+}
+
+std::vector<Summary> summarise_unlocked(const char* record_name) {
+  std::vector<Summary> found;
+  for (const std::string& path : stored_paths()) {
+    const auto written = written_at(path, record_name);
+    if (!written || !lock_folder(path, LOCK_SH | LOCK_NB)) continue;
+    const Record record = try_record(path).value_or(Record{});
+    found.push_back({base_name(path), state_of(path, record), record,
+                     (record.is_snapshot ? *written : record.layer.started).first});
+  }
+  std::ranges::sort(found, {}, &Summary::name);
+  return found;
+}
+
+void clear_abandoned(const std::string& path) {
+  std::optional<Workspace> dead = Workspace::seize(path);
+  if (!dead || exists(join_path(path, kKept))) return;
+  if (exists(join_path(path, kRunning)) && dead->holds_work()) {
+    dead->set_aside(/*counts=*/true);
+  } else {
+    dead->discard();
+  }
+}
+
+void remove_expired(const std::string& path) {
+  std::optional<Workspace> old = Workspace::seize(path);
+  if (!old || old->is_interrupted() || !exists(join_path(path, kExpiring))) return;
+  const Record& record = old->record();
+  if (!record.is_snapshot || names_standing_on(record.layer.path).empty()) old->discard();
+}
+
+void expire(const std::vector<std::string>& paths) {
+  std::vector<std::pair<Time, std::string>> newest_first;
+  for (const std::string& path : paths) {
+    if (const auto since = written_at(path, kExpiring)) newest_first.emplace_back(*since, path);
+  }
+  std::ranges::sort(newest_first, std::greater());
+  size_t count = 0;
+  std::uint64_t bytes = 0;
+  for (const auto& [since, path] : newest_first) {
+    const auto size = to_number<std::uint64_t>(read_file(join_path(path, kExpiring)).value_or(""));
+    const bool is_old = std::chrono::seconds(now().first - since.first) > kAsideAge;
+    const bool overflows =
+        size && count > 0 && (count == kMostAside || bytes + *size > kMostAsideBytes);
+    if (is_old || overflows) {
+      remove_expired(path);
+    } else if (size) {
+      ++count;
+      bytes += *size;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Summary> list_kept() {
+  return summarise_unlocked(kKept);
+}
+
+std::vector<Summary> list_abandoned() {
+  return summarise_unlocked(kScratch);
+}
+
+void sweep(const std::optional<std::string>& only) {
+  std::vector<std::string> paths = stored_paths();
+  if (only) std::erase_if(paths, [&](const std::string& path) { return base_name(path) != only; });
+  for (const std::string& path : paths) {
+    if (!exists(join_path(path, kKept))) clear_abandoned(path);
+  }
+  if (!only) expire(paths);
+}
+
+void sweep_crashed(const protocol::RuntimeFolder& folder) {
+  const std::vector<std::string> names = protocol::crashed_names(folder);
+  for (const std::string& name : names) protocol::clear_crashed(folder, name);
+  if (!names.empty()) sweep();
+}
+
+}  // namespace sandlock::workspace
