@@ -15,8 +15,8 @@ include(cmake/Programs.cmake)
 
 # Each may use those before it.
 set(SANDLOCK_LAYERS
-  base git policy rules protocol confine workspace image view project plan explain broker supervisor
-  client cli e2b proxy)
+  base git policy rules protocol confine workspace image view project plan explain broker
+  supervisor client cli e2b proxy puller)
 foreach(folder ${SANDLOCK_LAYERS} python)
   add_subdirectory(${folder})
 endforeach()

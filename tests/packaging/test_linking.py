@@ -10,7 +10,9 @@ from support import BUILD, ROOT, tool
 pytestmark = pytest.mark.once
 
 
-@pytest.mark.parametrize("name", ["sandlock", "sandlock-serve", "sandlock-files", "sandlock-proxy"])
+@pytest.mark.parametrize(
+    "name", ["sandlock", "sandlock-serve", "sandlock-files", "sandlock-proxy", "sandlock-image"]
+)
 def test_a_program_is_hardened_and_needs_nothing_of_the_host(name):
     command = [tool("readelf"), "--wide", "--segments", "--dynamic", "--symbols"]
     elf = subprocess.check_output([*command, BUILD / "bin" / name], text=True)

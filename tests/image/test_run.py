@@ -1,0 +1,176 @@
+"""Running in an image."""
+
+import os
+
+import pytest
+
+from image.helpers import in_store, rootfs
+from support.images import symlink, tar
+from view.helpers import populate, snapshot, states, stored, succeeding, texts
+
+
+def test_its_environment_folder_user_and_command_apply(sandlock, make):
+    settings = {"Entrypoint": ["sh", "-c"], "Cmd": ["id; pwd; env | sort"], "User": "app"}
+    reference = make(WorkingDir="/srv/app", Env=["A=image", "B=image", "TOKEN"], **settings)
+    result = sandlock.run("--image", reference, "--env", "B=flag", env={"TOKEN": "host's"}).ok()
+    assert result.stdout.splitlines()[0].startswith("uid=500(app) gid=600(app)")
+    assert result.stdout.splitlines()[1:] == [
+        *("/srv/app", "A=image", "B=flag", "HOME=/home/app"),
+        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        *("PWD=/srv/app", "SHLVL=1", "TERM=xterm-256color"),
+    ]
+    flags = ["--image", reference, "--user", "0:0", "--cwd", "/etc"]
+    assert sandlock.sh("id -u; pwd; echo ~", *flags).ok().stdout == "0\n/etc\n/root\n"
+
+
+@pytest.mark.parametrize(
+    ("user", "ids"), [("", "0 0"), ("500", "500 600"), ("app:staff", "500 50"), ("7:8", "7 8")]
+)
+def test_its_user(sandlock, make, user, ids):
+    assert sandlock.sh("echo $(id -u) $(id -g)", "--image", make(User=user)).stdout == f"{ids}\n"
+
+
+def test_an_unknown_user_is_refused(sandlock, make):
+    sandlock.sh("true", "--image", make(User="ghost")).refused("--user")
+    sandlock.sh("true", "--image", make(User="ghost"), "--user", "1:1").ok()
+
+
+@pytest.mark.parametrize("flags", [[], ["--isolate"], ["--fs-broker"]], ids=" ".join)
+@pytest.mark.parametrize("status", [0, 1])
+def test_writes_go_to_a_layer_that_is_discarded(sandlock, ref, flags, status):
+    sandlock("image", "pull", ref).ok()
+    before = snapshot(rootfs(sandlock)) and snapshot(rootfs(sandlock))
+    script = "touch /new /tmp/t; rm /bin/vi; mv /home /away; chown 5:5 /new; chmod 600 /etc/passwd"
+    result = sandlock.sh(f"set -e; {script}; exit {status}", "--image", ref, *flags)
+    assert (result.returncode, result.stderr) == (status, "")
+    assert snapshot(rootfs(sandlock)) == before and stored() == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--isolate"], ["--fs-broker"]], ids=" ".join)
+def test_the_host_is_out_of_reach(sandlock, ref, outside, private, flags):
+    allowed = ["echo > /dev/null", "cat /proc/self/status", "touch /dev/shm/x"]
+    refused = [f"cat {outside}/secret", f"cat /proc/{os.getpid()}/root{outside}/secret"]
+    refused += ["touch /dev/new", "mknod /disk b 8 0", "mount -t tmpfs none /tmp"]
+    assert succeeding(sandlock, allowed + refused, "--image", ref, *flags) == allowed
+    # Root could change the host's devices and settings through any mount that took writes.
+    table = sandlock.sh("cat /proc/self/mounts", "--image", ref, *flags).ok().stdout.splitlines()
+    assert {row[1] for row in map(str.split, table) if row[3].startswith("rw")} <= {
+        *("/", "/dev/shm", "/dev/pts", "/tmp")
+    }
+    with open(private / "log", "w") as log:
+        sandlock.sh("chmod 777 /proc/self/fd/1", "--image", ref, *flags, stdout=log)
+    assert (private / "log").stat().st_mode & 0o777 == 0o644
+
+
+def test_grants_show_the_hosts_paths_under_their_own_names(sandlock, make, work, outside):
+    flags = ["--image", make(WorkingDir="/etc"), "-w", ".", "-r", outside, "-r", "/bin"]
+    script = f"pwd; cat {outside}/secret > copy; ! touch {outside}/new; readlink /bin/sh"
+    assert sandlock.sh(script, *flags).ok().stdout == f"{work}\nbusybox\n"
+    assert texts(work) == {"copy": "secret\n"}
+
+
+def test_mounts_need_no_mount_point(sandlock, make, work, outside):
+    reference = make(tar([symlink("data", "/var/data")]), WorkingDir="/etc")
+    mounts = ["--fs-mount", "/data/in:.", "--fs-mount", f"/a/b/key:{outside}/secret:ro"]
+    script = "pwd; cat /a/b/key > /var/data/in/copy; touch /new /a/new"
+    assert sandlock.sh(script, "--image", reference, *mounts).ok().stdout == "/etc\n"
+    assert texts(work) == {"copy": "secret\n"}
+
+
+@pytest.mark.parametrize("mount", [[], ["--fs-mount", "/src:."]])
+def test_a_project_is_committed_and_the_image_is_not(sandlock, ref, work, mount):
+    populate(work, {"docs/a": "1", ".env": "secret"})
+    flags = ["--image", ref, "--workdir", ".", "--fs-deny", ".env", *mount]
+    result = sandlock.sh("pwd; mv docs pages; touch /new; ! cat .env", *flags).ok()
+    assert result.stdout == ("/src\n" if mount else f"{work}\n")
+    assert texts(work) == {"pages/a": "1", ".env": "secret"} and stored() == []
+    failed = sandlock.sh("echo work > f; exit 1", *flags)
+    sandlock("commit", failed.status["workspace"]).ok()
+    assert (work / "f").exists()
+
+
+def test_the_project_preset(sandlock, ref, work):
+    populate(work, {".env": "secret"})
+    assert sandlock.sh("cat .env; touch f", "--image", ref, "-p", "project").ok().stdout == ""
+    assert (work / "f").exists()
+
+
+def test_a_snapshot_is_an_environment_for_any_project(sandlock, make, work):
+    name = sandlock.start("--image", make(Cmd=["/opt/tool"], Env=["WHO=image"]))
+    install = r"mkdir /opt; printf '#!/bin/sh\necho $WHO >> out' > /opt/tool; chmod +x /opt/tool"
+    sandlock("exec", name, "-e", f"{install}; rm /bin/vi").ok()
+    assert sandlock("diff", name).stdout == "D  bin/vi\nA  opt\nA  opt/tool\n"
+    sandlock("snapshot", name, "env").ok()
+    sandlock("kill", name).ok()
+    assert states(sandlock) == {"env": "snapshot"}
+    sandlock.sh("pwd; ! ls /bin/vi", "--from", "env", "--cwd", "/opt").ok()
+    for project in ("one", "two"):
+        (work / project).mkdir()
+        sandlock.run("--from", "env", "--workdir", project).ok()
+    assert texts(work) == {"one/out": "image\n", "two/out": "image\n"}
+    sandlock.sh("true", "--from", "env", "--image", make(tag="other")).refused("another --image")
+
+
+def test_a_kept_layer_goes_on(sandlock, ref):
+    sandlock.sh("echo 1 > /log", "--image", ref, "--on-exit", "keep", "--name", "w").ok()
+    assert sandlock.sh("echo 2 >> /log; cat /log", "--workspace", "w").ok().stdout == "1\n2\n"
+    sandlock("commit", "w").refused("sandlock snapshot")
+    failed = sandlock.sh("echo 3 > /log; exit 1", "--image", ref, "--on-exit", "keep")
+    assert sandlock.sh("cat /log", "--workspace", failed.status["workspace"]).stdout == "3\n"
+
+
+def test_network_rules_and_secrets(sandlock, ref, serve):
+    server, other = serve().answer(), serve().answer()
+    fetches = [f"wget -qO- http://localhost:{one.port}/" for one in (server, other)]
+    flags = ["--image", ref, "--net-allow", f"127.0.0.1:{server.port}"]
+    assert succeeding(sandlock, fetches, *flags) == fetches[:1]
+    keyed = serve()
+    flags = ["--image", ref, "--secret", f"KEY@127.0.0.1:{keyed.port}"]
+    script = f'echo $KEY; test -s $SSL_CERT_FILE && wget -qO- --header "Key: $KEY" 127.0.0.1:{keyed.port}'
+    run = sandlock.popen("run", *flags, "-e", script, env={"KEY": "the-real-value"})
+    with keyed.accept()[0] as caller:
+        assert b"Key: the-real-value" in caller.recv(9999)
+        caller.sendall(b"HTTP/1.1 204 OK\r\nConnection: close\r\n\r\n")
+    placeholder = run.communicate()[0]
+    assert placeholder.strip() and b"the-real-value" not in placeholder
+
+
+def test_a_grant_of_the_home_does_not_reach_the_images(sandlock, ref, home):
+    sandlock("image", "pull", ref).ok()
+    attempts = [f"touch {home}/f", "touch /f", f"touch {rootfs(sandlock).parent.parent}/f"]
+    attempts.append(f"echo > {rootfs(sandlock).parent}/image.json")
+    for flags in (["-w", home], ["--workdir", home, "--on-exit", "abort"]):
+        assert succeeding(sandlock, attempts, "--image", ref, *flags) == attempts[:2]
+    assert not (rootfs(sandlock) / "f").exists()
+
+
+def test_the_disk_limit_counts_the_layer(sandlock, ref):
+    flags = ["--image", ref, "--max-disk", "1M"]
+    assert sandlock.sh("head -c 3000000 /dev/zero > /big", *flags).status["reason"] == "disk"
+
+
+def test_a_shell_on_a_terminal(terminal, ref):
+    shell = terminal()
+    shell.line(f"sandlock run -i --image {ref}")
+    shell.wait_foreground("sh")
+    shell.line("echo in-$(ls /home); exit 7")
+    shell.expect("in-app")
+    shell.prompt()
+    assert shell.status() == 7
+
+
+def test_it_says_where_namespaces_are_refused(sandlock, ref):
+    contained = sandlock.in_container()
+    contained.sh("true", "--image", ref).refused("--image", "namespaces")
+    assert in_store() == []
+    contained("image", "pull", ref).ok()
+    contained.sh("true", "--image", ref).refused("--image", "namespaces")
+    assert stored() == []
+
+
+def test_what_cannot_combine(sandlock, ref):
+    sandlock.sh("true", "--image", ref, "--chroot", "/").refused("not both")
+    sandlock.sh("true", "--image", ref, "--on-exit", "commit").refused("never written")
+    sandlock.sh("true", "--image", ref, "--workdir", "/").refused("copy-on-write")
+    sandlock("serve", "--image", ref).refused("--image")
+    assert stored() == []
