@@ -1,4 +1,4 @@
-sandlock_layer(client USES base policy protocol confine)
+sandlock_layer(client USES base policy protocol confine workspace image)
 file(RELATIVE_PATH lib_to_bin ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 set_source_files_properties(launcher.cpp PROPERTIES
   COMPILE_DEFINITIONS SANDLOCK_LIB_TO_BIN="${lib_to_bin}")

@@ -34,28 +34,6 @@ std::optional<std::string> find_own_folder() {
   return std::nullopt;
 }
 
-std::string find_program() {
-  if (const auto chosen = environment(kOverride)) return *chosen;
-  static const std::optional<std::string> own = find_own_folder();
-  std::vector<std::string> folders;
-  if (own) folders = {*own, join_path(*own, SANDLOCK_LIB_TO_BIN), join_path(*own, "../bin")};
-  const std::string search = environment("PATH").value_or("/usr/local/bin:/usr/bin");
-  for (const std::string_view folder : split(search, ':')) {
-    // A relative entry would let a workload supply its own supervisor.
-    if (folder.starts_with('/')) folders.emplace_back(folder);
-  }
-  for (const std::string& folder : folders) {
-    std::string path = join_path(folder, "sandlock");
-    struct stat info{};
-    if (stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
-        access(path.c_str(), X_OK) == 0) {
-      return path;
-    }
-  }
-  throw SandboxError(cat("cannot find the sandlock program beside this library or in PATH; set ",
-                         kOverride, " to its path"));
-}
-
 class SpawnPlan {
  public:
   SpawnPlan() {
@@ -100,6 +78,28 @@ class SpawnPlan {
 };
 
 }  // namespace
+
+std::string find_program() {
+  if (const auto chosen = environment(kOverride)) return *chosen;
+  static const std::optional<std::string> own = find_own_folder();
+  std::vector<std::string> folders;
+  if (own) folders = {*own, join_path(*own, SANDLOCK_LIB_TO_BIN), join_path(*own, "../bin")};
+  const std::string search = environment("PATH").value_or("/usr/local/bin:/usr/bin");
+  for (const std::string_view folder : split(search, ':')) {
+    // A relative entry would let a workload supply its own supervisor.
+    if (folder.starts_with('/')) folders.emplace_back(folder);
+  }
+  for (const std::string& folder : folders) {
+    std::string path = join_path(folder, "sandlock");
+    struct stat info{};
+    if (stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
+        access(path.c_str(), X_OK) == 0) {
+      return path;
+    }
+  }
+  throw SandboxError(cat("cannot find the sandlock program beside this library or in PATH; set ",
+                         kOverride, " to its path"));
+}
 
 SupervisorChild::SupervisorChild(int owner_socket)
     : pid_(SpawnPlan().run(find_program(), owner_socket)),

@@ -5,10 +5,14 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <string>
 
 #include "base/fd.hpp"
 
 namespace sandlock::client {
+
+// The `sandlock` that this library runs. Throws.
+std::string find_program();
 
 // A fork of the host inherits our handles, but what they stand for remains the parent's.
 class Creator {

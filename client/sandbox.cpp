@@ -131,7 +131,7 @@ Result run(const Policy& policy, const Command& command, const std::stop_token& 
 }
 
 Policy dry_run_policy(Policy policy) {
-  if (!policy.workdir) {
+  if (!policy.workdir && !policy.from_snapshot && !policy.workspace) {
     throw PolicyError("a dry run discards the writes to a workdir, and none is set; set workdir");
   }
   policy.on_exit = policy.on_error = BranchAction::Abort;

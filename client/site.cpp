@@ -120,17 +120,21 @@ void Site::on_approval(ServeApproval serve) {
   std::swap(serve_approval_, serve);  // the old one goes after the lock, since that may wait
 }
 
-protocol::Message Site::ask(const protocol::Request& request) const {
+Fd Site::dial_lasting() const {
   static_cast<void>(watcher());
-  return Channel(dial()).ask(request);
+  return dial();
 }
 
-void Site::request_close(bool success, Duration grace) {
+protocol::Message Site::ask(const protocol::Request& request) const {
+  return Channel(dial_lasting()).ask(request);
+}
+
+void Site::request_close(bool success, Duration grace, bool orderly) {
   const bool over = watcher().settled();
   const std::scoped_lock lock(mutex_);
   if (!success_) success_ = success;
   // A later one can only shorten the grace.
-  if (!over) watcher_->post(protocol::request::Kill{grace, *success_});
+  if (!over) watcher_->post(protocol::request::Kill{grace, *success_, orderly});
 }
 
 const Outcome* Site::poll() {

@@ -21,6 +21,7 @@ class Site {
 
   [[nodiscard]] bool lasting() const { return watcher_ != nullptr; }
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Policy& policy() const { return policy_; }
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
   struct Opening {
@@ -33,7 +34,9 @@ class Site {
 
   // The rest throws unless the sandbox is a lasting one.
   protocol::Message ask(const protocol::Request& request) const;  // NOLINT(modernize-use-nodiscard)
-  void request_close(bool success, Duration grace);
+  [[nodiscard]] Fd dial_lasting() const;
+  // `orderly` is as for `sandlock kill`.
+  void request_close(bool success, Duration grace, bool orderly = false);
   const Outcome* poll();
   const Outcome& wait();
   int fd();

@@ -22,16 +22,16 @@ add_compile_options(-Wno-shadow) # for nanobind's own sources
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sandlock)
 nanobind_add_module(sandlock_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
   NB_DOMAIN sandlock native.cpp)
-sandlock_uses(sandlock_python base policy client)
+sandlock_uses(sandlock_python base policy protocol client)
 target_link_options(sandlock_python PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_definitions(sandlock_python PRIVATE SANDLOCK_VERSION="${PROJECT_VERSION}")
 set_target_properties(sandlock_python PROPERTIES OUTPUT_NAME _native
   LIBRARY_OUTPUT_DIRECTORY ${package})
-add_dependencies(sandlock_python sandlock sandlock-proxy)
+add_dependencies(sandlock_python sandlock sandlock-proxy sandlock-image)
 
 if(SKBUILD)
   # The library runs the copy beside it, which is always of its own release.
-  install(TARGETS sandlock_python sandlock sandlock-proxy DESTINATION sandlock COMPONENT python)
+  install(TARGETS sandlock_python sandlock sandlock-proxy sandlock-image DESTINATION sandlock COMPONENT python)
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB sources CONFIGURE_DEPENDS sandlock/*.py sandlock/*.pyi sandlock/py.typed)

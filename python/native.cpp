@@ -9,6 +9,8 @@
 
 #include <nanobind/stl/shared_ptr.h>
 #include "client/approval.hpp"
+#include "client/requests.hpp"
+#include "client/site.hpp"
 #include "client/waiting.hpp"
 #include "policy/options.hpp"
 #include "sandlock/sandlock.hpp"
@@ -105,6 +107,7 @@ nb::dict outcome_fields(const Outcome& outcome) {
     return nb::make_tuple(to_str(denial.operation), to_str(denial.target), to_str(denial.program),
                           denial.count, to_list(denial.allow, to_str), to_str(denial.guard));
   });
+  fields["workspace"] = outcome.workspace.empty() ? nb::none() : to_str(outcome.workspace);
   fields["warnings"] = to_list(outcome.warnings, to_str);
   fields["changes"] = to_list(outcome.changes, [](const Change& change) {
     return nb::make_tuple(to_str({&change.kind, 1}), to_str(change.path));
@@ -189,6 +192,23 @@ void bind_policy(nb::module_& module) {
   module.def("list_profiles", [] { return to_list(list_profiles(), to_str); });
   module.def("confine", &confine_current_process);
   module.def("landlock_abi_version", &landlock_abi_version);
+}
+
+void bind_stored(nb::module_& module) {
+  module.def("commit_workspace",
+             [](nb::handle name) { unlocked([kept = text(name)] { commit_workspace(kept); }); });
+  module.def("discard_workspace",
+             [](nb::handle name) { unlocked([kept = text(name)] { discard_workspace(kept); }); });
+  module.def("snapshot_workspace", [](nb::handle name, nb::handle snapshot) {
+    return to_str(unlocked(std::bind_front(snapshot_workspace, text(name), text(snapshot))));
+  });
+  module.def("pull_image", [](nb::handle reference, nb::handle store) {
+    const Image image = unlocked(
+        [name = text(reference), folder = text(store)] { return pull_image(name, folder); });
+    return nb::make_tuple(to_str(image.rootfs), to_list(image.entrypoint, to_str),
+                          to_list(image.cmd, to_str), to_list(image.env, to_str),
+                          to_str(image.working_dir));
+  });
 }
 
 void bind_process(nb::module_& module) {
@@ -289,6 +309,17 @@ void bind_sandbox(nb::module_& module) {
            [](Sandbox& sandbox, const Policy& rules) {
              return to_list(unlocked([&] { return sandbox.revoke(rules); }), to_str);
            })
+      .def("snapshot",
+           [](Sandbox& sandbox, nb::handle name) {
+             return to_str(unlocked([&, wanted = text(name)] { return sandbox.snapshot(wanted); }));
+           })
+      .def(
+          "request_kill",
+          [](Sandbox& sandbox, Milliseconds grace) {
+            client::check_grace(duration(grace));
+            client::site_of(sandbox).request_close(false, duration(grace), /*orderly=*/true);
+          },
+          nb::arg("grace_ms").none(), Unlock())
       .def("pause", &Sandbox::pause, Unlock())
       .def("resume", &Sandbox::resume, Unlock())
       .def("fd", &Sandbox::fd)
@@ -332,6 +363,7 @@ NB_MODULE(_native, module) {
   module.attr("VERSION") = SANDLOCK_VERSION;
   module.attr("DEFAULT_CAPTURE_LIMIT") = sandlock::kDefaultCaptureLimit;
   sandlock::bind_policy(module);
+  sandlock::bind_stored(module);
   sandlock::bind_process(module);
   sandlock::bind_approval(module);
   sandlock::bind_sandbox(module);

@@ -65,6 +65,12 @@ class Sandbox {
   /// They return the supervisor's warnings.
   std::vector<std::string> allow(const Policy& rules);
   std::vector<std::string> revoke(const Policy& rules);
+  /// As `sandlock snapshot`, for `Policy::from_snapshot`. With no name it gets one, and is removed
+  /// after a week if nothing then stands on it. Returns the name.
+  std::string snapshot(const std::string& name = {});
+  /// Starts another from such a snapshot, with the policy that `start` was given. Its writes are
+  /// deferred, unless that policy aborts them.
+  Sandbox fork(const std::string& name = {});
   /// Stop and continue every process.
   void pause();
   void resume();
@@ -105,6 +111,24 @@ struct Stage {
 Result run(const Policy& policy, const Command& command, const std::stop_token& stop = {});
 /// The policy with every write to its `workdir` discarded. The Result lists them in `changes`.
 Policy dry_run_policy(Policy policy);
+
+/// As `sandlock commit`, `discard` and `snapshot`, for `Outcome::workspace` or any kept workspace.
+void commit_workspace(const std::string& name);
+void discard_workspace(const std::string& name);
+std::string snapshot_workspace(const std::string& name, const std::string& snapshot = {});
+
+/// A container image that has been unpacked, and how it expects to be run.
+struct Image {
+  std::string reference;  ///< for `Policy::image`; it means this very image
+  std::string rootfs;
+  std::vector<std::string> entrypoint;
+  std::vector<std::string> cmd;
+  std::vector<std::string> env;
+  std::string working_dir;
+};
+
+/// Fetches and unpacks an image, unless it is in `store` already, or with none in the user's own.
+Image pull_image(const std::string& reference, const std::string& store = {});
 
 /// One entry of `sandlock list`.
 struct SandboxInfo {

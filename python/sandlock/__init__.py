@@ -6,6 +6,7 @@ True
 
 from ._access import AccessRequest, Answer
 from ._command import StdioMode
+from ._image import Image, ImageConfig, pull_image
 from ._native import DEFAULT_CAPTURE_LIMIT, landlock_abi_version, list_profiles
 from ._native import VERSION as __version__
 from ._policy import BranchAction, Protection
@@ -26,6 +27,8 @@ __all__ = [
     "DryRunResult",
     "ExitReason",
     "Foreground",
+    "Image",
+    "ImageConfig",
     "Pipeline",
     "PolicyError",
     "Process",
@@ -45,4 +48,5 @@ __all__ = [
     "list_profiles",
     "list_sandboxes",
     "load_profile",
+    "pull_image",
 ]

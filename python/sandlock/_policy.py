@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from typing import Any
+from typing import Any, cast
 
 from . import _native
 from ._command import Env, StrPath, assignments, encode, milliseconds
+from ._image import Image
 from .exceptions import PolicyError
 
 
@@ -19,6 +20,29 @@ class BranchAction(Enum):
     COMMIT = "commit"
     ABORT = "abort"
     KEEP = "keep"
+    DEFER = "defer"
+
+
+class _Action:
+    """An option that reads as its default until it is set, since the two can differ in effect."""
+
+    def __init__(self, default: BranchAction) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, options: object, owner: type) -> BranchAction:
+        if options is None:
+            return cast(BranchAction, None)  # what the dataclass passes when it is not given
+        return cast(BranchAction, vars(options)[self._name] or self._default)
+
+    def __set__(self, options: object, action: BranchAction | None) -> None:
+        vars(options)[self._name] = action
+
+
+_ON_EXIT = cast(BranchAction, _Action(BranchAction.COMMIT))
+_ON_ERROR = cast(BranchAction, _Action(BranchAction.ABORT))
 
 
 class Protection(IntEnum):
@@ -46,8 +70,11 @@ class Options:
     no_defaults: bool = False
 
     workdir: StrPath | None = None
-    on_exit: BranchAction = BranchAction.COMMIT
-    on_error: BranchAction = BranchAction.ABORT
+    on_exit: BranchAction = _ON_EXIT
+    on_error: BranchAction = _ON_ERROR
+    from_snapshot: str | None = None
+    workspace: str | None = None
+    image: Image | str | None = None
     fs_storage: StrPath | None = None
     isolate: bool = False
     as_project: bool = False
@@ -126,6 +153,8 @@ def _text(kind: str, value: Any) -> bytes:
         return b"true" if value else b"false"
     if isinstance(value, BranchAction) and kind == "action":
         return encode(value.value)
+    if isinstance(value, Image):
+        return b"unpacked:" + os.path.dirname(encode(value.rootfs))
     if isinstance(value, Protection):
         return encode(value.name.lower().replace("_", "-"))
     if isinstance(value, int | float) and kind == "duration":

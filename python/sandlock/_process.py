@@ -32,6 +32,7 @@ class Handle:
         self._lingers = lingers
         self._result: Result | None = None
         self._host = os.getpid()
+        self._on_result: Callable[[Result], None] | None = None
 
     @property
     def pid(self) -> int | None:
@@ -128,6 +129,8 @@ class Handle:
             raise
         if native and self._result is None:
             self._result = make_result(native.result())
+            if self._on_result:
+                self._on_result(self._result)
         if not self._lingers:
             self._native = None
         assert self._result is not None

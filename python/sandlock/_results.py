@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -62,6 +63,8 @@ class Result:
     denials: list[Denial] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     stages: list[Result] = field(default_factory=list)
+    workspace: str | None = None
+    """The name under which the writes are kept, set aside or pending, if they are."""
 
     @property
     def truncated(self) -> bool:
@@ -101,7 +104,12 @@ def warn_of(messages: list[str]) -> None:
 
 
 def make_result(fields: dict[str, Any]) -> Result:
-    warn_of(fields.pop("warnings", []))
+    for message in fields.pop("warnings", []):
+        # A failed command is no cause for an exception, which a warning can be made into.
+        if fields["workspace"] and fields["workspace"] in message:
+            logging.getLogger("sandlock").warning("sandlock: %s", message)
+        else:
+            warn_of([message])
     reason = fields["reason"] = ExitReason(fields["reason"])
     if reason is ExitReason.SETUP_FAILED:
         fields["exit_code"] = fields["status"]

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from . import _native
 from ._command import (
@@ -37,6 +38,7 @@ class Runner:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._spawned: list[Process] = []  # so that their callers need not keep them
+        self._kept: list[str] = []  # the workspace that the latest sandbox left, if it left one
         self._latest: weakref.ref[Handle] | None = None
         self._lingering: weakref.WeakSet[Handle] = weakref.WeakSet()  # in a lasting sandbox
 
@@ -217,6 +219,7 @@ class Runner:
         return handle
 
     def _track(self, handle: HandleT) -> HandleT:
+        handle._on_result = partial(note_workspace, self._kept)
         if self._is_lasting():
             with self._lock:
                 self._lingering.add(handle)
@@ -231,6 +234,7 @@ class Runner:
 
     def _run(self, command: Command, site: _native.Sandbox | None = None) -> Steps[Result]:
         handle = Handle()
+        handle._on_result = partial(note_workspace, self._kept)
 
         def begin() -> None:
             handle._native = _native.submit([(site or self._site(), command)])
@@ -242,6 +246,11 @@ class Runner:
             # A traceback may keep the handle, which must not stay the latest for that.
             if self._latest and self._latest() is handle:
                 self._latest = None
+
+
+def note_workspace(kept: list[str], result: Result) -> None:
+    if result.workspace:
+        kept[:] = [result.workspace]
 
 
 def _still_runs(process: Process) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import weakref
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,10 +13,10 @@ from . import _native
 from ._access import OnAccess, serve
 from ._command import Argv, Data, Env, StrPath, encode, make_command, milliseconds, timeout_ms
 from ._native import DEFAULT_CAPTURE_LIMIT
-from ._policy import TABLE, Options, changed_options, from_native, to_native
+from ._policy import TABLE, BranchAction, Options, changed_options, from_native, to_native
 from ._process import HandleT
 from ._results import DryRunResult, Result, SandboxInfo, make_result, warn_of
-from ._runner import Runner
+from ._runner import Runner, note_workspace
 from ._waiting import Steps, Wait, block, checkpoint, deadline_in, passed, suspend
 from .exceptions import PolicyError, SandboxError
 
@@ -48,6 +49,19 @@ def _check_options(function: str, options: dict[str, Any]) -> None:
         raise TypeError(f"{function}() got an unexpected keyword argument {unknown!r}")
 
 
+def _encode_name(name: str | None) -> bytes:
+    if name == "":
+        raise PolicyError("the name is empty; pass None to have one generated")
+    return encode(name or "")
+
+
+def _drop_snapshot(name: str, host: int) -> None:
+    # A fork's workspace may still stand on it. It then expires by itself.
+    with contextlib.suppress(SandboxError):
+        if os.getpid() == host:
+            _native.discard_workspace(encode(name))
+
+
 class _Live(Runner):
     """What needs a sandbox that is up."""
 
@@ -70,6 +84,13 @@ class _Live(Runner):
             return connect(names[0]).ports() if names else {}
         except SandboxError:  # it has ended meanwhile
             return {}
+
+    def snapshot(self, name: str | None = None) -> str:
+        """Records the workspace's files, for `from_snapshot`, and returns the snapshot's name.
+
+        One that is given no name is removed after a week, if nothing then stands on it.
+        """
+        return self._live_site().snapshot(_encode_name(name))
 
     def allow(self, **rules: Any) -> list[str]:
         """As `sandlock allow`, for a sandbox with `adjustable`. Returns its warnings.
@@ -136,9 +157,50 @@ class Sandbox(Options, _Live):
         """As `run`, in a fresh sandbox whose writes to `workdir` are listed and discarded."""
         command = make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time)
         policy = _native.dry_run_policy(self._policy())
-        site = _native.Sandbox.per_command(policy, b"" if self._open else self._name())
+        site = _native.Sandbox.per_command(policy, b"" if self._open else _encode_name(self.name))
         serve(site, self.on_access)
         return DryRunResult(**vars(block(self._run(command, site))))
+
+    @property
+    def pending(self) -> bool:
+        """Whether the last sandbox deferred its writes, which await `commit` or `abort`."""
+        return bool(self._kept) and BranchAction.DEFER in (self.on_exit, self.on_error)
+
+    def commit(self) -> None:
+        """Applies the pending writes. After a conflict they are still pending."""
+        _native.commit_workspace(self._require_pending())
+        self._kept.clear()
+
+    def abort(self) -> None:
+        """Discards the pending writes."""
+        _native.discard_workspace(self._require_pending())
+        self._kept.clear()
+
+    def snapshot(self, name: str | None = None) -> str:
+        """Inside `with`, of the live workspace. Outside it, of the one that was last left."""
+        if self._open or not self._kept:
+            return super().snapshot(name)
+        return _native.snapshot_workspace(encode(self._kept[0]), _encode_name(name))
+
+    def fork(self, **options: Any) -> Sandbox:
+        """A Sandbox with these options and the given ones, which starts from a snapshot taken now.
+
+        Its writes are deferred, unless the options say otherwise or abort them.
+        """
+        inherited = changed_options(self) | {"on_access": self.on_access}
+        for option in ("image", "workspace", "on_exit", "on_error"):
+            if inherited.get(option) is not BranchAction.ABORT:
+                inherited.pop(option, None)
+        snapshot = self.snapshot()
+        given = inherited | options | {"from_snapshot": snapshot}
+        forked = Sandbox(**{"on_exit": BranchAction.DEFER} | given)
+        weakref.finalize(forked, _drop_snapshot, snapshot, os.getpid())
+        return forked
+
+    def _require_pending(self) -> bytes:
+        if not self.pending:
+            raise SandboxError("no writes are pending; set on_exit to BranchAction.DEFER, and run")
+        return encode(self._kept[0])
 
     def _live_site(self) -> _native.Sandbox:
         if not self._open:
@@ -150,7 +212,7 @@ class Sandbox(Options, _Live):
             if self._open:
                 raise SandboxError("this Sandbox is already in a `with`; use another one")
             policy = self._policy()
-            site = _native.Sandbox.start(policy, self._name())
+            site = _native.Sandbox.start(policy, _encode_name(self.name))
             try:
                 warn_of(site.warnings())
                 serve(site, self.on_access)
@@ -179,6 +241,7 @@ class Sandbox(Options, _Live):
         try:
             opened.site.request_close(success, None)
             self.outcome, interruption = yield from _await_end(opened.site)
+            note_workspace(self._kept, self.outcome)
             with self._lock:
                 ended = list(self._lingering)
                 self._lingering.clear()
@@ -204,15 +267,10 @@ class Sandbox(Options, _Live):
             raise PolicyError("on_access: expected a function")
         return to_native(changed_options(self) | {"ask": True})
 
-    def _name(self) -> bytes:
-        if self.name == "":
-            raise PolicyError("the name is empty; pass None to have one generated")
-        return b"" if self.name is None else encode(self.name)
-
     def _site(self) -> _native.Sandbox:
         policy, opened = self._policy(), self._open
         if not opened:
-            site = _native.Sandbox.per_command(policy, self._name())
+            site = _native.Sandbox.per_command(policy, _encode_name(self.name))
             serve(site, self.on_access)
             return site
         if not policy.same(opened.policy) or self.on_access != opened.on_access:
@@ -283,7 +341,7 @@ class ConnectedSandbox(_Live):
         return handle
 
     def _terminate(self, grace: float | None) -> Steps[Result]:
-        self._native.request_close(False, milliseconds("grace", grace))
+        self._native.request_kill(milliseconds("grace", grace))
         result, interruption = yield from _await_end(self._native)
         if interruption:
             raise interruption

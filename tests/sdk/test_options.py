@@ -30,6 +30,7 @@ from support import PYTHON, has_user_namespaces, landlock_abi, require, wait_for
 
 TYPES = {
     ("switch", False): [bool],
+    ("text", False): [str | None, package.Image | str | None],
     ("path", False): [StrPath | None],
     ("number", False): [int | None],
     ("size", False): [str | int | None],
