@@ -69,7 +69,7 @@ row_hide_archives() {
   libraries=/usr/lib/$(c++ -print-multiarch)
   mount -t overlay -o "lowerdir=$libraries,upperdir=$layer/upper,workdir=$layer/work" none \
     "$libraries"
-  rm -f "$libraries"/lib{seccomp,cap,vterm,cares,cares_static,crypto,ssl,nghttp2,z}.a
+  rm -f "$libraries"/lib{seccomp,cap,vterm,cares,cares_static,crypto,ssl,nghttp2,z,zstd,archive}.a
   configure_row shared-only
   build_in "$matrix/shared-only" programs guests
 }

@@ -192,8 +192,9 @@ class Sandbox(Options, _Live):
             if inherited.get(option) is not BranchAction.ABORT:
                 inherited.pop(option, None)
         snapshot = self.snapshot()
-        given = inherited | options | {"from_snapshot": snapshot}
-        forked = Sandbox(**{"on_exit": BranchAction.DEFER} | given)
+        inherited.setdefault("on_exit", BranchAction.DEFER)
+        given: dict[str, Any] = inherited | options | {"from_snapshot": snapshot}
+        forked = Sandbox(**given)
         weakref.finalize(forked, _drop_snapshot, snapshot, os.getpid())
         return forked
 

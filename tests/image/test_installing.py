@@ -50,7 +50,8 @@ def debian():
 
 def fill_repository(place):
     files = {
-        "DEBIAN/control": "Package: tool\nVersion: 1\nArchitecture: all\nMaintainer: x\nDescription: x\n",
+        "DEBIAN/control": "Package: tool\nVersion: 1\nArchitecture: all\n"
+        "Maintainer: x\nDescription: x\n",
         "DEBIAN/postinst": "#!/bin/sh -e\ninstall -d -o _apt -g adm /var/log/tool\n",
         "usr/bin/tool": "#!/bin/sh\necho from apt\n",
     }

@@ -126,7 +126,8 @@ def test_network_rules_and_secrets(sandlock, ref, serve):
     assert succeeding(sandlock, fetches, *flags) == fetches[:1]
     keyed = serve()
     flags = ["--image", ref, "--secret", f"KEY@127.0.0.1:{keyed.port}"]
-    script = f'echo $KEY; test -s $SSL_CERT_FILE && wget -qO- --header "Key: $KEY" 127.0.0.1:{keyed.port}'
+    fetch = f'wget -qO- --header "Key: $KEY" 127.0.0.1:{keyed.port}'
+    script = f"echo $KEY; test -s $SSL_CERT_FILE && {fetch}"
     run = sandlock.popen("run", *flags, "-e", script, env={"KEY": "the-real-value"})
     with keyed.accept()[0] as caller:
         assert b"Key: the-real-value" in caller.recv(9999)

@@ -250,3 +250,22 @@ TEST_CASE("a handler decides what would be refused, and rules can change") {
   REQUIRE(lasting.run(list).status != 0);
   REQUIRE_THROWS_AS(lasting.allow({.isolate = true}), PolicyError);
 }
+
+TEST_CASE("a fork starts from its parent's files, and its writes wait for a commit", "[client]") {
+  const std::string folder = std::filesystem::canonical(".") / "forked";
+  std::filesystem::create_directory(folder);
+  Sandbox parent = Sandbox::start({.workdir = folder});
+  REQUIRE(parent.run(shell("echo parent > log")).status == 0);
+  Sandbox child = parent.fork();
+  REQUIRE(parent.run(shell("rm log")).status == 0);
+  CHECK(parent.close().workspace.empty());
+
+  REQUIRE(child.run(shell("echo child >> log")).status == 0);
+  const std::string pending = child.close().workspace;
+  CHECK(std::filesystem::is_empty(folder));
+  const std::string snapshot = snapshot_workspace(pending);
+  commit_workspace(pending);
+  CHECK(read_file(folder + "/log") == "parent\nchild\n");
+  discard_workspace(snapshot);
+  CHECK_THROWS_AS(run({.from_snapshot = snapshot}, shell("true")), SandboxError);
+}

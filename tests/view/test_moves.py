@@ -10,7 +10,8 @@ from view.helpers import git, populate, snapshot, texts
 
 RENAME = "import os, sys; os.rename(*sys.argv[1:])"
 EXCHANGE = """import ctypes, sys
-assert ctypes.CDLL(None).renameat2(-100, sys.argv[1].encode(), -100, sys.argv[2].encode(), 2) == 0"""
+one, other = map(str.encode, sys.argv[1:])
+assert ctypes.CDLL(None).renameat2(-100, one, -100, other, 2) == 0"""
 
 
 @pytest.fixture(params=[[], ["--isolate"], ["--fs-broker"], ["--user", "7:7"]], ids=" ".join)
