@@ -62,7 +62,7 @@ def start(reference: str, bench: Bench, who: str, program: str) -> None:
     call(program, "discard", "s1")
     make_chain(program, ["--image", reference], 100)
     compare("--from a chain of 100", "--from", "s100")
-    shutil.rmtree(store)
+    shutil.rmtree(store.parent.parent)  # the next user makes their own
 
 
 def snapshotting(bench: Bench, files: int) -> Contender:

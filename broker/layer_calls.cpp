@@ -19,6 +19,8 @@ namespace {
 struct Named {
   Fd folder;
   std::string name;
+
+  [[nodiscard]] std::string path() const { return join_path(path_of(folder.get()), name); }
 };
 
 Named find_named(const Call& call, PathArguments where) {
@@ -40,6 +42,12 @@ bool is_older(const struct statx& info, workspace::Time start) {
          workspace::Time(info.stx_btime.tv_sec, info.stx_btime.tv_nsec) < start;
 }
 
+// It may say yes wrongly. A folder that is in two layers shows one link.
+bool is_layered_folder(const Named& named, workspace::Time start) {
+  const struct statx info = examine(named.folder.get(), named.name);
+  return S_ISDIR(info.stx_mode) && (info.stx_nlink == 1 || is_older(info, start));
+}
+
 bool is_on_overlay(int file) {
   struct statfs system{};
   return fstatfs(file, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
@@ -47,28 +55,36 @@ bool is_on_overlay(int file) {
 
 }  // namespace
 
-// The kernel makes the rename itself afterwards, so it is judged as any other is.
-void LayerCalls::prepare_rename(const Call& call, bool has_folders) {
+// The kernel makes the rename itself afterwards, so it is judged as any other is. A rebuilt folder
+// strands those who are in it, so none is rebuilt for a rename that must fail.
+std::optional<Verdict> LayerCalls::prepare_rename(const Call& call, bool has_folders) {
   const Named source = find_named(call, has_folders ? PathArguments{0, 1} : PathArguments{-1, 0});
-  const bool exchanges =
-      call.number() == SYS_renameat2 && (call.argument(4) & RENAME_EXCHANGE) != 0;
-  if (!exchanges && !S_ISDIR(examine(source.folder.get(), source.name).stx_mode)) return;
+  const unsigned flags = call.number() == SYS_renameat2 ? call.int_argument(4) : 0;
+  const bool exchanges = (flags & RENAME_EXCHANGE) != 0;
+  if (!exchanges && !is_layered_folder(source, started_)) return std::nullopt;
   const Named target = find_named(call, has_folders ? PathArguments{2, 3} : PathArguments{-1, 1});
-  if (!is_on_overlay(source.folder.get()) ||
+  if (!is_on_overlay(source.folder.get()) || is_within(target.path(), source.path()) ||
       examine(source.folder.get(), "").stx_mnt_id != examine(target.folder.get(), "").stx_mnt_id) {
-    return;
+    return std::nullopt;
+  }
+  struct stat taken{};
+  const bool is_taken =
+      fstatat(target.folder.get(), target.name.c_str(), &taken, AT_SYMLINK_NOFOLLOW) == 0;
+  if (exchanges ? !is_taken : is_taken && (flags != 0 || !S_ISDIR(taken.st_mode)))
+    return std::nullopt;
+  if (!exchanges && is_filled_folder(target.folder.get(), target.name)) {
+    return Verdict::error(ENOTEMPTY);
   }
   for (const Named* moved : {&source, &target}) {
-    if (moved == &target && !exchanges) break;
-    // A folder that is in two layers shows one link.
-    const struct statx info = examine(moved->folder.get(), moved->name);
-    if (!S_ISDIR(info.stx_mode) || (info.stx_nlink != 1 && !is_older(info, started_))) continue;
+    if ((moved == &target && !exchanges) || !is_layered_folder(*moved, started_)) continue;
     // Mounts hold their names only against those who are in the sandbox's namespace, as we are not.
-    const std::string path = join_path(path_of(moved->folder.get()), moved->name);
-    const auto lies_in_it = [&](const std::string& fixed) { return is_within(fixed, path); };
-    if (std::ranges::any_of(context_.fixed, lies_in_it)) return;
+    const auto lies_in_it = [path = moved->path()](const std::string& fixed) {
+      return is_within(fixed, path);
+    };
+    if (std::ranges::any_of(context_.fixed, lies_in_it)) break;
     wall_.run([&] { return make_movable(moved->folder.get(), moved->name); });
   }
+  return std::nullopt;
 }
 
 // A link copies its file up, which changes the inode number that it shows. A local `git clone`
@@ -93,7 +109,7 @@ std::optional<Verdict> LayerCalls::answer(const Call& call) try {
     if (would_mislead_git(call, number != link)) return Verdict::error(EXDEV);
   } else if (!context_.brokered &&
              (number == rename || number == renameat || number == SYS_renameat2)) {
-    prepare_rename(call, number != rename);
+    return prepare_rename(call, number != rename);
   }
   return std::nullopt;
 } catch (const CallError&) {

@@ -17,7 +17,7 @@ class LayerCalls {
   std::optional<Verdict> answer(const Call& call);
 
  private:
-  void prepare_rename(const Call& call, bool has_folders);
+  std::optional<Verdict> prepare_rename(const Call& call, bool has_folders);
   [[nodiscard]] bool would_mislead_git(const Call& call, bool has_folders) const;
 
   const Context& context_;

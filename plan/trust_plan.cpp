@@ -1,5 +1,6 @@
 #include "plan/trust_plan.hpp"
 
+#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -86,11 +87,12 @@ void plan_injected_bundles(const Policy& policy, const Setting& setting, bool mo
       throw PolicyError(cat("--http-inject-ca: a sandbox could have made the link ", quote(link),
                             "; if you mean ", quote(place.path), ", name that"));
     }
+    const Fd file = open_resolved(AT_FDCWD, draft.map.stored(host), O_PATH, RESOLVE_NO_SYMLINKS);
     struct stat info{};
-    const bool is_file = stat(host.c_str(), &info) == 0 && S_ISREG(info.st_mode);
+    const bool is_file = fstat(file.get(), &info) == 0 && S_ISREG(info.st_mode);
     // A copy must not open what the sandbox could not read.
     const bool is_open = draft.is_granted(host) && guards.cover_of(host) < confine::Cover::Hidden;
-    const auto original = is_file && is_open ? read_file(host) : std::nullopt;
+    const auto original = is_file && is_open ? read_file(fd_link(file.get())) : std::nullopt;
     if (!original) {
       throw PolicyError(cat("--http-inject-ca ", quote(path),
                             " is not a file that the sandbox can read; grant it with -r"));
@@ -101,8 +103,8 @@ void plan_injected_bundles(const Policy& policy, const Setting& setting, bool mo
       continue;
     }
     const std::string copy = cat(setting.tmpdir, "/bundle-", draft.view.mounts.size());
-    const Fd file = open_path(copy, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR);
-    if (!file || !write_all(file.get(), text)) fail(cat("write ", quote(copy)));
+    const Fd made = open_path(copy, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR);
+    if (!made || !write_all(made.get(), text)) fail(cat("write ", quote(copy)));
     draft.view.mounts.push_back({confine::Mount::Kind::Bind, place.path, copy});
     draft.grants.push_back({copy, rules::Level::Read});
   }

@@ -81,23 +81,25 @@ void choose_identity(const Policy& policy, confine::View& planned) {
 // The project's folder, and what a commit must not write in it.
 workspace::Record describe_project(const Setting& setting, const Draft& draft,
                                    const view::Place& workdir, const view::Guards& guards) {
-  workspace::Record record{.folder = draft.map.host(workdir.path),
-                           .guards = guards.patterns(),
-                           .exceptions = guards.exceptions().patterns()};
-  if (!setting.origin.root.empty() && is_within(record.folder, setting.origin.root)) {
+  const std::string folder = draft.map.host(workdir.path);
+  if (!setting.origin.root.empty() && is_within(folder, setting.origin.root)) {
     throw PolicyError("--workdir names a folder of the image, all of which is copy-on-write");
   }
-  refuse_mounts_below(record.folder);
-  record.aliases = draft.map.aliases(record.folder);
-  if (!setting.tmpdir.empty() && is_within(setting.tmpdir, record.folder)) {
-    record.guards.push_back(setting.tmpdir);
+  refuse_mounts_below(folder);
+  workspace::Guards kept{guards.patterns(), draft.map.aliases(folder),
+                         guards.exceptions().patterns()};
+  if (!setting.tmpdir.empty() && is_within(setting.tmpdir, folder)) {
+    kept.patterns.push_back(setting.tmpdir);
   }
   for (const std::string& store : workspace::all_stores()) {
-    std::ranges::move(draft.map.aliases(store), std::back_inserter(record.guards));
+    std::ranges::move(draft.map.aliases(store), std::back_inserter(kept.patterns));
   }
-  // Guards may use the host's name too, unless that means another folder inside.
-  if (!draft.map.resolve(record.folder).exists()) record.aliases.push_back(record.folder);
-  return record;
+  // Guards may use the host's name too, unless that means another folder inside. What an image has
+  // there must have no say.
+  if (!setting.origin.root.empty() || !draft.map.resolve(folder).exists()) {
+    kept.aliases.push_back(folder);
+  }
+  return {.folder = folder, .guards = {std::move(kept)}};
 }
 
 void plan_workspace(const Setting& setting, Draft& draft, view::Guards& guards) {

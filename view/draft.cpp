@@ -18,8 +18,22 @@ namespace {
 using rules::Grant;
 using rules::Level;
 
-Place find_on_host(std::string_view flag, const std::string& path) {
-  Place place = PathMap().resolve(absolute_path(path));
+// The user sees no such link, and would give whatever a sandbox had aimed it at.
+void refuse_planted_link(const PathMap& map, std::string_view flag, const Place& place) {
+  for (const std::string& link : place.links) {
+    const std::string host = map.host(link);
+    const bool is_of_own_root =
+        map.host("/") != "/" && map.mount_of(link) == "/" && map.mount_of(place.path) == "/";
+    if (is_of_own_root || map.stored(host) == host) continue;
+    throw PolicyError(cat(flag, ": an earlier sandbox made the link ", quote(link),
+                          "; if you mean ", quote(place.path), ", name that"));
+  }
+}
+
+Place find_on_host(const PathMap& map, std::string_view flag, const std::string& path) {
+  const PathMap host = map.of_host();
+  Place place = host.resolve(absolute_path(path));
+  refuse_planted_link(host, flag, place);
   if (!place.exists()) {
     throw PolicyError(cat(flag, ' ', quote(path), ": ",
                           describe_errno(place.kind == Place::Kind::Closed ? EACCES : ENOENT)));
@@ -70,7 +84,7 @@ Draft::Draft(const Policy& policy, const workspace::Record& origin)
 
 void Draft::add_root(const Policy& policy, const workspace::Record& origin) {
   map.show("/", policy.chroot
-                    ? require_folder("--chroot", find_on_host("--chroot", *policy.chroot)).path
+                    ? require_folder("--chroot", find_on_host(map, "--chroot", *policy.chroot)).path
                     : origin.root);
   map.show("/dev", "/dev");
   map.show("/proc", "/proc");
@@ -85,8 +99,9 @@ void Draft::add_mounts(const Policy& policy) {
   requests.reserve(policy.fs_mount.size());
   for (const std::string& text : policy.fs_mount) requests.push_back(parse_mount(text));
   std::ranges::stable_sort(requests, {}, &MountRequest::inside);
+  std::vector<std::pair<std::string, std::string>> places;
   for (const MountRequest& request : requests) {
-    const Place source = find_on_host("--fs-mount", request.host);
+    const Place source = find_on_host(map, "--fs-mount", request.host);
     const Place target = map.resolve(request.inside);
     const auto refuse = [&](std::string_view why) {
       throw PolicyError(cat("--fs-mount ", quote(request.inside), ": ", why));
@@ -97,6 +112,16 @@ void Draft::add_mounts(const Policy& policy) {
     if (target.exists() && target.kind != source.kind) {
       refuse("a file can only stand in for a file, and a folder for a folder");
     }
+    const bool lies_on_mount = std::ranges::any_of(map.shown(), [&](const auto& shown) {
+      return shown.first != "/" &&
+             (is_within(target.path, shown.first) || is_within(shown.first, target.path));
+    });
+    // An image must not choose where the user's files, and so their guards, come to lie.
+    if (policy.image && !target.links.empty() &&
+        (request.inside == request.host || lies_on_mount)) {
+      refuse(cat("the image has a link at ", quote(target.links.front()),
+                 "; give --fs-mount another place for it"));
+    }
     // Of two on one path, the later stands.
     std::erase_if(grants, [&](const Grant& grant) { return grant.path == target.path; });
     read_only_mounts_.erase(target.path);
@@ -104,26 +129,19 @@ void Draft::add_mounts(const Policy& policy) {
     map.show(target.path, source.path);
     mount_sources.push_back(source);
     grants.push_back({target.path, request.read_only ? Level::Read : Level::Write});
+    places.emplace_back(request.inside, target.path);
+  }
+  for (const auto& [asked, place] : places) {
+    if (!policy.image || map.resolve(asked).path == place) continue;
+    throw PolicyError(cat("--fs-mount ", quote(asked), ": another mount covers the way there"));
   }
 }
 
 Place Draft::find(std::string_view flag, const std::string& path) {
   Place place = look_up(flag, path);
-  refuse_planted_link(flag, place);
+  refuse_planted_link(map, flag, place);
   note_links(place);
   return place;
-}
-
-// The user sees no such link in the project, and would grant whatever a sandbox had aimed it at.
-void Draft::refuse_planted_link(std::string_view flag, const Place& place) const {
-  for (const std::string& link : place.links) {
-    const std::string host = map.host(link);
-    const bool is_of_own_root =
-        map.host("/") != "/" && map.mount_of(link) == "/" && map.mount_of(place.path) == "/";
-    if (is_of_own_root || map.stored(host) == host) continue;
-    throw PolicyError(cat(flag, ": an earlier sandbox made the link ", quote(link),
-                          "; if you mean ", quote(place.path), ", name that"));
-  }
 }
 
 void Draft::note_links(const Place& place) {

@@ -60,7 +60,6 @@ struct Draft {
 
  private:
   void add_root(const Policy& policy, const workspace::Record& origin);
-  void refuse_planted_link(std::string_view flag, const Place& place) const;
   void add_mounts(const Policy& policy);
   void choose_cwd(const Policy& policy);
   [[nodiscard]] Place look_up(std::string_view flag, const std::string& path) const;

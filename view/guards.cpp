@@ -60,6 +60,17 @@ void Guards::refuse_covered_mounts() const {
   }
 }
 
+bool Guards::meets_a_mount(const std::string& host_pattern) const {
+  if (draft_.is_moved(host_pattern)) return true;
+  if (draft_.map.host("/") == "/") return false;
+  // In another root, even a mount under its own name is not found from the caller's folder.
+  std::string base = host_pattern;
+  while (has_wildcard(base)) base = parent_path(base);
+  return std::ranges::any_of(draft_.mount_sources, [&](const Place& source) {
+    return is_within(base, source.path) || is_within(source.path, base);
+  });
+}
+
 void Guards::add(Cover cover, const std::string& pattern) {
   const auto warn = [&](std::string_view text) {
     draft_.warnings.push_back(cat(flag_of(cover), ' ', quote(pattern), ' ', text));
@@ -74,8 +85,8 @@ void Guards::add(Cover cover, const std::string& pattern) {
     found = take(cover, draft_.map.glob(pattern, here, walks), draft_.map) || found;
   }
   // It may also be the host's name for something that is shown elsewhere.
-  if (const PathMap host; draft_.map.shown().size() > 1 &&
-                          draft_.is_moved(host.resolve(join_path(here, pattern)).path)) {
+  if (const PathMap host = draft_.map.of_host();
+      draft_.map.shown().size() > 1 && meets_a_mount(host.resolve(join_path(here, pattern)).path)) {
     found = take(cover, host.glob(pattern, here, walks), host) || found;
   }
   if (draft_.by_name) return;

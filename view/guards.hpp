@@ -50,6 +50,7 @@ class Guards {
   rules::NamedGuards apply_by_name();
 
  private:
+  [[nodiscard]] bool meets_a_mount(const std::string& host_pattern) const;
   void add(Cover cover, const std::string& pattern);
   bool take(Cover cover, const Matches& matches, const PathMap& map);
   bool take_place(Cover cover, const Place& place, const PathMap& map);

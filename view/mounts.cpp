@@ -98,7 +98,10 @@ class MountArranger {
   }
 
   void bind(const std::string& path) {
-    put({Kind::Bind, path, draft_.map.host(path), must_be_read_only(path)});
+    // A device is written even on a read-only mount, and an image's grant lies above all of them.
+    const bool closes_devices =
+        policy_.image && draft_.is_in_read_only_mount(path) && draft_.map.mount_of(path) != "/dev";
+    put({Kind::Bind, path, draft_.map.host(path), must_be_read_only(path), "", closes_devices});
   }
 
   // A new root gets a /dev that holds only what is harmless or granted.

@@ -107,6 +107,12 @@ std::string path_below(const std::string& folder, const std::string& path) {
 
 }  // namespace
 
+PathMap PathMap::of_host() const {
+  PathMap host;
+  host.layered_ = layered_;
+  return host;
+}
+
 std::string PathMap::stored(const std::string& host_path) const {
   for (const auto& [folder, layers] : layered_) {
     if (!is_within(host_path, folder)) continue;

@@ -52,6 +52,8 @@ class PathMap {
   void lay_over(const std::string& host, std::shared_ptr<workspace::Stack> layers) {
     layered_[host] = std::move(layers);
   }
+  // The host's own tree, with those layers.
+  [[nodiscard]] PathMap of_host() const;
   // Where the file is that a host path will show: there, or in a layer. Empty if it is deleted.
   [[nodiscard]] std::string stored(const std::string& host_path) const;
   // What the layers hold in a folder; nothing if none lies over it.

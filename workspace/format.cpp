@@ -84,22 +84,35 @@ Layer read_layer(const Json& json) {
   return layer;
 }
 
+Json write_guards(const Guards& guards) {
+  return {{"guards", write_byte_list(guards.patterns)},
+          {"aliases", write_byte_list(guards.aliases)},
+          {"exceptions", write_byte_list(guards.exceptions)}};
+}
+
+Guards read_guards(const Json& json) {
+  return {read_byte_list(json.at("guards")), read_byte_list(json.at("aliases")),
+          read_byte_list(json.value("exceptions", Json::array()))};
+}
+
 }  // namespace
 
 std::string encode_record(const Record& record) {
   Json json = write_layer(record.layer);
   json.update({{"version", kFirstVersion},
                {"folder", write_bytes(record.folder)},
-               {"folder_inode", record.folder_inode},
-               {"guards", write_byte_list(record.guards)},
-               {"aliases", write_byte_list(record.aliases)},
-               {"exceptions", write_byte_list(record.exceptions)}});
+               {"folder_inode", record.folder_inode}});
+  json.update(write_guards(record.guards.empty() ? Guards() : record.guards.front()));
+  for (size_t at = 1; at < record.guards.size(); ++at) {
+    json["more_guards"].push_back(write_guards(record.guards[at]));
+  }
   if (record.is_snapshot || !record.root.empty() || !record.below.empty() ||
-      !record.contested.empty()) {
+      !record.contested.empty() || record.guards.size() > 1) {
     json.update({{"version", kVersion},
                  {"contested", write_byte_list(record.contested)},
                  {"root", write_bytes(record.root)},
                  {"base", record.base},
+                 {"wants_root", record.wants_root},
                  {"snapshot", record.is_snapshot}});
     for (const Layer& layer : record.below) json["below"].push_back(write_layer(layer));
   }
@@ -111,13 +124,15 @@ Record decode_record(std::string_view text) {
     Record record{.folder = read_bytes(json.at("folder")),
                   .folder_inode = json.at("folder_inode"),
                   .layer = read_layer(json),
-                  .guards = read_byte_list(json.at("guards")),
-                  .aliases = read_byte_list(json.at("aliases")),
-                  .exceptions = read_byte_list(json.value("exceptions", Json::array())),
+                  .guards = {read_guards(json)},
                   .contested = read_byte_list(json.value("contested", Json::array())),
                   .root = read_bytes(json.value("root", Json(""))),
                   .base = json.value("base", ""),
-                  .is_snapshot = json.value("snapshot", false)};
+                  .is_snapshot = json.value("snapshot", false),
+                  .wants_root = json.value("wants_root", false)};
+    for (const Json& guards : json.value("more_guards", Json::array())) {
+      record.guards.push_back(read_guards(guards));
+    }
     for (const Json& layer : json.value("below", Json::array())) {
       record.below.push_back(read_layer(layer));
     }

@@ -78,6 +78,7 @@ const Record& LiveWorkspace::begin(const std::string& name, const Record& record
   Record whole = origin_;
   whole.folder = record.folder;
   whole.root = record.root;
+  whole.wants_root = on_exit_ == Fate::Keep || on_exit_ == Fate::Defer;
   add_guards(whole, record);
   Workspace& made =
       workspace_.emplace(Workspace::create(name, std::move(whole), given_.fs_storage));
@@ -133,10 +134,9 @@ void LiveWorkspace::conclude(Workspace& layer, Fate fate, Outcome& outcome) cons
   if (fate == Fate::Commit || fate == Fate::Keep) layer.keep();
   Plan plan = layer.record().layer.has_project ? layer.plan() : Plan();
   outcome.changes = plan.changes();
-  const bool never_ran = outcome.reason == ExitReason::SetupFailed && !layer.holds_work();
-  const bool wants_root = layer.record().layer.has_root && on_exit_ == Fate::Keep;
-  if (fate == Fate::Discard || (never_ran && !given_.workspace) ||
-      (fate == Fate::SetAside && !wants_root && !layer.holds_work())) {
+  const bool never_ran = outcome.reason == ExitReason::SetupFailed;
+  const bool needs_work = fate == Fate::SetAside || (never_ran && !given_.workspace);
+  if (fate == Fate::Discard || (needs_work && !layer.holds_work())) {
     layer.discard();
     return;
   }

@@ -33,20 +33,27 @@ struct Layer {
   }
 };
 
+// What one sandbox's commit may not write.
+struct Guards {
+  std::vector<std::string> patterns;    // absolute
+  std::vector<std::string> aliases;     // each name that the project has in them
+  std::vector<std::string> exceptions;  // patterns on the host's paths that it writes after all
+
+  bool operator==(const Guards&) const = default;
+};
+
 // Written before the sandbox starts.
 struct Record {
   std::string folder;  // the project on the host, free of links; empty if there is none
   std::uint64_t folder_inode = 0;
   Layer layer;
-  // Absolute patterns that a commit never writes, and each name that `folder` has in them.
-  std::vector<std::string> guards;
-  std::vector<std::string> aliases;
-  std::vector<std::string> exceptions;  // patterns on the host's paths that it writes after all
-  std::vector<std::string> contested;   // the conflicts that it had when a sandbox went on in it
-  std::string root;                     // an image's tree on the host; empty if there is none
-  std::vector<Layer> below;             // the snapshots that it stands on, the nearest first
-  std::string base;                     // the name of the nearest
+  std::vector<Guards> guards;  // of each sandbox that has written it or its chain; all of them hold
+  std::vector<std::string> contested;  // the conflicts that it had when a sandbox went on in it
+  std::string root;                    // an image's tree on the host; empty if there is none
+  std::vector<Layer> below;            // the snapshots that it stands on, the nearest first
+  std::string base;                    // the name of the nearest
   bool is_snapshot = false;
+  bool wants_root = false;  // what it changes in the image counts as work
 
   [[nodiscard]] const std::string& lower(Side side) const {
     return side == Side::Root ? root : folder;

@@ -61,20 +61,22 @@ class Scan {
     return twin != withheld_files_.end() && (twin->second || !step.after || step.before->links > 1);
   }
 
-  [[nodiscard]] bool is_excepted(const Step& step) const {
+  [[nodiscard]] bool is_excepted(const Guards& guards, const Step& step) const {
     const std::string host = join_path(record_.folder, step.path);
     const bool is_folder = step.after && step.after->is_folder();
-    return std::ranges::any_of(record_.exceptions, [&](const std::string& pattern) {
+    return std::ranges::any_of(guards.exceptions, [&](const std::string& pattern) {
       return pattern_covers(pattern, host) || (is_folder && pattern_passes(pattern, host));
     });
   }
 
-  [[nodiscard]] bool is_guarded(const std::string& path, bool is_link) const {
-    for (const std::string& alias : record_.aliases) {
-      const std::string full = join_path(alias, path);
-      for (const std::string& guard : record_.guards) {
+  [[nodiscard]] bool is_guarded(const Guards& guards, const Step& step) const {
+    const bool is_link = step.after && S_ISLNK(step.after->mode);
+    for (const std::string& alias : guards.aliases) {
+      const std::string full = join_path(alias, step.path);
+      for (const std::string& guard : guards.patterns) {
         // A link on the way to a guarded path would let the workload choose what lies there.
-        if (pattern_covers(guard, full) || (is_link && pattern_passes(guard, full))) return true;
+        if (pattern_covers(guard, full) || (is_link && pattern_passes(guard, full)))
+          return !is_excepted(guards, step);
       }
     }
     return false;
@@ -141,8 +143,8 @@ class Scan {
   bool visit(const std::string& path, Context context) {
     const std::optional<Step> step = compare(path, context);
     if (!step) return true;
-    if (path != "." && !is_excepted(*step) &&
-        is_guarded(path, step->after && S_ISLNK(step->after->mode))) {
+    const auto forbids_it = [&](const Guards& guards) { return is_guarded(guards, *step); };
+    if (path != "." && std::ranges::any_of(record_.guards, forbids_it)) {
       plan_.withheld.push_back(path);
       note_withheld(path);
       return !step->before;

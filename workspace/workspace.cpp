@@ -235,10 +235,13 @@ void Workspace::discard() {
 }
 
 bool Workspace::holds_work() {
+  const auto is_written = [&](Side side) {
+    return record_.layer.has(side) &&
+           !Tree(record_.layer.upper(side), S_IRUSR | S_IXUSR).names(".").empty();
+  };
   try {
-    const Side side = main_side();
-    if (Tree(record_.layer.upper(side), S_IRUSR | S_IXUSR).names(".").empty()) return false;
-    return side == Side::Root || !plan().changes().empty() || !plan().too_deep.empty();
+    if (record_.wants_root && is_written(Side::Root)) return true;
+    return is_written(Side::Project) && (!plan().changes().empty() || !plan().too_deep.empty());
   } catch (const Error&) {
     return exists(record_.layer.upper(main_side()));  // the project may be back one day
   }
@@ -271,10 +274,8 @@ void Workspace::set_aside(bool counts) {
 }
 
 void add_guards(Record& record, const Record& more) {
-  for (const auto list : {&Record::guards, &Record::aliases, &Record::exceptions}) {
-    for (const std::string& item : more.*list) {
-      if (std::ranges::count(record.*list, item) == 0) (record.*list).push_back(item);
-    }
+  for (const Guards& guards : more.guards) {
+    if (std::ranges::count(record.guards, guards) == 0) record.guards.push_back(guards);
   }
 }
 

@@ -39,7 +39,7 @@ class Workspace {
 
   // Of the main side. Made on first use, when no sandbox is writing.
   const Plan& plan();
-  // Whether its own layer holds a change to the main side.
+  // Whether its own layer holds a change that someone may miss.
   bool holds_work();
 
   // These three need no free disk space.

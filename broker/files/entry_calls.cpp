@@ -150,6 +150,10 @@ Verdict on_rename(FileBroker& files, const Call& call, PathArguments from, PathA
   files.wall.run(call, [&] {
     if (rename() == 0) return 0;
     if (errno != EXDEV || !may_be_layered) return -1;
+    if (!exchanges && is_filled_folder(target.folder.get(), target.name)) {
+      errno = ENOTEMPTY;
+      return -1;
+    }
     return is_freed(source) && (!exchanges || is_freed(target)) ? rename() : -1;
   });
   // A folder counts as the sandbox's own only if it made that, too.

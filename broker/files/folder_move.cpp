@@ -114,6 +114,13 @@ int make_movable(int parent, const std::string& name) try {
   return -1;
 }
 
+bool is_filled_folder(int parent, const std::string& name) {
+  bool is_filled = false;
+  const Fd listing = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (listing) for_each_entry(listing.get(), [&](const char*, auto) { is_filled = true; });
+  return is_filled;
+}
+
 void await_folder_moves() {
   const std::lock_guard lock(moving);
 }

@@ -10,6 +10,9 @@ namespace sandlock::broker {
 // Only for the wall's thread.
 int make_movable(int parent, const std::string& name);
 
+// Whether it is a folder that no rename can replace. overlayfs finds that out too late.
+bool is_filled_folder(int parent, const std::string& name);
+
 // Returns once no folder is half moved.
 void await_folder_moves();
 

@@ -18,9 +18,22 @@ namespace {
 
 using Kind = Mount::Kind;
 
+void add_mount_flags(const Fd& tree, unsigned flags, unsigned depth) {
+  mount_attr change{.attr_set = flags};
+  check(sys::mount_setattr(tree.get(), "", AT_EMPTY_PATH | depth, &change, sizeof change),
+        "make a mount read-only");
+}
+
+// A grant on the mount would follow a link, and the supervisor has judged only what was no link.
+Fd copy_source(const Mount& step) {
+  const Fd source = locate(step.source);
+  if (read_link("", source.get())) fail(cat("mount ", quote(step.source)), ELOOP);
+  return copy_tree(source);
+}
+
 Fd copy_layered(const Mount& step) {
   const bool layered = mount_overlay({step.source, step.layer + "/upper", step.layer + "/work"});
-  Fd tree = copy_tree(locate(step.source));
+  Fd tree = copy_source(step);
   if (!layered) make_read_only(tree);
   return tree;
 }
@@ -60,9 +73,7 @@ void attach(const Fd& tree, const Fd& place, const std::string& path) {
 }
 
 void make_read_only(const Fd& tree, unsigned depth) {
-  mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
-  check(sys::mount_setattr(tree.get(), "", AT_EMPTY_PATH | depth, &change, sizeof change),
-        "make a mount read-only");
+  add_mount_flags(tree, MOUNT_ATTR_RDONLY, depth);
 }
 
 Fd make_file_system(const char* type, std::string_view options, unsigned flags) {
@@ -113,8 +124,9 @@ bool mount_overlay(const Overlay& overlay) {
 Fd prepare_mount(const Mount& step) {
   switch (step.kind) {
     case Kind::Bind: {
-      Fd tree = copy_tree(locate(step.source));
+      Fd tree = copy_source(step);
       if (step.read_only) make_read_only(tree);
+      if (step.closes_devices) add_mount_flags(tree, MOUNT_ATTR_NODEV, AT_RECURSIVE);
       return tree;
     }
     case Kind::Layered:

@@ -59,6 +59,7 @@ struct Mount {
   std::string source;
   bool read_only = false;
   std::string layer;  // holds `upper` and `work`
+  bool closes_devices = false;
 };
 
 struct View {

@@ -48,6 +48,7 @@ class LayerWriter {
     const std::optional<Spot> spot = root_.find(path);
     if (!spot || spot->type() == 0) return;
     if (!keeps_itself && !own_.contains(spot->path)) return root_.remove(*spot);
+    if (!cleared_.insert(spot->path).second) return;
     std::vector<std::string> names;
     const Fd folder =
         open_at(spot->folder, spot->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK);
@@ -132,7 +133,8 @@ class LayerWriter {
   TarReader& tar_;
   Root& root_;
   std::uint64_t& size_;
-  std::set<std::string> own_;  // what this layer has made, and the folders above it
+  std::set<std::string> own_;      // what this layer has made, and the folders above it
+  std::set<std::string> cleared_;  // of all that is older
   std::set<std::string> devices_;
 };
 

@@ -16,6 +16,8 @@ namespace sandlock::puller {
 namespace {
 
 constexpr int kMostLinks = 40;
+// Links can make one short name cost thousands.
+constexpr size_t kMostSteps = 64 * kMostEntries;
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
 // With the store's own path before it, it must still fit in PATH_MAX.
 constexpr size_t kLongestPath = 3072;
@@ -50,6 +52,7 @@ bool Root::enter(std::string_view path, bool makes) {
   for (int links = 0; !pending.empty();) {
     const std::string name = std::move(pending.back());
     pending.pop_back();
+    if (++steps_ > kMostSteps) throw SandboxError("the image's paths take too long to follow");
     if (name.empty() || name == "." || (name == ".." && entered_path_.empty())) continue;
     Fd inner = open_at(entered_.get(), name, kFolderFlags);
     const std::string next = name == ".." ? entered_path_.substr(0, entered_path_.rfind('/'))

@@ -60,6 +60,7 @@ class Root {
   Fd entered_;
   std::map<std::string, Folder> folders_{{"", {0755, {}}}};
   size_t entries_ = 0;
+  size_t steps_ = 0;
 };
 
 }  // namespace sandlock::puller

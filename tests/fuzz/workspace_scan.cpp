@@ -99,8 +99,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, size_t size) {
       .folder = folder,
       .folder_inode = make_entry(open_root(folder)).node.inode,
       .layer = {.path = scene.root, .started = {now().first + 60, 0}, .has_project = true},
-      .guards = {folder + "/guarded", folder + "/a/guarded"},
-      .aliases = {folder}};
+      .guards = {{{folder + "/guarded", folder + "/a/guarded"}, {folder}}}};
   try {
     const Plan plan = scan_layer(record);
     for (const Step& step : plan.steps) {

@@ -178,6 +178,13 @@ def test_too_many_entries(sandlock, private):
     sandlock("image", "pull", image.layout(private / "oci")).refused("1000000 entries")
 
 
+def test_a_folder_is_cleared_once(sandlock, make):
+    count = 10_000  # whose square would take far longer than a test may
+    members = [file(f"d/{number}") for number in range(count)] + [file("d/.wh..wh..opq")] * count
+    sandlock("image", "pull", make(tar(members))).ok()
+    assert len(os.listdir(rootfs(sandlock) / "d")) == count
+
+
 def test_too_many_layers(sandlock, make):
     sandlock("image", "pull", make(*[b""] * 256)).refused("256 layers")
     sandlock("image", "pull", make(*[b""] * 255)).ok()

@@ -6,7 +6,7 @@ import pytest
 
 from image.helpers import in_store, rootfs
 from support.images import symlink, tar
-from view.helpers import populate, snapshot, states, stored, succeeding, texts
+from view.helpers import paused, populate, snapshot, states, stored, succeeding, texts
 
 
 def test_its_environment_folder_user_and_command_apply(sandlock, make):
@@ -67,6 +67,45 @@ def test_grants_show_the_hosts_paths_under_their_own_names(sandlock, make, work,
     script = f"pwd; cat {outside}/secret > copy; ! touch {outside}/new; readlink /bin/sh"
     assert sandlock.sh(script, *flags).ok().stdout == f"{work}\nbusybox\n"
     assert texts(work) == {"copy": "secret\n"}
+
+
+@pytest.mark.parametrize("by", [[], ["--fs-broker"]], ids=["mounts", "broker"])
+@pytest.mark.parametrize("pattern", ["data/s", "*/s", "**/s", "{work}/**/s", "{work}/data/s"])
+def test_guards_name_what_grants_name(sandlock, ref, work, pattern, by):
+    populate(work, {"data/s": "secret", "data/open": ""})
+    attempts = [f"cat {work}/data/open", f"cat {work}/data/s", f"echo > {work}/data/s"]
+    for guard, count in (("--fs-deny", 1), ("--fs-protect", 2)):
+        flags = ["--image", ref, "-w", "data", guard, pattern.format(work=work), *by]
+        assert succeeding(sandlock, attempts, *flags) == attempts[:count]
+
+
+def test_an_image_cannot_move_a_mount(sandlock, make, work, outside):
+    reference = make(tar([symlink(f"{work}/data", "/elsewhere"), symlink("src", "/out")]))
+    (work / "data").mkdir()
+    sandlock.sh("true", "--image", reference, "-r", "data").refused("the image has a link")
+    mounts = ["--fs-mount", "/src:data", "--fs-mount", f"/out:{outside}"]
+    sandlock.sh("true", "--image", reference, *mounts).refused("the image has a link")
+
+
+def test_a_bundle_is_read_as_the_sandbox_has_it(sandlock, make, outside):
+    flags = ["--image", make(tar([symlink("ca.pem", outside / "secret")])), "--on-exit", "keep"]
+    sandlock.sh("rm /ca.pem; echo mine > /ca.pem", *flags, "--name", "w").ok()
+    flags = ["--workspace", "w", "--http-allow", "GET 127.0.0.1/*", "--http-inject-ca", "/ca.pem"]
+    assert sandlock.sh("cat /ca.pem", *flags).ok().stdout.startswith("mine\n\n-----BEGIN")
+
+
+def test_a_read_only_mount_gives_no_device(sandlock, ref):
+    for mode, writes in (("rw", True), ("ro", False)):
+        flags = ["--image", ref, "--fs-mount", f"/sink:/dev/null:{mode}"]
+        assert (sandlock.sh("echo > /sink", *flags).returncode == 0) == writes
+
+
+def test_a_crash_loses_nothing_that_was_to_be_kept(sandlock, ref):
+    run = paused(sandlock, "echo work > /f", "--image", ref, "--workdir", ".", "--on-exit", "keep")
+    run.kill()
+    run.communicate()
+    [name] = states(sandlock)
+    assert sandlock.sh("cat /f", "--workspace", name).ok().stdout == "work\n"
 
 
 def test_mounts_need_no_mount_point(sandlock, make, work, outside):

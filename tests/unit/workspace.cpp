@@ -12,8 +12,8 @@ TEST_CASE("a workspace of format 1 loads whole", "[workspace]") {
   CHECK(record.folder_inode == 2);
   CHECK(record.layer.upper() == "/s/sandlock-layer-x/upper");
   CHECK(record.layer.started == Time(3, 4));
-  CHECK(record.guards == std::vector<std::string>{"/p/.env*"});
-  CHECK(record.aliases == std::vector<std::string>{"/p"});
+  CHECK(record.guards.at(0).patterns == std::vector<std::string>{"/p/.env*"});
+  CHECK(record.guards.at(0).aliases == std::vector<std::string>{"/p"});
 
   const Plan plan = decode_plan(
       R"({"version": 1, "withheld": [".env"], "stranded": ["notes"], "steps": [

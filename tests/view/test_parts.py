@@ -104,6 +104,17 @@ def test_what_was_guarded_stays_uncommitted(sandlock, work):
     assert texts(work) == {"f": "work\n"}
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_sandboxs_exception_lifts_no_guard_of_another(sandlock, work, order):
+    lax, strict = ["--fs-protect", "*.sh", "--fs-except", "ok.sh"], ["--fs-protect", "ok.sh"]
+    first, second = [(lax, "true"), (strict, "touch ok.sh f")][::order]
+    keep(sandlock, work, first[1], *first[0])
+    sandlock.sh(second[1], "--workspace", "draft", "--on-exit", "commit", *second[0]).ok()
+    assert os.listdir(work) == ["f"]
+    sandlock.sh("touch ok.sh", "--workdir", ".", *lax).ok()
+    assert (work / "ok.sh").exists()
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

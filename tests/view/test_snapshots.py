@@ -202,7 +202,8 @@ def test_options_see_the_snapshots_files(sandlock, base):
 def test_a_link_in_a_snapshot_wins_no_grant(sandlock, work, outside):
     (work / "out").mkdir()
     record(sandlock, "s", f"rmdir out; ln -s {outside} out", "--workdir", ".")
-    sandlock.sh("cat out/secret", "--from", "s", "-r", "out").refused("earlier sandbox", "link")
+    for flags in (["-r", "out"], ["-w", "out"], ["--fs-mount", "/mnt:out"], ["--chroot", "out"]):
+        sandlock.sh("true", "--from", "s", *flags).refused("earlier sandbox", "link")
     assert sandlock.sh("cat out/secret", "--from", "s", "-r", outside).stdout == "secret\n"
 
 
