@@ -26,10 +26,11 @@ def make_chain(program: str, origin: list[str], length: int) -> None:
 
 
 def beside_podman(bench: Bench, ours: Contender, rootfs: Path) -> None:
-    # The least that it can be asked to do: no network, no cgroup, and no image store.
-    least = ("--rm", "--network=none", "--cgroups=disabled", "--log-driver=none")
+    # The least that it can be asked to do: no network, no log, and no image store.
+    least = ("--rm", "--network=none", "--log-driver=none")
     limits = ("--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024")
-    podman = timed("podman", "run", *least, *limits, "--rootfs", f"{rootfs}:O", "/bin/true")
+    engine = ("podman", "--runtime=runc")  # crun refuses hosts with hybrid cgroups
+    podman = timed(*engine, "run", *least, *limits, "--rootfs", f"{rootfs}:O", "/bin/true")
     try:
         podman()
     except RuntimeError as error:
