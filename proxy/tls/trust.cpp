@@ -1,5 +1,6 @@
 #include "proxy/tls/trust.hpp"
 
+#include <openssl/x509v3.h>
 #include <sys/stat.h>
 
 #include <cstdint>
