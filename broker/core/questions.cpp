@@ -48,7 +48,10 @@ Questions::Ticket Questions::ask(Question question) {
   if (listeners_ == 0 || !can_be_applied(question.remedy)) return nullptr;
   const std::vector<Ticket> held = tickets();
   for (const Ticket& ticket : held) {
-    if (ticket->question.key == question.key) return ticket;
+    // A call that needs two rules asks for the second while the first is still being answered.
+    if (ticket->question.key == question.key && ticket->question.remedy == question.remedy) {
+      return ticket;
+    }
   }
   const auto now = Clock::now();
   std::erase_if(refused_, [&](const auto& entry) { return entry.second <= now; });
