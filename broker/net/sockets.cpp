@@ -209,7 +209,13 @@ Verdict Sockets::on_sendmsg(const Call& call, bool many) {
 Verdict Sockets::on_receive(const Call& call, bool with_header) {
   const bool may_be_moved = own_.has_moved_any(Transport::Udp);
   if (!inet_.has_detours() && !may_be_moved) return Verdict::proceed();
-  auto socket = handles_->find(call);
+  std::optional<Socket> socket;
+  try {
+    socket = handles_->find(call);
+  } catch (const CallError&) {
+    // Init gets its commands this way, and is closed to us as any process is that is not dumpable.
+    return Verdict::proceed();
+  }
   const int flags = call.int_argument(with_header ? 2 : 3);
   if (!socket || (flags & MSG_ERRQUEUE) != 0) return Verdict::proceed();
   if (const InetGate::Detour* detour = inet_.detour(socket->inode)) {

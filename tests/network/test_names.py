@@ -218,3 +218,10 @@ def test_a_name_that_leads_inside_is_asked_about_by_its_address(ashore, island):
 def test_an_audit_leaves_a_name_server_that_a_rule_opens_alone(ashore):
     rules = ["--net-allow", RESOLVER, "--net-allow", PUBLIC]
     assert Servant(ashore, "--audit", "log", *rules)("dial", 8000, "good.test") == "ok"
+
+
+def test_a_lasting_sandbox_takes_commands_after_a_lookup(program):
+    name = program.start("--net-allow", "good.test:8000")
+    for _ in range(3):
+        done = program("exec", name, "--", PYTHON, "-Sc", DIAL, input="good.test:8000\n")
+        assert done.ok().stdout == f"{PUBLIC}\n"
