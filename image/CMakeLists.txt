@@ -1,1 +1,1 @@
-sandlock_layer(image USES base git policy protocol workspace)
+sandlock_layer(image USES base git policy rules protocol confine workspace)

@@ -29,6 +29,7 @@ std::string encode_config(const Config& config) {
                       {"working_dir", config.working_dir},
                       {"homes", config.homes},
                       {"size", config.size}};
+  if (config.is_host) json["is_host"] = true;
   if (config.user) json["user"] = *config.user;
   return json.dump(-1, ' ', false, protocol::Json::error_handler_t::replace);
 }
@@ -42,7 +43,8 @@ Config decode_config(std::string_view text) try {
                 .entrypoint = protocol::read_byte_list(json.at("entrypoint")),
                 .cmd = protocol::read_byte_list(json.at("cmd")),
                 .working_dir = json.at("working_dir"),
-                .size = json.at("size")};
+                .size = json.at("size"),
+                .is_host = json.value("is_host", false)};
   json.at("homes").get_to(config.homes);
   if (json.contains("user")) json["user"].get_to(config.user.emplace());
   // A bare name would pass one of the caller's variables through.

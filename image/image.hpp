@@ -20,6 +20,7 @@ struct Config {
   std::optional<std::pair<std::uint32_t, std::uint32_t>> user;  // unset if it names an unknown one
   std::map<std::uint32_t, std::string> homes;                   // by user id
   std::uint64_t size = 0;                                       // of its files, in bytes
+  bool is_host = false;  // it needs this machine's programs; see host.hpp
 
   [[nodiscard]] std::vector<std::string> default_command() const;
 };

@@ -11,6 +11,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "git/object_id.hpp"
+#include "image/host.hpp"
 #include "policy/image_reference.hpp"
 #include "protocol/values.hpp"
 #include "workspace/store.hpp"
@@ -40,7 +41,7 @@ bool is_id(std::string_view text) {
 
 ImageReference anchored(const std::string& text) {
   ImageReference reference = parse_image_reference(text);
-  if (reference.kind != Kind::Registry) {
+  if (reference.kind != Kind::Registry && reference.kind != Kind::Host) {
     reference.place = workspace::future_path(absolute_path(reference.place));
   }
   return reference;
@@ -48,6 +49,10 @@ ImageReference anchored(const std::string& text) {
 
 std::string key_of(const ImageReference& reference) {
   return to_hex(git::blob_id(reference.text(), git::kSha256Size));
+}
+
+std::string name_path(const std::string& store, const ImageReference& reference) {
+  return cat(store, '/', kNamePrefix, key_of(reference));
 }
 
 // It changes when a local source does. Empty for a registry, or a source that is gone.
@@ -77,7 +82,7 @@ std::optional<Image> open_image(const std::string& folder) {
 }
 
 std::optional<Image> open_named(const std::string& store, const ImageReference& reference) {
-  const auto name = read_name(cat(store, '/', kNamePrefix, key_of(reference)));
+  const auto name = read_name(name_path(store, reference));
   const std::string stamp = name ? stamp_of(reference) : "";
   if (!name || (!stamp.empty() && stamp != name->stamp)) return std::nullopt;
   return open_image(join_path(store, name->id));
@@ -122,6 +127,31 @@ void write_in(const std::string& folder, const std::string& name, const std::str
   }
 }
 
+// Moves what has been made in `work` to its place.
+Image place_image(const WorkFolder& work, const Config& config, const std::string& folder) {
+  const std::string made = work.path + "/image";
+  write_in(made, kConfigFile, encode_config(config));
+  remove_tree(work.path + "/blobs");
+  // Or a power cut could leave a damaged image that is never looked at again.
+  check(syncfs(open_path(made, O_RDONLY).get()), "write the image to its disk");
+  // It fails if a pull by another name has just done the same.
+  const bool is_placed = rename(made.c_str(), folder.c_str()) == 0 || errno == ENOTEMPTY;
+  std::optional<Image> image = is_placed ? open_image(folder) : std::nullopt;
+  if (!image) fail(cat("store the image as ", quote(folder)));
+  return std::move(*image);
+}
+
+void name_image(const WorkFolder& work, const ImageReference& reference, const std::string& id,
+                const std::string& stamp) {
+  const Json name{{"version", kNameVersion},
+                  {"reference", protocol::write_bytes(reference.text())},
+                  {"id", id},
+                  {"stamp", stamp}};
+  write_in(work.path, "name", name.dump());
+  check(rename((work.path + "/name").c_str(), name_path(parent_path(work.path), reference).c_str()),
+        "name the image");
+}
+
 Image pull(const std::string& store, const ImageReference& reference,
            const PullSettings& settings) {
   const std::string helper =
@@ -138,26 +168,12 @@ Image pull(const std::string& store, const ImageReference& reference,
   const std::string folder = join_path(store, id);
   std::optional<Image> image = open_image(folder);
   if (!image) {
-    const std::string made = work.path + "/image";
-    const Config config =
+    Config config =
         decode_config(run_helper({helper, "unpack", cat(getpid()), work.path}, settings.progress));
-    write_in(made, kConfigFile, encode_config(config));
-    remove_tree(work.path + "/blobs");
-    // Or a power cut could leave a damaged image that is never looked at again.
-    check(syncfs(open_path(made, O_RDONLY).get()), "write the image to its disk");
-    // It fails if a pull by another name has just done the same.
-    const bool is_placed = rename(made.c_str(), folder.c_str()) == 0 || errno == ENOTEMPTY;
-    if (is_placed) image = open_image(folder);
-    if (!image) fail(cat("store the image as ", quote(folder)));
+    config.is_host = false;  // that is not for the unpacker to say
+    image = place_image(work, config, folder);
   }
-  const Json name{{"version", kNameVersion},
-                  {"reference", protocol::write_bytes(reference.text())},
-                  {"id", id},
-                  {"stamp", stamp}};
-  write_in(work.path, "name", name.dump());
-  check(rename((work.path + "/name").c_str(),
-               cat(store, '/', kNamePrefix, key_of(reference)).c_str()),
-        "name the image");
+  name_image(work, reference, id, stamp);
   return std::move(*image);
 }
 
@@ -173,6 +189,26 @@ void remove_image(const Listed& image) {
   if (!remove_tree(gone)) fail(cat("remove all of ", quote(gone)));
 }
 
+Image obtain_host(const std::string& store, const ImageReference& reference) {
+  const HostSurvey survey;
+  const std::string id = survey.id();
+  const std::string folder = join_path(store, id);
+  const auto older = read_name(name_path(store, reference));
+  if (auto known = older && older->id == id ? open_image(folder) : std::nullopt) {
+    return std::move(*known);
+  }
+  sweep_store(store);
+  const WorkFolder work(cat(store, '/', kWorkPrefix, key_of(reference)));
+  std::optional<Image> image = open_image(folder);
+  if (!image) image = place_image(work, survey.build(work.path + "/image/rootfs"), folder);
+  name_image(work, reference, id, "");
+  try {
+    if (older && older->id != id) remove_image({.folder = join_path(store, older->id)});
+  } catch (const SandboxError&) {  // NOLINT(bugprone-empty-catch): it is in use, and `prune`'s now
+  }
+  return std::move(*image);
+}
+
 }  // namespace
 
 Image obtain(const std::string& reference, const PullSettings& settings) {
@@ -183,6 +219,7 @@ Image obtain(const std::string& reference, const PullSettings& settings) {
   }
   const std::string store = settings.store ? workspace::future_path(absolute_path(*settings.store))
                                            : workspace::make_store("", kStore);
+  if (parsed.kind == Kind::Host) return obtain_host(store, parsed);
   if (auto known = settings.refresh ? std::nullopt : open_named(store, parsed)) {
     return std::move(*known);
   }
@@ -246,8 +283,7 @@ void remove(const std::string& name) {
   }
   if (forgotten.size() == image->references.size()) remove_image(*image);
   for (const std::string& one : forgotten) {
-    unlink(cat(parent_path(image->folder), '/', kNamePrefix, key_of(parse_image_reference(one)))
-               .c_str());
+    unlink(name_path(parent_path(image->folder), parse_image_reference(one)).c_str());
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "image/host.hpp"
 #include "policy/checks.hpp"
 #include "sandlock/error.hpp"
 #include "view/path_map.hpp"
@@ -13,7 +14,8 @@ namespace {
 
 class HostPaths {
  public:
-  HostPaths(Policy& policy, const image::Image& image) : policy_(policy) {
+  HostPaths(Policy& policy, const image::Image& image)
+      : policy_(policy), is_host_(image.config.is_host) {
     image_.show("/", image.rootfs());
     for (const std::string& text : policy.fs_mount) given_.push_back(parse_mount(text));
   }
@@ -22,12 +24,16 @@ class HostPaths {
   // something that is inside already.
   void bring(std::string& path, bool read_only, bool may_be_images) {
     const auto host = real_path(path);
+    if (is_host_ && host == "/") {
+      throw PolicyError("the image `host` has a / of its own; grant the folders that are needed");
+    }
     if (!host || *host == "/") return;
     const auto shows_it = [&](const MountRequest& mount) {
       return is_within(path, mount.inside) || is_within(*host, real_path(mount.host).value_or("-"));
     };
     if (std::ranges::any_of(given_, shows_it) || is_within(*host, "/proc")) return;
-    if (may_be_images && path.starts_with('/') && host != here_ && image_.resolve(path).exists()) {
+    if (may_be_images && !is_host_ && path.starts_with('/') && host != here_ &&
+        image_.resolve(path).exists()) {
       return;
     }
     if (host->find(':') != std::string::npos) {
@@ -41,6 +47,15 @@ class HostPaths {
     policy_.fs_mount.push_back(cat(path, ':', path, read_only ? ":ro" : ":rw"));
   }
 
+  // They come first, since of two mounts on one path the later stands.
+  void bring_programs() {
+    if (!is_host_) return;
+    for (const std::string& path : image::host_folders()) {
+      policy_.fs_mount.insert(policy_.fs_mount.begin(), cat(path, ':', path, ":ro"));
+      brought_.push_back(path);
+    }
+  }
+
   [[nodiscard]] bool hold_current_folder() const {
     return here_ &&
            std::ranges::any_of(brought_, [&](const auto& one) { return is_within(*here_, one); });
@@ -48,6 +63,7 @@ class HostPaths {
 
  private:
   Policy& policy_;
+  bool is_host_;
   view::PathMap image_;
   std::vector<MountRequest> given_;
   std::vector<std::string> brought_;
@@ -67,6 +83,7 @@ void enter_image(Policy& policy, const image::Image& image) {
   HostPaths paths(policy, image);
   for (std::string& path : policy.fs_writable) paths.bring(path, false, /*may_be_images=*/true);
   if (policy.workdir) paths.bring(*policy.workdir, false, /*may_be_images=*/false);
+  paths.bring_programs();
   for (std::string& path : policy.fs_readable) paths.bring(path, true, /*may_be_images=*/true);
   for (std::string& path : policy.unix_allow) paths.bring(path, false, /*may_be_images=*/false);
   if (!policy.cwd && !policy.workdir && !paths.hold_current_folder()) {

@@ -218,8 +218,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
   files.view = std::move(draft.view);
   files.warnings = std::move(draft.warnings);
   if (policy.cwd || namespace_flags(files.view) != 0) files.cwd = draft.cwd;
-  // An image's own /tmp is on disk, and as private.
-  if ((!policy.no_defaults && !policy.image) || policy.isolate) files.tmpdir = draft.tmpdir;
+  if (!policy.image && (!policy.no_defaults || policy.isolate)) files.tmpdir = draft.tmpdir;
   files.own_folder = draft.tmpdir;
   return files;
 }

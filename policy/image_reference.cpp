@@ -72,11 +72,13 @@ ImageReference parse_registry_name(std::string_view text) {
 }  // namespace
 
 std::string ImageReference::text() const {
+  if (kind == Kind::Host) return std::string(kHostImage);
   return cat(kTransports.at(static_cast<size_t>(kind)), place, repository.empty() ? "" : "/",
              repository, tag.empty() ? "" : ":", tag, digest.empty() ? "" : "@", digest);
 }
 
 ImageReference parse_image_reference(std::string_view text) {
+  if (text == kHostImage) return {.kind = ImageKind::Host};
   if (text.starts_with("docker-daemon:")) {
     throw PolicyError(
         "sandlock talks to no daemon; run `docker save -o FILE`, and name docker-archive:FILE");

@@ -14,6 +14,7 @@ struct ImageReference {
     OciArchive,
     DockerArchive,
     Unpacked,  // "unpacked:FOLDER", which a pull has made
+    Host,      // "host"
   };
 
   Kind kind = Kind::Registry;
@@ -26,6 +27,7 @@ struct ImageReference {
   [[nodiscard]] std::string text() const;
 };
 
+inline constexpr std::string_view kHostImage = "host";
 inline constexpr std::string_view kDefaultRegistry = "docker.io";
 
 // Throws PolicyError.

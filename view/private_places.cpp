@@ -50,7 +50,9 @@ void add_private_places(const Policy& policy, Draft& draft) {
     return granted;
   };
   const bool own_devices = policy.isolate || has_own_root(policy);
-  if (add("/tmp", Level::Write, policy.isolate)) draft.tmpdir = draft.map.resolve("/tmp").path;
+  // An image's own /tmp is as private, and a snapshot keeps it.
+  if (add("/tmp", Level::Write, policy.isolate && !policy.image))
+    draft.tmpdir = draft.map.resolve("/tmp").path;
   if (add("/dev/shm", Level::Write, own_devices) && own_devices && draft.tmpdir.empty()) {
     draft.tmpdir = draft.map.resolve("/dev/shm").path;
   }

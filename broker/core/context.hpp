@@ -56,6 +56,7 @@ struct Context {
   std::vector<std::string> fixed;  // see plan::Privacy
   // Package managers stop if root cannot give a file away, so in an image it seems to.
   bool is_images_root = false;
+  bool has_image = false;  // so its grant of / lies above every mount
   InitHandles init;
 };
 

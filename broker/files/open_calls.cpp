@@ -1,4 +1,5 @@
 // open and its kin.
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
 #include <linux/openat2.h>
@@ -101,6 +102,15 @@ Fd open_outside_wall(const FileBroker& files, const Call& call, const Opening& o
   return owner == ProcOwner::Workload ? checked_fd(Fd(opening.reopen(found.file))) : Fd();
 }
 
+// The kernel lets a FIFO on a read-only mount be written.
+void refuse_read_only_fifo(const Found& found) {
+  struct statvfs mount{};
+  if (!found.is(S_IFIFO) || !found.has_place()) return;
+  if (fstatvfs(found.file.get(), &mount) != 0 || (mount.f_flag & ST_RDONLY) != 0) {
+    throw CallError{EACCES};
+  }
+}
+
 Verdict open_existing(FileBroker& files, const Call& call, Opening opening) {
   const Found& found = opening.found;
   const rules::Operation operation = operation_for(opening);
@@ -113,6 +123,7 @@ Verdict open_existing(FileBroker& files, const Call& call, Opening opening) {
     return opening.give(call, std::move(terminal));
   }
   files.judge.require_granted(call, operation, found);
+  if (files.context.has_image && operation == rules::Operation::Write) refuse_read_only_fifo(found);
   if (Fd file = open_outside_wall(files, call, opening, operation)) {
     return opening.give(call, std::move(file));
   }

@@ -37,6 +37,7 @@ broker::Context broker_context(const Policy& policy, const plan::Plan& plan) {
   context.adjustable = is_adjustable(policy);
   context.audited = policy.audit.has_value();
   context.fixed = plan.privacy.fixed;
+  context.has_image = policy.image.has_value();
   context.is_images_root = policy.image && policy.uid == 0;
   context.launch_mark = plan.restraints.mark;
   if (const auto& project = plan.privacy.project) {
