@@ -169,7 +169,8 @@ void read_request(const Json& json, request::Kill& request) {
 
 template <class Change>
 concept ChangesRules =
-    std::same_as<Change, request::Allow> || std::same_as<Change, request::Revoke>;
+    std::same_as<Change, request::Allow> || std::same_as<Change, request::Revoke> ||
+    std::same_as<Change, request::SetNetwork>;
 
 template <ChangesRules Change>
 void write_request(const Change& request, Json& json) {
@@ -201,6 +202,15 @@ void write_request(const request::Publish& request, Json& json) {
 }
 void read_request(const Json& json, request::Publish& request) {
   request.ports = json.at("ports").get<std::string>();
+}
+
+void write_request(const request::Dial& request, Json& json) {
+  json["port"] = request.port;
+}
+void read_request(const Json& json, request::Dial& request) {
+  const auto port = to_number<std::uint16_t>(json.at("port").dump());
+  if (!port) throw SandboxError("a port is a whole number of at most 65535");
+  request.port = *port;
 }
 
 }  // namespace

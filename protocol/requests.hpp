@@ -93,6 +93,10 @@ struct Revoke {
   static constexpr std::string_view kType = "revoke";
   Policy rules;
 };
+struct SetNetwork {
+  static constexpr std::string_view kType = "set_network";
+  Policy rules;
+};
 struct Approve {
   static constexpr std::string_view kType = "approve";
 };
@@ -109,6 +113,10 @@ struct Publish {
   static constexpr std::string_view kType = "publish";
   std::string ports;  // as for --publish
 };
+struct Dial {
+  static constexpr std::string_view kType = "dial";
+  std::uint16_t port = 0;
+};
 struct Stats {
   static constexpr std::string_view kType = "stats";
 };
@@ -121,12 +129,13 @@ struct LetGo {
 
 }  // namespace request
 
-using Request = std::variant<request::Create, request::Release, request::Spawn, request::Start,
-                             request::Attach, request::Resize, request::Foreground, request::Signal,
-                             request::Pause, request::Resume, request::Terminate, request::Keep,
-                             request::Discard, request::Status, request::Inspect, request::Logs,
-                             request::Subscribe, request::Wait, request::Kill, request::Allow,
-                             request::Revoke, request::Approve, request::Answer, request::Events,
-                             request::Publish, request::Stats, request::Hold, request::LetGo>;
+using Request =
+    std::variant<request::Create, request::Release, request::Spawn, request::Start, request::Attach,
+                 request::Resize, request::Foreground, request::Signal, request::Pause,
+                 request::Resume, request::Terminate, request::Keep, request::Discard,
+                 request::Status, request::Inspect, request::Logs, request::Subscribe,
+                 request::Wait, request::Kill, request::Allow, request::Revoke, request::Approve,
+                 request::Answer, request::Events, request::Publish, request::Stats, request::Hold,
+                 request::LetGo, request::SetNetwork, request::Dial>;
 
 }  // namespace sandlock::protocol

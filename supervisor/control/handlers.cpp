@@ -213,6 +213,15 @@ Session::Pending Session::handle(request::Publish& request, Incoming& incoming) 
   return at_once(incoming, reply::Published{sandbox_.publish_port(request.ports)});
 }
 
+Session::Pending Session::handle(request::Dial& request, Incoming& incoming) {
+  const auto fds = std::make_shared<std::vector<Fd>>();
+  if (Fd socket = sandbox_.publisher().dial(request.port)) fds->push_back(std::move(socket));
+  const auto poll = [fds, id = incoming.id] {
+    return protocol::encode_reply(reply::Ok{}, id, std::move(*fds));
+  };
+  return {poll, incoming.id, /*is_barrier=*/true};
+}
+
 Session::Pending Session::handle(request::Logs& request, Incoming& incoming) {
   if (!sandbox_.detached()) {
     throw SandboxError(cat("sandbox ", quote(sandbox_.name()),
@@ -253,6 +262,11 @@ Session::Pending Session::handle(request::Allow& request, Incoming& incoming) {
 
 Session::Pending Session::handle(request::Revoke& request, Incoming& incoming) {
   return at_once(incoming, reply::Adjusted{sandbox_.adjuster().revoke(request.rules, actor())});
+}
+
+Session::Pending Session::handle(request::SetNetwork& request, Incoming& incoming) {
+  sandbox_.adjuster().set_network(request.rules, actor());
+  return at_once(incoming);
 }
 
 Session::Pending Session::handle(request::Approve& /*request*/, Incoming& incoming) {

@@ -60,12 +60,14 @@ class Session {
   Pending handle(protocol::request::Inspect& request, Incoming& incoming);
   Pending handle(protocol::request::Stats& request, Incoming& incoming);
   Pending handle(protocol::request::Publish& request, Incoming& incoming);
+  Pending handle(protocol::request::Dial& request, Incoming& incoming);
   Pending handle(protocol::request::Logs& request, Incoming& incoming);
   Pending handle(protocol::request::Subscribe& request, Incoming& incoming);
   Pending handle(protocol::request::Wait& request, Incoming& incoming);
   Pending handle(protocol::request::Kill& request, Incoming& incoming);
   Pending handle(protocol::request::Allow& request, Incoming& incoming);
   Pending handle(protocol::request::Revoke& request, Incoming& incoming);
+  Pending handle(protocol::request::SetNetwork& request, Incoming& incoming);
   Pending handle(protocol::request::Approve& request, Incoming& incoming);
   Pending handle(protocol::request::Answer& request, Incoming& incoming);
   Pending handle(protocol::request::Events& request, Incoming& incoming);

@@ -64,7 +64,8 @@ Adjuster::Adjuster(const Policy& policy, const plan::Plan& plan, InitProcess& in
       brokered_(is_adjustable(policy) ? plan.privacy.brokered.get() : nullptr),
       init_(init),
       broker_(broker),
-      oversight_(oversight) {
+      oversight_(oversight),
+      first_denials_(policy.net_deny) {
   const rules::FileRules& files = plan.rules->files();
   standing_ = {policy, {files.grants(), files.denied(), plan.rules->sockets(), files.excepted()}};
   Policy& own = standing_.policy;
@@ -201,6 +202,17 @@ Adjuster::Warnings Adjuster::add(const Policy& change, const broker::Actor& by) 
 
 Adjuster::Warnings Adjuster::allow(const Policy& given, const broker::Actor& by) {
   return add(as_rule_change(given), by);
+}
+
+void Adjuster::set_network(const Policy& given, const broker::Actor& by) {
+  if (given != Policy{.net_allow = given.net_allow, .net_deny = given.net_deny}) {
+    throw PolicyError("set_network takes only net_allow and net_deny");
+  }
+  Standing next = standing_;
+  next.policy.net_allow = given.net_allow;
+  next.policy.net_deny = first_denials_;
+  for (const std::string& rule : given.net_deny) add_once(next.policy.net_deny, rule);
+  commit(std::move(next), "set_network", given, by);
 }
 
 void Adjuster::apply(const rules::Remedy& remedy, const broker::Actor& by) {

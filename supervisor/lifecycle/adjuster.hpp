@@ -23,6 +23,8 @@ class Adjuster {
   // Each throws PolicyError, and has then changed nothing.
   Warnings allow(const Policy& given, const broker::Actor& by);
   Warnings revoke(const Policy& given, const broker::Actor& by);
+  // Replaces `net_allow`, and the denials that are not those that it started with.
+  void set_network(const Policy& given, const broker::Actor& by);
   // For the answer to a question.
   void apply(const rules::Remedy& remedy, const broker::Actor& by);
 
@@ -51,6 +53,7 @@ class Adjuster {
   InitProcess& init_;
   broker::Broker& broker_;
   broker::Oversight& oversight_;
+  std::vector<std::string> first_denials_;
   Standing standing_;
 };
 

@@ -32,7 +32,6 @@ Fd listen_at(std::uint16_t port) {
   return made;
 }
 
-// Empty unless the sandbox itself listens there.
 Fd dial_sandbox(broker::OwnPorts& own, std::uint16_t port) try {
   for (const IpAddress& loopback : {loopback_v4(), IpAddress().loopback()}) {
     const auto real = own.find(Transport::Tcp, {loopback, port});
@@ -103,6 +102,10 @@ void Publisher::admit(Door& door) {
   const auto place = relays_.emplace(relays_.end());
   place->emplace(loop_, std::move(caller), std::move(server),
                  [this, place] { relays_.erase(place); });
+}
+
+Fd Publisher::dial(std::uint16_t port) const {
+  return dial_sandbox(*own_, port);
 }
 
 void Publisher::close() {

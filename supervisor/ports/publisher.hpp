@@ -22,6 +22,8 @@ class Publisher {
 
   // Returns the URL. Throws PolicyError if the host's port is taken.
   std::string publish(const Publication& wanted, const rules::NetworkRules& rules);
+  // A connection, perhaps still under way. Empty unless the sandbox itself listens there.
+  [[nodiscard]] Fd dial(std::uint16_t port) const;
   void close();
   // Any thread may call what this returns.
   [[nodiscard]] std::function<std::vector<protocol::ListeningPort>()> lister() const;
