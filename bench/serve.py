@@ -9,21 +9,46 @@ from pathlib import Path
 from unittest import mock
 
 import e2b
+import e2b_code_interpreter
 
 from bench.harness import Bench, stopwatch, timed
-from support import descendants
+from support import BUILD, PYTHON, descendants
+
+# An XDG_STATE_HOME that keeps the template from one run to the next.
+PREPARED = BUILD / "bench-e2b"
+FOR_REGISTRIES = ("_CERT", "_CERT_FILE", "_CERTS", "_BUNDLE", "_INDEX_URL")
+# For each line, it runs a cell and prints the milliseconds. "new" first starts another kernel.
+BARE_KERNEL = """
+import sys, time, jupyter_client
+manager = None
+for line in sys.stdin:
+    if manager and line == "new\\n":
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+    start = time.perf_counter()
+    if line == "new\\n":
+        manager = jupyter_client.KernelManager()
+        manager.start_kernel()
+        client = manager.client()
+        client.start_channels(hb=False)
+        client.execute("1 + 1", reply=True)
+    else:
+        client.execute_interactive("1 + 1", output_hook=lambda _: None)
+    print((time.perf_counter() - start) * 1000, flush=True)
+manager.shutdown_kernel(now=True)
+"""
 
 
 @contextmanager
-def server(bench: Bench) -> Iterator[int]:
+def server(bench: Bench, **more: str) -> Iterator[int]:
     """Points the SDK at a new server, and gives its pid."""
     clean = {name: value for name, value in os.environ.items() if not name.startswith("E2B_")}
     command = [bench.sandlock, "serve", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=clean) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=clean | more) as process:
         try:
             assert process.stdout
             exports = dict(re.findall(r"export (\w+)=(.*)", process.stdout.read()))
-            assert len(exports) == 3, "the server did not start"
+            assert len(exports) == 4, "the server did not start"
             with mock.patch.dict(os.environ, clean | exports, clear=True):
                 yield process.pid
         finally:
@@ -48,6 +73,49 @@ def first_command() -> float:
     return elapsed
 
 
+def first_cell() -> float:
+    with e2b_code_interpreter.Sandbox.create() as sandbox:
+        return stopwatch(lambda: sandbox.run_code("1 + 1"))()
+
+
+def prepared_packages(bench: Bench) -> Path:
+    pattern = "sandlock/workspaces/code-interpreter-v1/*/root/home/user/.local"
+    if not any(PREPARED.glob(pattern)):
+        passed = [f"--env={name}" for name in os.environ if name.endswith(FOR_REGISTRIES)]
+        variables = os.environ | {"XDG_STATE_HOME": str(PREPARED)}
+        command = [bench.sandlock, "serve", "--prepare", *passed]
+        subprocess.run(command, env=variables, check=True, capture_output=True)
+    return next(PREPARED.glob(pattern))
+
+
+def measure_cells(bench: Bench) -> None:
+    variables = os.environ | {"PYTHONUSERBASE": str(prepared_packages(bench))}
+    pipe = subprocess.PIPE
+    with (
+        server(bench, XDG_STATE_HOME=str(PREPARED)),
+        subprocess.Popen(
+            [PYTHON, "-Bc", BARE_KERNEL], stdin=pipe, stdout=pipe, text=True, env=variables
+        ) as driver,
+    ):
+
+        def bare(word: str) -> float:
+            assert driver.stdin and driver.stdout
+            print(word, file=driver.stdin, flush=True)
+            return float(driver.stdout.readline())
+
+        contenders = {"sandlock": first_cell, "bare kernel": lambda: bare("new")}
+        bench.compare(
+            "E2B SDK: a first `run_code`", contenders, against="bare kernel", rounds=20, at_most=1.3
+        )
+        sandbox = e2b_code_interpreter.Sandbox.create()
+        later = stopwatch(lambda: sandbox.run_code("1 + 1"))
+        contenders = {"sandlock": later, "bare kernel": lambda: bare("same")}
+        bench.compare("E2B SDK: a later `run_code`", contenders, against="bare kernel", rounds=300)
+        medians = bench.figures[-1].values
+        added = medians["sandlock"] - medians["bare kernel"]
+        bench.record("E2B SDK: what that adds to the kernel's time", added, "ms", at_most=5)
+
+
 def measure(bench: Bench) -> None:
     bare = {"bash -lc true": timed("/bin/bash", "-lc", "true")}
     with server(bench):
@@ -66,6 +134,8 @@ def measure(bench: Bench) -> None:
             rounds=200,
         )
 
+    measure_cells(bench)
+
     count = 20 if bench.quick else 200
     with server(bench) as pid:
         idle = tree_mebibytes(pid)
@@ -73,4 +143,6 @@ def measure(bench: Bench) -> None:
         for each in sandboxes:
             each.commands.run("true")
         each_takes = (tree_mebibytes(pid) - idle) / count
-        bench.record(f"E2B SDK: memory for each of {count} live sandboxes", each_takes, "MiB")
+        bench.record(
+            f"E2B SDK: memory for each of {count} live sandboxes", each_takes, "MiB", at_most=1
+        )

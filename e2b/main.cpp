@@ -11,76 +11,20 @@
 #include "base/path.hpp"
 #include "base/startup.hpp"
 #include "base/text.hpp"
+#include "e2b/fleet/prepare.hpp"
+#include "e2b/fleet/rehearsal.hpp"
 #include "e2b/http/listener.hpp"
-#include "e2b/server/ceiling.hpp"
-#include "e2b/server/routes.hpp"
-#include "e2b/server/secrets.hpp"
-#include "policy/options.hpp"
+#include "e2b/plan/ceiling.hpp"
+#include "e2b/server/router.hpp"
+#include "e2b/settings.hpp"
+#include "e2b/wire/notice.hpp"
 #include "sandlock/outcome.hpp"
+#include "workspace/store.hpp"
 
 namespace sandlock::e2b {
 namespace {
 
-constexpr const char* kKeyVariable = "E2B_API_KEY";
-constexpr size_t kShortKey = 20;
 constexpr rlim_t kEnoughFiles = 65536;
-
-struct Settings {
-  Policy policy;
-  std::uint16_t port = 0;
-  std::optional<std::string> key_file;
-  std::string program;  // sandlock itself
-};
-
-// NAME=VALUE entries, each ended by a NUL; see cli/serve_command.cpp.
-Settings read_settings(std::string_view descriptor) {
-  const Fd file(to_number<int>(descriptor).value_or(-1));
-  const std::string text = read_all(file.get()).value_or("");
-  auto entries = split(text, '\0');
-  if (entries.front() != "version=1") {
-    throw PolicyError("sandlock-serve is started by the `sandlock serve` that it was built with");
-  }
-  Settings settings;
-  for (const std::string_view entry : std::span(entries).subspan(1)) {
-    if (entry.empty()) continue;
-    const std::string_view name = entry.substr(0, entry.find('='));
-    const std::string_view value = entry.substr(std::min(name.size() + 1, entry.size()));
-    if (name == "port") {
-      settings.port = to_number<std::uint16_t>(value).value_or(0);
-    } else if (name == "key_file") {
-      settings.key_file = value;
-    } else if (name == "program") {
-      settings.program = value;
-    } else if (const Option* option = find_option(name)) {
-      option->set(settings.policy, value);
-    } else {
-      throw PolicyError(cat("sandlock-serve is older than sandlock: it lacks ", quote(name)));
-    }
-  }
-  return settings;
-}
-
-std::string choose_key(const Settings& settings) {
-  auto given = environment(kKeyVariable);
-  if (settings.key_file) {
-    given = read_file(*settings.key_file);
-    if (!given) fail("read the key from " + quote(*settings.key_file));
-    const auto path = real_path(*settings.key_file);
-    if (path && can_read(settings.policy, *path)) {
-      notice("the key file lies inside a grant, so sandboxes can read it unless it is denied");
-    }
-  }
-  if (!given) return "e2b_" + random_hex(20);
-  std::string key(trim(*given));
-  if (key.empty() || !std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; })) {
-    throw PolicyError("the API key must be one word of printable ASCII");
-  }
-  for (const std::string& variable : settings.policy.env) {
-    if (variable.ends_with('=' + key)) throw PolicyError("--env would give sandboxes the API key");
-  }
-  if (key.size() < kShortKey) notice("the API key is short enough to be guessed");
-  return key;
-}
 
 // The environment is changed here alone, before there is a second thread.
 void prepare_environment(const Settings& settings) {
@@ -122,32 +66,74 @@ std::string find_helper() {
   return *real;
 }
 
-// Stdout is closed afterwards, so that `eval "$(sandlock serve &)"` returns.
-void announce(std::uint16_t port, const std::string& key) {
-  const std::string url = cat("http://127.0.0.1:", port);
-  const std::string lines = cat("export E2B_API_URL=", url, "\nexport E2B_SANDBOX_URL=", url,
-                                "\nexport ", kKeyVariable, '=', shell_quote(key), '\n');
+// Stdout is closed afterwards, so that `eval "$(sandlock serve &)"` returns. An SDK that no longer
+// reads the URLs goes by the domain, and so still not to the hosted service.
+void announce(const Site& site, const std::string& key) {
+  const std::string url = shell_quote(site.url());
+  const std::string lines =
+      cat("export E2B_API_URL=", url, "\nexport E2B_SANDBOX_URL=", url, "\nexport ", kKeyVariable,
+          '=', shell_quote(key), "\nexport E2B_DOMAIN=", site.domain(), '\n');
   if (!write_all(STDOUT_FILENO, lines)) fail("print the server's address");
   dup2(open_path("/dev/null", O_WRONLY).get(), STDOUT_FILENO);
 }
 
+// --image and --from are no part of the ceiling, but say what `base` is.
+Template take_base(Policy& policy) {
+  return {.image = std::exchange(policy.image, std::nullopt),
+          .snapshot = std::exchange(policy.from_snapshot, std::nullopt)};
+}
+
+// What no sandbox may see, even inside a grant: the others' files and tokens, and our own.
+std::vector<std::string> secret_paths(const Settings& settings, const Shelf& shelf) {
+  std::vector<std::string> paths{shelf.path(),
+                                 workspace::make_store(settings.policy.workdir.value_or(""))};
+  for (const std::string& file : {settings.tls_key, settings.access_log}) {
+    if (const auto real = file.empty() || file == "-" ? std::nullopt : real_path(file))
+      paths.push_back(*real);
+  }
+  return paths;
+}
+
+int prepare(Settings settings) {
+  const Template base = take_base(settings.policy);
+  settings.policy = pin_paths(policy_for_preparing(std::move(settings.policy)));
+  prepare_environment(settings);
+  const Shelf shelf("");
+  const Catalog catalog(shelf, base, {});
+  const Planner planner(settings.policy, find_helper(), {}, secret_paths(settings, shelf));
+  prepare_template(planner, catalog.offered().at("base"));
+  return 0;
+}
+
 [[noreturn]] void serve(Settings settings) {
-  const Fd stop = catch_stop_signals();
   raise_file_limit();
+  const Template base = take_base(settings.policy);
   settings.policy = pin_paths(std::move(settings.policy));
   const std::string key = choose_key(settings);
   prepare_environment(settings);
-  Listener listener(settings.port);
-  Fleet fleet(settings.policy, find_helper(), listener.port());
-  announce(listener.port(), key);
+  std::optional<Tls> tls;
+  if (!settings.tls_key.empty()) tls.emplace(settings.tls_certificate, settings.tls_key);
+  Listener listener({IpAddress::parse(settings.host).value(), settings.port}, tls);
+  const Site site(listener.address(), tls.has_value(), settings.domain);
+  const AccessLog log(settings.access_log);
+  Shelf shelf(settings.policy.workdir.value_or(""));
+  const Catalog catalog(shelf, base, settings.templates);
+  // Only now, so that Ctrl-C ends a pull.
+  const Fd stop = catch_stop_signals();
+  Planner planner(settings.policy, find_helper(), site.as_rules(), secret_paths(settings, shelf));
+  rehearse(planner, catalog);
+  Fleet fleet(planner, shelf, catalog);
+  Router router(fleet, site, log, key);
   int status = 0;
   try {
-    listener.run(Router(fleet, key, listener.port()), stop.get());
+    announce(site, key);
+    listener.run(std::bind_front(&Router::handle, &router), stop.get());
   } catch (const std::exception& error) {
     notice(error.what());
     status = kStatusFailure;
   }
   fleet.close();
+  planner.homes().remove();
   _exit(status);  // connections' threads still use what lives here
 }
 
@@ -158,7 +144,9 @@ int main(int argc, char** argv) {
   using namespace sandlock::e2b;
   return sandlock::run_main([&] {
     try {
-      serve(read_settings(argc == 2 ? argv[1] : ""));
+      Settings settings = read_settings(argc == 2 ? argv[1] : "");
+      if (settings.prepares) return prepare(std::move(settings));
+      serve(std::move(settings));
     } catch (const std::exception& error) {
       notice(error.what());
     }

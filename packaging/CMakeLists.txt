@@ -15,6 +15,8 @@ foreach(folder site-functions vendor-completions)
   install(FILES ${completions}/_sandlock DESTINATION ${data}/zsh/${folder})
 endforeach()
 
+install(FILES sandlock-serve.service DESTINATION lib/systemd/user)
+
 # The program holds the presets itself. These copies are for reading and adapting.
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/presets DESTINATION ${data}/sandlock)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -40,6 +40,9 @@ void make_folder(const Call& call);
 void move_entry(const Call& call);
 void remove_entry(const Call& call);
 
+// Makes the home, and puts `user` into /etc/passwd and /etc/group.
+void add_user(const Call& call);
+
 // Answers with {size?, first?, total?}, then the bytes.
 void download(const Call& call);
 // Takes the bytes as messages, up to an End frame.

@@ -128,6 +128,9 @@ void list_below(const std::string& path, std::int64_t depth, std::string& out, b
   for (const std::string& name : names) {
     const std::string inner = join_path(path, name);
     const auto entry = describe_entry(inner);
+    if (!entry && errno == ENAMETOOLONG) {
+      refuse(cat("the tree has paths of over ", PATH_MAX - 1, " bytes; list fewer levels"));
+    }
     if (!entry) continue;
     out += cat(std::exchange(any, true) ? "," : "", *entry);
     if (out.size() >= kHelperPiece) Channel::send(std::exchange(out, {}));

@@ -22,6 +22,7 @@ constexpr auto kMethods = std::to_array<Method>({
     {"MakeDir", make_folder},
     {"Move", move_entry},
     {"Remove", remove_entry},
+    {"AddUser", add_user},
     {"Download", download},
     {"Upload", upload},
     {"WatchDir", stream_events},

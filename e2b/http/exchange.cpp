@@ -36,6 +36,32 @@ std::string value_of(const TextMap& values, const std::string& name) {
 
 }  // namespace
 
+std::string as_chunk(std::string_view data) {
+  std::array<char, 16> digits{};
+  const char* end = std::to_chars(digits.begin(), digits.end(), data.size(), 16).ptr;
+  return cat(std::string_view(digits.data(), end), "\r\n", data, "\r\n");
+}
+
+void linger(int socket, std::chrono::seconds patience) {
+  shutdown(socket, SHUT_WR);
+  const Deadline deadline = Clock::now() + patience;
+  std::array<char, kSmallRead * 4> unread;
+  while (Clock::now() < deadline && wait_for(socket, POLLIN, deadline)) {
+    if (recv(socket, unread.data(), unread.size(), 0) <= 0) return;
+  }
+}
+
+std::unique_lock<std::timed_mutex> await_lock(std::timed_mutex& mutex, pollfd client) {
+  std::unique_lock lock(mutex, std::defer_lock);
+  if (lock.try_lock()) return lock;
+  for (;;) {
+    const bool has_it =
+        lock.try_lock_until(std::chrono::system_clock::now() + std::chrono::seconds(1));
+    if (wait_for({&client, 1}, Clock::now())) throw Hangup();
+    if (has_it) return lock;
+  }
+}
+
 struct Exchange::Parser {
   http::request_parser<http::buffer_body> beast;
   std::string piece;
@@ -90,7 +116,7 @@ void Exchange::read_header() {
   method_ = view(request.method_string());
   const std::string_view target = view(request.target());
   path_ = target.substr(0, target.find('?'));
-  if (path_.size() < target.size()) query_ = parse_query(target.substr(path_.size() + 1));
+  if (path_.size() < target.size()) query_text_ = target.substr(path_.size() + 1);
   for (const auto& field : request) {
     // As HTTP defines it. A repeated Host or key then matches nothing.
     const auto [entry, fresh] = headers_.try_emplace(lower(view(field.name_string())));
@@ -105,15 +131,49 @@ void Exchange::read_header() {
 }
 
 std::string Exchange::query(const std::string& name) const {
-  return value_of(query_, name);
+  if (!query_) query_ = parse_query(query_text_);
+  return value_of(*query_, name);
 }
 
 std::string Exchange::header(const std::string& name) const {
   return value_of(headers_, name);
 }
 
-std::string_view Exchange::read_some(Deadline deadline) {
+std::string Exchange::target() const {
+  return std::string(view(parser_->beast.get().target()));
+}
+
+std::vector<std::pair<std::string, std::string>> Exchange::fields() const {
+  std::vector<std::pair<std::string, std::string>> all;
+  for (const auto& field : parser_->beast.get()) {
+    all.emplace_back(view(field.name_string()), view(field.value()));
+  }
+  return all;
+}
+
+bool Exchange::is_whole() const {
+  return parser_->beast.is_done();
+}
+
+void Exchange::invite_body() {
   if (std::exchange(continue_owed_, false)) send("HTTP/1.1 100 Continue\r\n\r\n", false);
+}
+
+void Exchange::begin_raw(int status, std::string_view head) {
+  status_ = status;
+  send(head, false);
+}
+
+std::string Exchange::read_raw() {
+  if (!peer_.received.empty()) return std::exchange(peer_.received, {});
+  std::array<char, kLargeRead / 2> buffer;
+  const ssize_t size =
+      retry([&] { return recv(peer_.socket.get(), buffer.data(), buffer.size(), 0); });
+  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+std::string_view Exchange::read_some(Deadline deadline) {
+  invite_body();
   std::string& piece = parser_->piece;
   auto& body = parser_->beast.get().body();
   while (!parser_->beast.is_done()) {
@@ -127,8 +187,8 @@ std::string_view Exchange::read_some(Deadline deadline) {
   return {};
 }
 
-Source Exchange::upload() {
-  return [this] { return read_some(Clock::now() + kTransferPatience); };
+Source Exchange::upload(std::chrono::seconds patience) {
+  return [this, patience] { return read_some(Clock::now() + patience); };
 }
 
 Source Exchange::small_body(size_t limit) {
@@ -153,7 +213,7 @@ void Exchange::add_header(std::string_view name, std::string_view value) {
 }
 
 std::string Exchange::head(int status, std::string_view type, std::optional<std::uint64_t> length) {
-  begun_ = true;
+  status_ = status;
   chunked_ = !length;
   keep_alive_ = keep_alive_ && parser_->beast.is_done();
   if (!keep_alive_) add_header("Connection", "close");
@@ -178,10 +238,7 @@ void Exchange::begin(int status, std::string_view type, std::optional<std::uint6
 }
 
 std::string Exchange::framed(std::string_view data) const {
-  if (!chunked_ || data.empty()) return std::string(data);
-  std::array<char, 16> digits{};
-  const char* end = std::to_chars(digits.begin(), digits.end(), data.size(), 16).ptr;
-  return cat(std::string_view(digits.data(), end), "\r\n", data, "\r\n");
+  return chunked_ && !data.empty() ? as_chunk(data) : std::string(data);
 }
 
 void Exchange::write(std::string_view data) {

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "e2b/wire/json.hpp"
 #include "e2b/wire/source.hpp"
@@ -26,7 +28,15 @@ struct Hangup : std::exception {};
 struct Peer {
   Fd socket;
   std::string received;
+  std::string address;
 };
+
+// In the chunked transfer encoding.
+std::string as_chunk(std::string_view data);
+// Closing with unread input resets the connection, and the client would lose our answer.
+void linger(int socket, std::chrono::seconds patience);
+// Throws Hangup if `client` fires first.
+std::unique_lock<std::timed_mutex> await_lock(std::timed_mutex& mutex, pollfd client);
 
 class Exchange {
  public:
@@ -45,8 +55,10 @@ class Exchange {
   [[nodiscard]] std::string header(const std::string& name) const;
   [[nodiscard]] const TextMap& headers() const { return headers_; }
 
+  [[nodiscard]] const std::string& client_address() const { return peer_.address; }
+
   // A body of any size, which may arrive slowly.
-  Source upload();
+  Source upload(std::chrono::seconds patience = kTransferPatience);
   // A body of at most `limit` bytes, which must arrive promptly.
   Source small_body(size_t limit);
   std::string read_body(size_t limit);
@@ -62,7 +74,21 @@ class Exchange {
   void write(std::string_view data);
   void finish(std::string_view last = {});
 
-  [[nodiscard]] bool begun() const { return begun_; }
+  // For passing a request on. `target` and `fields` are as they were sent.
+  [[nodiscard]] std::string target() const;
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> fields() const;
+  // Whether no body is left to read.
+  [[nodiscard]] bool is_whole() const;
+  // Answers `Expect: 100-continue`. From then on one thread may read while another writes.
+  void invite_body();
+  // Sends `head` as it is. `write` then frames nothing, and the connection is not used again.
+  void begin_raw(int status, std::string_view head);
+  // What follows the request; empty at the end.
+  std::string read_raw();
+
+  // 0 until a response has begun.
+  [[nodiscard]] int status() const { return status_; }
+  [[nodiscard]] bool begun() const { return status_ != 0; }
   // Whether the connection is in step for another request.
   [[nodiscard]] bool reusable() const { return finished_ && keep_alive_; }
   // For `wait_for`: fires when the client has left.
@@ -82,14 +108,16 @@ class Exchange {
   std::unique_ptr<Parser> parser_;
   std::string method_;
   std::string path_;
-  TextMap query_;
+  std::string query_text_;
+  // Read on first use, since a query for a sandbox's own server need not be one that we would take.
+  mutable std::optional<TextMap> query_;
   TextMap headers_;
   std::string extra_headers_;
   int source_gone_ = -1;
   bool continue_owed_ = false;
   bool keep_alive_ = false;
   bool chunked_ = false;
-  bool begun_ = false;
+  int status_ = 0;
   bool finished_ = false;
 };
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <thread>
 
 #include "base/error.hpp"
@@ -26,39 +27,49 @@ void switch_on(int socket, int level, int option) {
 }
 
 // Connections may take only so many descriptors that sandboxes and commands still get theirs.
-size_t client_limit() {
+size_t client_limit(bool has_tls) {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
-  return std::min<size_t>(kMostClients, files.rlim_cur / 4);
+  return std::min<size_t>(kMostClients, files.rlim_cur / 4 / (has_tls ? 3 : 1));
 }
 
-// Closing with unread input resets the connection, and the client would lose our answer.
-void linger(int socket) {
-  shutdown(socket, SHUT_WR);
-  const Deadline deadline = Clock::now() + kRequestPatience;
-  while (Clock::now() < deadline && wait_for(socket, POLLIN, deadline)) {
-    // With MSG_TRUNC, TCP discards the bytes.
-    if (recv(socket, nullptr, 1U << 20U, MSG_TRUNC) <= 0) return;
-  }
+Endpoint endpoint_of(int socket, decltype(&getsockname) ask) {
+  sockaddr_in6 six{};
+  socklen_t size = sizeof six;
+  if (ask(socket, reinterpret_cast<sockaddr*>(&six), &size) != 0) return {};
+  if (six.sin6_family == AF_INET6)
+    return {IpAddress::from_v6(&six.sin6_addr), ntohs(six.sin6_port)};
+  sockaddr_in four{};
+  std::memcpy(&four, &six, sizeof four);
+  return {IpAddress::from_v4(&four.sin_addr), ntohs(four.sin_port)};
+}
+
+bool bind_to(int socket, const Endpoint& place) {
+  sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(place.port)};
+  std::memcpy(&six.sin6_addr, place.ip.bytes.data(), sizeof six.sin6_addr);
+  if (!place.ip.is_v4()) return bind(socket, reinterpret_cast<sockaddr*>(&six), sizeof six) == 0;
+  sockaddr_in four{.sin_family = AF_INET, .sin_port = six.sin6_port};
+  std::memcpy(&four.sin_addr, place.ip.bytes.data() + place.ip.bytes.size() - sizeof four.sin_addr,
+              sizeof four.sin_addr);
+  return bind(socket, reinterpret_cast<sockaddr*>(&four), sizeof four) == 0;
 }
 
 }  // namespace
 
-Listener::Listener(std::uint16_t port)
-    : socket_(
-          check(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "create a socket")),
-      most_clients_(client_limit()) {
+Listener::Listener(const Endpoint& address, std::optional<Tls> tls)
+    : socket_(check(socket(address.ip.is_v4() ? AF_INET : AF_INET6,
+                           SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                    "create a socket")),
+      tls_(std::move(tls)),
+      most_clients_(client_limit(tls_.has_value())) {
   switch_on(socket_.get(), SOL_SOCKET, SO_REUSEADDR);
-  sockaddr_in address{
-      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  if (bind(socket_.get(), generic, size) != 0 || listen(socket_.get(), SOMAXCONN) != 0 ||
-      getsockname(socket_.get(), generic, &size) != 0) {
+  if (!bind_to(socket_.get(), address) || listen(socket_.get(), SOMAXCONN) != 0) {
     const int error = errno;
-    fail(cat("listen on 127.0.0.1:", port, " (--port 0 picks a free port)"), error);
+    fail(cat("listen on ", address.text(),
+             error == EADDRNOTAVAIL ? "" : " (--port 0 picks a free port)"),
+         error);
   }
-  port_ = ntohs(address.sin_port);
+  address_ = endpoint_of(socket_.get(), getsockname);
 }
 
 void Listener::run(Handler handler, int stop) {
@@ -85,10 +96,12 @@ void Listener::admit(Fd socket) {
     victim->evicted = true;
     evicted_.splice(evicted_.end(), clients_, victim);
   }
-  const auto client = clients_.insert(clients_.end(), Client{.peer = {std::move(socket)}});
+  const auto client = clients_.emplace(clients_.end());
   try {
+    client->peer.address = endpoint_of(socket.get(), getpeername).ip.text();
+    client->peer.socket = tls_ ? tls_->unwrap(std::move(socket)) : std::move(socket);
     std::thread(&Listener::converse, this, client).detach();
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     clients_.erase(client);
   }
 }
@@ -111,7 +124,7 @@ void Listener::converse(Place client) {
       handler_(exchange, [&] { set_vouched(client, true); });
       set_vouched(client, false);
       if (!exchange.reusable()) {
-        linger(peer.socket.get());
+        linger(peer.socket.get(), kRequestPatience);
         break;
       }
       peer.received.shrink_to_fit();

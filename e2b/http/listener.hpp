@@ -1,4 +1,4 @@
-// The loopback listener. Each connection has a thread, so that no client can hold up another.
+// The listener. Each connection has a thread, so that no client can hold up another.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,8 @@
 #include <mutex>
 
 #include "e2b/http/exchange.hpp"
+#include "e2b/http/tls.hpp"
+#include "policy/net_rules.hpp"
 
 namespace sandlock::e2b {
 
@@ -18,9 +20,9 @@ class Listener {
   using Handler = std::function<void(Exchange&, const std::function<void()>& vouch)>;
 
   // Port 0 picks a free one.
-  explicit Listener(std::uint16_t port);
+  Listener(const Endpoint& address, std::optional<Tls> tls);
 
-  [[nodiscard]] std::uint16_t port() const { return port_; }
+  [[nodiscard]] const Endpoint& address() const { return address_; }
   // Serves until `stop` is readable, and then closes the port.
   void run(Handler handler, int stop);
 
@@ -37,7 +39,8 @@ class Listener {
   void set_vouched(Place client, bool vouched);
 
   Fd socket_;
-  std::uint16_t port_ = 0;
+  Endpoint address_;
+  std::optional<Tls> tls_;
   size_t most_clients_;
   Handler handler_;
   std::mutex mutex_;

@@ -11,6 +11,7 @@ namespace sandlock::e2b {
 namespace {
 
 constexpr std::string_view kStreamType = "application/connect+json";
+constexpr std::chrono::hours kTypingPatience{1};
 constexpr std::int64_t kDefaultKeepalive = 90;
 constexpr std::int64_t kLargestHeaderNumber = 9'999'999'999;  // Connect allows ten digits
 
@@ -55,6 +56,25 @@ void fail_call(Exchange& exchange, const Failure& failure) {
   } else {
     exchange.respond(failure.http_status(), failure.connect_json());
   }
+}
+
+void serve_client_stream(Exchange& exchange, const std::function<void(const std::string&)>& take) {
+  require_type(exchange, kStreamType);
+  try {
+    // A person may be typing, so the stream may be silent for long.
+    EnvelopeReader reader(exchange.upload(kTypingPatience), kMessageBytes);
+    while (const auto frame = reader.next()) {
+      if (frame->flag != Flag::Message) refuse("a frame is compressed, or is no message");
+      take(frame->payload);
+    }
+  } catch (const Hangup&) {
+    throw;
+  } catch (const std::exception&) {
+    return end_stream(exchange, Object().raw("error", current_failure().connect_json()));
+  }
+  exchange.begin(200, kStreamType);
+  exchange.write(encode_envelope(Flag::Message, "{}"));
+  end_stream(exchange, {});
 }
 
 Stream::Stream(Exchange& exchange)

@@ -17,6 +17,10 @@ std::string read_unary(Exchange& exchange);
 // Answers a call that has failed before its method was reached.
 void fail_call(Exchange& exchange, const Failure& failure);
 
+// A call that takes a stream of messages, and answers with an empty one. What `take` throws is sent
+// in the end frame.
+void serve_client_stream(Exchange& exchange, const std::function<void(const std::string&)>& take);
+
 // A call that answers with a stream of messages.
 class Stream {
  public:

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "e2b/files/channel.hpp"
 #include "e2b/http/gunzip.hpp"
+#include "e2b/http/media_types.hpp"
 #include "e2b/http/rpc.hpp"
 #include "e2b/server/routes.hpp"
 #include "e2b/wire/multipart.hpp"
@@ -17,8 +19,8 @@ constexpr size_t kMetadataBytes = 4096;
 constexpr auto kPlainCalls =
     std::to_array<std::string_view>({"Stat", "ListDir", "MakeDir", "Move", "Remove"});
 
-std::unique_ptr<FileHelper> begin_call(const Exchange& exchange, const Guest& guest,
-                                       const std::string& method, const std::string& request) {
+std::unique_ptr<Helper> begin_call(const Exchange& exchange, const Guest& guest,
+                                   const std::string& method, const std::string& request) {
   auto helper = guest.file_helper(method, exchange.departure());
   helper->send(request);
   return helper;
@@ -71,6 +73,11 @@ Source decoded_body(Exchange& exchange) {
   return exchange.upload();
 }
 
+std::string disposition(const std::string& name) {
+  const std::string encoded = percent_encode(name);
+  return encoded == name ? "inline; filename=" + name : "inline; filename*=utf-8''" + encoded;
+}
+
 class Upload {
  public:
   Upload(const Exchange& exchange, const Guest& guest)
@@ -103,7 +110,7 @@ class Upload {
  private:
   const Guest& guest_;
   TextMap metadata_;
-  std::unique_ptr<FileHelper> helper_;
+  std::unique_ptr<Helper> helper_;
   std::set<std::string> paths_;
   std::vector<std::string> entries_;
 };
@@ -131,7 +138,7 @@ void serve_filesystem(Exchange& exchange, Guest& guest, const std::string& metho
     guest.watcher(Fields::parse(request).text("watcherId"), true);
     exchange.respond(200, "{}");
   } else {
-    throw Failure(Code::Unimplemented, "sandlock does not support the call " + quote(method));
+    unsupported("the call " + quote(method));
   }
 }
 
@@ -148,7 +155,11 @@ void serve_download(Exchange& exchange, const Guest& guest) {
                                              '/', number("total").value_or(0)));
   }
   exchange.add_header("Accept-Ranges", "bytes");
-  exchange.begin(first ? 206 : 200, "application/octet-stream", size);
+  const std::string name = last_name(guest.plan().places.resolve(exchange.query("path")));
+  exchange.add_header("Content-Disposition", disposition(name));
+  // A page among the files must not run as one of the server's own.
+  exchange.add_header("Content-Security-Policy", "sandbox");
+  exchange.begin(first ? 206 : 200, media_type_of(name), size);
   std::int64_t sent = 0;
   while (const auto piece = helper->receive()) {
     sent += std::ssize(*piece);

@@ -15,7 +15,7 @@ std::string event(std::string_view kind, std::string_view json) {
   return cat(R"({"event":{")", kind, R"(":)", json, "}}");
 }
 
-TerminalSize read_size(const Fields& request) {
+TerminalSize read_terminal_size(const Fields& request) {
   const Fields size = request.object("pty").object("size");
   const auto side = [&](const char* key, int usual) {
     const auto given = static_cast<int>(size.number(key, 0, UINT16_MAX).value_or(0));
@@ -69,7 +69,7 @@ std::shared_ptr<Job> spawn_job(const Guest& guest, const Fields& request,
   variables.insert(guest.plan().variables.begin(), guest.plan().variables.end());
   for (const auto& [name, value] : variables) command.env.push_back(cat(name, '=', value));
   if (request.has("pty")) {
-    command.terminal = read_size(request);
+    command.terminal = read_terminal_size(request);
   } else {
     if (request.flag("stdin").value_or(true)) command.in = Stdio::piped();
     command.out = command.err = Stdio::piped();
@@ -86,16 +86,14 @@ std::shared_ptr<Job> spawn_job(const Guest& guest, const Fields& request,
 }
 
 void start(Stream& stream, Guest& guest, const Fields& request) {
-  guest.require_room_for_job();
   std::shared_ptr<Job> job;
   try {
-    job = spawn_job(guest, request, stream.timeout());
+    job = guest.add_job([&] { return spawn_job(guest, request, stream.timeout()); });
   } catch (const SandboxError&) {
     guest.rethrow();
   }
   Output::Reader reader(job->output());
-  job->collect();
-  guest.add_job(job);
+  job->collect(guest.history());
   relay(stream, *job, reader);
 }
 
@@ -126,6 +124,17 @@ void send_input(Job& job, const Fields& request, pollfd client) {
   job.write(from_base64(input.text(stream)), client);
 }
 
+void stream_input(Exchange& exchange, Guest& guest) {
+  std::shared_ptr<Job> job;
+  serve_client_stream(exchange, [&](const std::string& text) {
+    const Fields message = Fields::parse(text);
+    if (message.has("start")) job = select_job(guest, message.object("start"));
+    if (!message.has("data")) return;
+    if (!job) refuse("the stream must begin by selecting a process");
+    send_input(*job, message.object("data"), exchange.departure());
+  });
+}
+
 void send_signal(Job& job, const Fields& request, pollfd client) {
   const std::string name = request.text("signal");
   if (name == "SIGNAL_SIGKILL") {
@@ -146,6 +155,7 @@ void serve_process(Exchange& exchange, Guest& guest, const std::string& method) 
     });
     return;
   }
+  if (method == "StreamInput") return stream_input(exchange, guest);
   const auto request = [&] { return Fields::parse(read_unary(exchange)); };
   std::string answer = "{}";
   if (method == "List") {
@@ -160,9 +170,9 @@ void serve_process(Exchange& exchange, Guest& guest, const std::string& method) 
   } else if (method == "Update") {
     const Fields fields = request();
     const auto job = select_job(guest, fields);
-    if (fields.has("pty")) job->resize(read_size(fields));
+    if (fields.has("pty")) job->resize(read_terminal_size(fields));
   } else {
-    throw Failure(Code::Unimplemented, "sandlock does not support the call " + quote(method));
+    unsupported("the call " + quote(method));
   }
   exchange.respond(200, answer);
 }

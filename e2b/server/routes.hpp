@@ -3,13 +3,53 @@
 
 #include <string_view>
 
+#include "e2b/fleet/fleet.hpp"
 #include "e2b/http/exchange.hpp"
-#include "e2b/server/fleet.hpp"
+#include "e2b/server/replays.hpp"
+#include "e2b/server/site.hpp"
 
 namespace sandlock::e2b {
 
-// The REST API that manages sandboxes.
-void serve_control(Exchange& exchange, Fleet& fleet);
+// One request to the REST API that manages sandboxes.
+struct ControlCall {
+  Exchange& exchange;
+  Fleet& fleet;
+  const Site& site;
+  Replays& replays;
+  std::string body{};
+  bool is_second_version = false;
+
+  [[nodiscard]] Fields fields() const { return Fields::parse(body.empty() ? "{}" : body); }
+  // Answers 201 with what `make` gives, or gave for the same Idempotency-Key.
+  void create_once(const std::function<std::string()>& make) const;
+};
+
+void serve_control(ControlCall call);
+// What a client needs to use a sandbox.
+std::string credentials(const Site& site, const Lease& lease);
+
+// The reports.
+void list_sandboxes(const ControlCall& call);
+void show_sandbox(const ControlCall& call, Lease& lease);
+void show_logs(const ControlCall& call, Lease& lease);
+void show_metrics(const ControlCall& call, Lease& lease);
+void show_all_metrics(const ControlCall& call);
+
+struct PageItem {
+  std::int64_t position = 0;  // the lowest comes first
+  std::function<std::string()> write;
+};
+// Sends the page that was asked for.
+void respond_with_page(Exchange& exchange, std::vector<PageItem> items, bool is_paged);
+
+// Snapshots and forks.
+void make_snapshot(const ControlCall& call, Lease& lease);
+void fork_sandbox(const ControlCall& call, Lease& lease);
+void list_snapshots(const ControlCall& call);
+// `name` is as in the path.
+void delete_snapshot(const ControlCall& call, const std::string& name);
+void find_template(const ControlCall& call, const std::string& name);
+
 // POST /process.Process/METHOD
 void serve_process(Exchange& exchange, Guest& guest, const std::string& method);
 // POST /filesystem.Filesystem/METHOD
@@ -17,32 +57,8 @@ void serve_filesystem(Exchange& exchange, Guest& guest, const std::string& metho
 // GET and POST /files
 void serve_download(Exchange& exchange, const Guest& guest);
 void serve_upload(Exchange& exchange, const Guest& guest);
-
-// Turns the body of a create request into a plan within the ceiling.
-GuestPlan plan_guest(const Fields& request, const Policy& ceiling);
-// The `timeout` of a request, in seconds.
-std::chrono::seconds read_lifetime(const Fields& request);
-// Throws unless each name and value can be in an environment.
-TextMap checked_variables(TextMap variables);
-
-// Routes one request, after checking who sent it.
-class Router {
- public:
-  Router(Fleet& fleet, std::string key, std::uint16_t port)
-      : fleet_(fleet), key_(std::move(key)), port_(port) {}
-
-  void operator()(Exchange& exchange, const std::function<void()>& vouch) const;
-
- private:
-  void check_host(const Exchange& exchange) const;
-  [[nodiscard]] std::shared_ptr<Guest> named_guest(const Exchange& exchange) const;
-  [[nodiscard]] std::shared_ptr<Guest> signing_guest(const Exchange& exchange) const;
-  [[nodiscard]] std::shared_ptr<Guest> authorized_guest(const Exchange& exchange) const;
-  void route(Exchange& exchange, const std::function<void()>& vouch) const;
-
-  Fleet& fleet_;
-  std::string key_;
-  std::uint16_t port_;
-};
+// POST /execute, and /contexts with what lies below it.
+void serve_execute(Exchange& exchange, Guest& guest);
+void serve_contexts(Exchange& exchange, Guest& guest);
 
 }  // namespace sandlock::e2b

@@ -64,6 +64,16 @@ std::string from_base64(std::string_view text) {
   return bytes;
 }
 
+std::string percent_encode(std::string_view text) {
+  std::string encoded;
+  for (const char& c : text) {
+    const bool is_plain =
+        std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '.' || c == '-' || c == '_';
+    encoded += is_plain ? cat(c) : '%' + to_hex({&c, 1});
+  }
+  return encoded;
+}
+
 std::string percent_decode(std::string_view text) {
   std::string plain;
   for (size_t at = 0; at < text.size(); ++at) {

@@ -15,6 +15,7 @@ std::string to_base64(std::string_view bytes);
 // Either alphabet, with or without padding.
 std::string from_base64(std::string_view text);
 
+std::string percent_encode(std::string_view text);
 std::string percent_decode(std::string_view text);
 // "a=1&b=2". A repeated name is refused.
 TextMap parse_query(std::string_view text);

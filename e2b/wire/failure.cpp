@@ -56,6 +56,10 @@ void refuse(const std::string& message) {
   throw Failure(Code::InvalidArgument, message);
 }
 
+void unsupported(const std::string& what) {
+  throw Failure(Code::Unimplemented, "sandlock does not support " + what);
+}
+
 Failure current_failure() {
   try {
     throw;

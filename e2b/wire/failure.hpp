@@ -42,6 +42,8 @@ class Failure : public std::runtime_error {
 };
 
 [[noreturn]] void refuse(const std::string& message);
+// A 501 that names what was asked for.
+[[noreturn]] void unsupported(const std::string& what);
 // The exception in flight, as a Failure.
 Failure current_failure();
 // The SDKs recognise a sandbox that has ended by this text.

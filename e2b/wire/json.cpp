@@ -90,6 +90,19 @@ Fields Fields::object(const char* key) const {
   return Fields(std::shared_ptr<const Json>(value_, value));
 }
 
+std::vector<Fields> Fields::objects(const char* key) const {
+  constexpr std::string_view kWanted = "a list of objects";
+  std::vector<Fields> values;
+  if (const Json* list = find(key)) {
+    if (!list->is_array()) wrong_type(key, kWanted);
+    for (const Json& value : *list) {
+      if (!value.is_object()) wrong_type(key, kWanted);
+      values.push_back(Fields(std::shared_ptr<const Json>(value_, &value)));
+    }
+  }
+  return values;
+}
+
 std::optional<bool> Fields::flag(const char* key) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;

@@ -29,6 +29,7 @@ class Fields {
   [[nodiscard]] std::vector<std::string> texts(const char* key) const;
   [[nodiscard]] TextMap text_map(const char* key) const;
   [[nodiscard]] Fields object(const char* key) const;
+  [[nodiscard]] std::vector<Fields> objects(const char* key) const;
 
   [[nodiscard]] std::optional<bool> flag(const char* key) const;
   [[nodiscard]] std::optional<std::int64_t> number(const char* key, std::int64_t least,

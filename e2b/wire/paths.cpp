@@ -12,8 +12,9 @@ std::string Places::resolve(std::string_view path) const {
   if (path.empty()) return start;
   if (path.size() >= PATH_MAX) refuse(cat("a path is longer than ", PATH_MAX - 1, " bytes"));
   if (path.find('\0') != std::string_view::npos) refuse("a path holds a NUL byte");
-  const bool tilde = path == "~" || path.starts_with("~/");
-  const std::string whole = tilde ? cat(home, path.substr(1)) : join_path(home, path);
+  const std::string_view first = path.substr(0, path.find('/'));
+  const bool is_home = first == "~" || first == "~user";
+  const std::string whole = is_home ? cat(home, path.substr(first.size())) : join_path(home, path);
   std::string normal = "/";
   for (const std::string_view name : split(whole, '/')) {
     if (name == "..") {

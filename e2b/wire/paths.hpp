@@ -11,8 +11,8 @@ struct Places {
   std::string home;
   std::string start;  // where commands start
 
-  // Absolute and normal. Empty means `start`; "~" and relative paths begin at the home. Only the
-  // text is looked at. Throws a Failure.
+  // Absolute and normal. Empty means `start`; "~", "~user" and relative paths begin at the home.
+  // Only the text is looked at. Throws a Failure.
   [[nodiscard]] std::string resolve(std::string_view path) const;
 };
 

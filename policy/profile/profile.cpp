@@ -216,6 +216,7 @@ class Loader {
     for (const std::string& one : select_paths(path, marks, is_glob)) {
       if (option.is_list() && !listed_.insert(cat(option.name, '=', one)).second) continue;
       option.set(profile_.policy, one);
+      if (ceiling_ != nullptr && marks.optional) profile_.optional_paths.insert(one);
       const bool is_grant = option.name == "fs_readable" || option.name == "fs_writable";
       if (is_grant && missing_.empty() && !is_architecture_folder(one) &&
           access(one.c_str(), F_OK) != 0 && errno == ENOENT) {
@@ -256,10 +257,10 @@ Profile load_named(std::string_view name, const Policy& flags) {
   return load({&source, 1}, flags);
 }
 
-Policy load_template(std::string_view name, const Policy& ceiling) {
+Profile load_template(std::string_view name, const Policy& ceiling) {
   Loader loader(&ceiling);
   loader.add(read_named(name));
-  return loader.finish({}).policy;
+  return loader.finish({});
 }
 
 Profile load_file(std::string_view path, const Policy& flags) {

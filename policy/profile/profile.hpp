@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,9 +21,10 @@ struct Source {
 
 struct Profile {
   Policy policy;
-  std::vector<std::string> command;  // [program] exec and args; empty if there is no exec
-  std::string without_namespaces;    // what to tell a user whose host refuses them
-  std::vector<std::string> labels;   // of the profiles that were applied
+  std::vector<std::string> command;      // [program] exec and args; empty if there is no exec
+  std::string without_namespaces;        // what to tell a user whose host refuses them
+  std::vector<std::string> labels;       // of the profiles that were applied
+  std::set<std::string> optional_paths;  // only from `load_template`
 };
 
 // Applies the sources in order, and then `flags`. Relative paths are left relative.
@@ -31,7 +33,7 @@ Profile load_named(std::string_view name, const Policy& flags = {});
 Profile load_file(std::string_view path, const Policy& flags = {});
 // For a profile that someone else chooses, to be checked against `ceiling`. It creates nothing, and
 // hands on only the variables that `ceiling` passes through.
-Policy load_template(std::string_view name, const Policy& ceiling);
+Profile load_template(std::string_view name, const Policy& ceiling);
 
 // The user's profiles and the presets, sorted, each name once.
 std::vector<std::string> names();

@@ -1,4 +1,4 @@
-"""Runs the cases of cases.toml and agents.toml, and prints a table for each."""
+"""Runs the cases of cases.toml, agents.toml and frameworks.py, and prints a table for each."""
 
 import argparse
 import contextlib
@@ -12,7 +12,7 @@ import tomllib
 
 from support import ROOT
 
-from . import agents
+from . import agents, frameworks
 from .stage import Stage
 
 CASES = tomllib.loads((Path(__file__).parent / "cases.toml").read_text())
@@ -100,6 +100,15 @@ def agent_row(name):
     return [name, version, *results], set(results) == {agents.WORKS}
 
 
+def framework_row(name):
+    try:
+        with scratch_folder() as folder:
+            version, result = frameworks.judge(folder, name)
+    except subprocess.TimeoutExpired:
+        version, result = "", "timed out"
+    return [name, version, result], result == agents.WORKS
+
+
 def run_table(heading, names, make_row, publish):
     """Whether all passed."""
     table, passed = heading, True
@@ -121,7 +130,7 @@ def main():
     parser.add_argument("--publish", action="store_true")
     parser.add_argument("names", nargs="*", metavar="TOOL")
     options = parser.parse_args()
-    known = CASES | agents.AGENTS
+    known = CASES | agents.AGENTS | frameworks.CLIENTS
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no case {unknown.pop()!r}; choose from {', '.join(known)}")
     if options.publish and (options.quick or options.names):
@@ -129,11 +138,13 @@ def main():
 
     def chosen(cases):
         names = [name for name in cases if name in (options.names or cases)]
-        return [name for name in names if not options.quick or cases[name].get("quick")]
+        return [name for name in names if not options.quick or CASES.get(name, {}).get("quick")]
 
     tools_pass = run_table(HEADING, chosen(CASES), tool_row, options.publish)
     agents_pass = run_table(agents.HEADING, chosen(agents.AGENTS), agent_row, options.publish)
-    return 0 if tools_pass and agents_pass else 1
+    clients = chosen(frameworks.CLIENTS)
+    clients_pass = run_table(frameworks.HEADING, clients, framework_row, options.publish)
+    return 0 if tools_pass and agents_pass and clients_pass else 1
 
 
 sys.exit(main())

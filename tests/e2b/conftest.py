@@ -34,3 +34,11 @@ def server(serve):
 def box(server):
     """A sandbox, through the bare client."""
     return server.create()
+
+
+@pytest.fixture
+def profile(home):
+    """profile(name, text) writes one."""
+    folder = home / ".config/sandlock/profiles"
+    folder.mkdir(parents=True)
+    return lambda name, text: (folder / f"{name}.toml").write_text(text)

@@ -1,6 +1,7 @@
 """A running `sandlock serve`, and a bare client for what the SDKs will not send."""
 
 import base64
+import contextlib
 import http.client
 import json
 import os
@@ -10,6 +11,7 @@ import struct
 from pathlib import Path
 
 from support import PATIENCE, descendants, read_line
+from support.repository import serve_folder, write_wheel
 
 RAW = {"Content-Type": "application/octet-stream"}
 STREAM = "application/connect+json"
@@ -28,12 +30,28 @@ def peak_memory(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
 
+def refusal(server, **fields):
+    status, body = server.api("POST", "/v2/sandboxes", fields)
+    assert status in (400, 501), body
+    return body["message"]
+
+
+@contextlib.contextmanager
+def wheel_index(folder):
+    """Serves the folder, with a wheel of `thing` in it. Gives HOST:PORT."""
+    write_wheel(folder)
+    with serve_folder(folder) as place:
+        yield place
+
+
 class Server:
+    tls = None  # a client's context, for a server that speaks it
+
     def __init__(self, sandlock, *flags, env=None):
         env = {"E2B_API_KEY": None, **(env or {})}
         self.process = sandlock.popen("serve", "--port", 0, *flags, env=env)
         try:
-            self.lines = [read_line(self.process.stdout) for _ in range(3)]
+            self.lines = [read_line(self.process.stdout) for _ in range(4)]
         except AssertionError:
             raise AssertionError(self.process.stderr.read().decode()) from None
         self.env = dict(line.removeprefix("export ").split("=") for line in self.lines)
@@ -47,7 +65,9 @@ class Server:
         return self.process.stderr.read().decode()
 
     def homes(self):
-        return list(Path(os.environ["TMPDIR"]).glob("sandlock-homes-*/e2b*"))
+        """Each sandbox's folder on the host: its home, or else its layer."""
+        layers = Path(os.environ["XDG_STATE_HOME"]).glob("sandlock/workspaces/e2b*")
+        return [*Path(os.environ["TMPDIR"]).glob("sandlock-homes-*/e2b*"), *layers]
 
     def running(self, text):
         """The pids, as we see them, of its descendants with `text` in their command line."""
@@ -62,6 +82,8 @@ class Server:
 
     def open(self, method, path, body=None, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        if self.tls:
+            connection.sock = self.tls.wrap_socket(self.dial(), server_hostname="127.0.0.1")
         connection.request(method, path, body, {"Connection": "close", **(headers or {})})
         return connection.getresponse()
 
@@ -74,12 +96,18 @@ class Server:
     def create(self, **fields):
         status, body = self.api("POST", "/v2/sandboxes", fields)
         assert status == 201, body
-        return Guest(self, body["sandboxID"], body["envdAccessToken"])
+        return Guest(self, body["sandboxID"], body["envdAccessToken"], body["trafficAccessToken"])
 
     def dial(self, data=b""):
         client = socket.create_connection(("127.0.0.1", self.port), PATIENCE)
         client.sendall(data)
         return client
+
+    @staticmethod
+    def response_on(client):
+        response = http.client.HTTPResponse(client)
+        response.begin()
+        return response
 
     def raw(self, data):
         """Sends bytes and no more. Gives everything that comes back."""
@@ -89,13 +117,18 @@ class Server:
 
 
 class Guest:
-    def __init__(self, server, name, token):
+    def __init__(self, server, name, token, traffic_token=None):
         self.server = server
         self.id = name
+        self.traffic_token = traffic_token
         self.headers = {"E2b-Sandbox-Id": name, "X-Access-Token": token}
 
     def open(self, method, path, body=None, headers=None):
         return self.server.open(method, path, body, self.headers | (headers or {}))
+
+    def act(self, action, **fields):
+        """A POST to the control plane."""
+        return self.server.api("POST", f"/sandboxes/{self.id}/{action}", fields)
 
     def head(self, path, headers):
         """The header of a POST, as bytes."""

@@ -7,14 +7,7 @@ import pytest
 
 from support import PYTHON, has_user_namespaces, require
 
-from .helpers import RAW
-
-
-@pytest.fixture
-def profile(home):
-    folder = home / ".config/sandlock/profiles"
-    folder.mkdir(parents=True)
-    return lambda name, text: (folder / f"{name}.toml").write_text(text)
+from .helpers import RAW, refusal
 
 
 @pytest.fixture
@@ -25,12 +18,6 @@ def open_port():
 
 def reaches(box, port, host="127.0.0.1"):
     return box.sh(f"exec 3<>/dev/tcp/{host}/{port}")[0] == 0
-
-
-def refusal(server, **fields):
-    status, body = server.api("POST", "/v2/sandboxes", fields)
-    assert status in (400, 501), body
-    return body["message"]
 
 
 @pytest.mark.parametrize(
@@ -66,6 +53,27 @@ def test_a_request_narrows_the_network(serve, open_port):
     for denied, reached in (("127.0.0.2", True), ("127.0.0.1", False)):
         network = {"allowOut": ["127.0.0.0/24"], "denyOut": ["0.0.0.0/0", denied]}
         assert reaches(server.create(network=network), open_port) == reached
+
+
+def test_the_network_changes_within_the_ceiling(serve, open_port):
+    server = serve("--net-allow", "127.0.0.0/24", "--net-deny", "127.0.0.9")
+    box = server.create(network={"denyOut": ["127.0.0.1"]})
+
+    def update(**fields):
+        return server.api("PUT", f"/sandboxes/{box.id}/network", fields)[0]
+
+    assert not reaches(box, open_port)
+    assert update() == 204 and reaches(box, open_port) and not reaches(box, server.port)
+    assert update(allow_internet_access=False) == 204 and not reaches(box, open_port)
+    assert update(allowOut=["127.0.0.0/8"]) == 400 and not reaches(box, open_port)
+    assert update(egressProxy={"address": "localhost:1"}) == 501
+    assert update(allowOut=["127.0.0.1"], denyOut=["0.0.0.0/0"]) == 204 and reaches(box, open_port)
+    assert update(denyOut=["127.0.0.1"]) == 204
+    assert box.act("pause", memory=False)[0] == 204 and box.act("connect")[0] == 201
+    assert not reaches(box, open_port)
+    server = serve()
+    box = server.create()
+    assert update() == 204 and update(allowOut=["127.0.0.1"]) == 400 and not reaches(box, open_port)
 
 
 def test_the_network_cannot_be_opened_beside_the_rules(sandlock, serve, profile):
@@ -221,21 +229,24 @@ def test_a_greedy_command_ends_alone_and_says_why(server):
 
 def test_a_template_has_its_own_loopback_only_where_the_server_allows_one(serve, profile):
     profile("private", "[network]\nprivate = true\n")
-    assert "--net-private" in refusal(serve(), templateID="private")
+    assert "--net-private" in refusal(serve("--net-private=false"), templateID="private")
     listen = f"{PYTHON} -Sc 'import socket; socket.create_server((\"\", 80))'"
-    assert serve("--net-private").create(templateID="private").sh(listen)[0] == 0
+    assert serve().create(templateID="private").sh(listen)[0] == 0
 
 
 def test_what_cannot_be_honoured_is_refused_by_name(server):
     for name, value in (
-        ("autoPause", True),
-        ("autoResume", {"enabled": True}),
         ("volumeMounts", [{"name": "a", "path": "/a"}]),
         ("mcp", {"some": {}}),
         ("newRestriction", 1),
     ):
         assert name in refusal(server, **{name: value})
-    assert "egressProxy" in refusal(server, network={"egressProxy": {"address": "localhost:1"}})
+    for name, value in (
+        ("egressProxy", {"address": "localhost:1"}),
+        ("httpsPorts", [8443]),
+        ("exposeLocalhostPorts", False),
+    ):
+        assert name in refusal(server, network={name: value})
 
 
 def test_a_server_audits_each_sandbox_and_a_template_cannot_choose_the_file(serve, profile, work):

@@ -123,3 +123,24 @@ def test_a_watch_keeps_alive_and_ends_with_its_client(server, box):
     assert server.running("WatchDir")
     events.close()
     wait_for(lambda: not server.running("WatchDir"))
+
+
+def test_a_download_has_its_type_and_name(box):
+    box.sh("touch page.html $'é\\r\\n\".bin'")
+    for path, kind, name in (
+        ("page.html", "text/html; charset=utf-8", "filename=page.html"),
+        ("%C3%A9%0D%0A%22.bin", "application/octet-stream", "filename*=utf-8''%c3%a9%0d%0a%22.bin"),
+    ):
+        headers = box.open("GET", f"/files?path={path}").headers
+        assert (headers["Content-Type"], headers["Content-Disposition"]) == (
+            kind,
+            f"inline; {name}",
+        )
+        assert headers["Content-Security-Policy"] == "sandbox"
+
+
+def test_a_tree_too_deep_to_list_is_an_error(box):
+    assert box.sh(f"for _ in {{1..20}}; do mkdir {'n' * 250}; cd n*; done")[0] == 0
+    listing = "/filesystem.Filesystem/ListDir"
+    assert len(box.call(listing, {"path": "~", "depth": 10})[1]["entries"]) == 10
+    assert "fewer levels" in box.call(listing, {"path": "~", "depth": 5000})[1]["message"]

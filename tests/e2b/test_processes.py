@@ -8,7 +8,7 @@ import pytest
 
 from support import SANITIZED, alive, wait_for, wait_gone
 
-from .helpers import bash, peak_memory
+from .helpers import bash, frame, peak_memory
 
 MIB = 1 << 20
 
@@ -157,3 +157,27 @@ def test_commands_and_sandboxes_leave_no_descriptors_or_threads(server):
     assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204
     assert running.error["code"] == "unavailable"
     wait_for(lambda: held() <= before + SANITIZED)  # ThreadSanitizer starts a thread of its own
+
+
+def test_input_as_a_stream(box):
+    events = box.stream("Start", bash("head -c 4")).started()
+    start = frame({"start": {"process": {"pid": events.pid}}})
+    data = frame({"data": {"input": {"stdin": "YWI="}}})
+    assert "selecting" in box.stream("StreamInput", data).error["message"]
+    whole = start + data + frame({"keepalive": {}}) + data
+    assert box.stream("StreamInput", whole).finish().trailer == {}
+    assert events.finish().output == b"abab"
+    assert box.stream("StreamInput", whole).error["code"] == "not_found"
+
+
+@pytest.mark.unsanitized
+def test_it_starts_as_many_commands_at_once_as_it_says(box):
+    def start(_):
+        events = box.stream("Start", {"process": {"cmd": "/bin/cat"}})
+        return events.until(lambda _: events.pid or events.trailer)
+
+    with ThreadPoolExecutor(260) as pool:
+        started = list(pool.map(start, range(260)))
+    refused = [events.trailer["error"]["code"] for events in started if not events.pid]
+    assert refused == ["resource_exhausted"] * 4
+    assert len(box.call("List", {})[1]["processes"]) == 256

@@ -21,11 +21,12 @@ from support import (
 from .helpers import Guest, bash
 
 
-def test_it_prints_three_exports_and_closes_stdout(serve):
+def test_it_prints_its_exports_and_closes_stdout(serve):
     server = serve()
     url = f"http://127.0.0.1:{server.port}"
     assert server.lines[:2] == [f"export E2B_API_URL={url}", f"export E2B_SANDBOX_URL={url}"]
     assert re.fullmatch(r"export E2B_API_KEY=e2b_[0-9a-f]{40}", server.lines[2])
+    assert server.lines[3] == f"export E2B_DOMAIN=localhost:{server.port}"
     assert server.process.stdout.read() == b""
     assert serve().key != server.key
 
@@ -64,6 +65,16 @@ def test_a_sandbox_needs_its_own_token(server, box):
         assert stranger.open("GET", "/files?path=/etc/passwd").status == 401
 
 
+def test_a_token_alone_finds_its_sandbox(server, box):
+    other = server.create()
+    assert server.api("GET", "/v2/sandboxes", **box.headers)[0] == 200
+    del box.headers["E2b-Sandbox-Id"]
+    assert box.sh("echo $E2B_SANDBOX_ID") == (0, f"{box.id}\n")
+    assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204
+    assert box.open("GET", "/health").status == box.call("List", {})[0] == 502
+    assert Guest(server, "", other.traffic_token).call("List", {})[0] == 401
+
+
 def test_the_host_is_checked_and_there_is_no_cors(server):
     for host, status in (
         (f"localhost:{server.port}", 200),
@@ -100,7 +111,7 @@ def test_a_sandbox_sees_neither_the_key_nor_the_servers_environment(serve, sandl
 def test_a_home_is_private(server, box):
     require(has_user_namespaces(), "user namespaces")
     assert box.sh("pwd; echo ~; echo mine | tee file >/tmp/file") == (0, "/home/user\n" * 2)
-    (home,) = server.homes()
+    (home,) = server.homes()[0].glob("*/root/home/user")
     assert (home / "file").read_text() == "mine\n"
     assert "mine" not in server.create().sh(f"cat file /tmp/file {home}/file")[1]
 
@@ -159,9 +170,10 @@ def test_a_sandbox_expires(server, box):
     assert server.api("POST", f"/v2/sandboxes/{box.id}/connect", {})[0] == 404
 
 
+@pytest.mark.parametrize("has_layer", [True, False])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
-def test_sandboxes_end_with_the_server(serve, sandlock, number):
-    server = serve()
+def test_sandboxes_end_with_the_server(serve, sandlock, number, has_layer):
+    server = serve() if has_layer else serve("--adjustable")
     box = server.create()
     box.sh("mkdir -p a/b; chmod 0 a; trap '' TERM; setsid sleep 1002 &>/dev/null &")
     unread = box.stream("Start", bash("yes", pty={})).started()
@@ -172,7 +184,7 @@ def test_sandboxes_end_with_the_server(serve, sandlock, number):
     unread.close()
     assert not sandlock.listed()
     if number == signal.SIGKILL:
-        assert server.homes()
+        assert has_layer or server.homes()
         serve()
     else:
         assert status == 0

@@ -1,17 +1,14 @@
 """apt-get and pip, in an image of Debian's own packages, from repositories on loopback."""
 
-import functools
-import http.server
 import os
 import re
 import subprocess
-import threading
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from support.images import Image, file, folder, tar
+from support.repository import serve_folder, write_wheel
 
 WANTED = ["apt", "coreutils", "dash", "diffutils", "libc-bin", "python3-venv", "sed", "tar"]
 UNNEEDED = re.compile(r"/usr/share/(doc|man|locale|info)|/usr/lib/.*/gconv|/etc/apt/.*\.d/.")
@@ -61,23 +58,14 @@ def fill_repository(place):
         (place / "tool" / name).chmod(0o555)
     build = "dpkg-deb --root-owner-group -b tool tool.deb && dpkg-scanpackages . > Packages"
     subprocess.run(build, shell=True, cwd=place, check=True, capture_output=True)
-    with zipfile.ZipFile(place / "thing-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("thing.py", "print('from pip')")
-        wheel.writestr(
-            "thing-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: thing\nVersion: 1"
-        )
-        wheel.writestr("thing-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-        wheel.writestr("thing-1.dist-info/RECORD", "")
+    write_wheel(place)
 
 
 @pytest.fixture
 def repository(outside):
     fill_repository(outside)
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=outside)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serve_folder(outside) as place:
+        yield place
 
 
 def test_a_snapshot_keeps_what_apt_and_pip_install(sandlock, private, repository):

@@ -29,7 +29,7 @@ while request := link.recv(99).split():
 
 
 class Island:
-    def __init__(self, folder):
+    def __init__(self, folder, as_root=False):
         self.records = {}  # a name's address, or the name that it is an alias of
         self.asked = []
         steps = ["ip link set lo up"]
@@ -38,7 +38,8 @@ class Island:
             (folder / name).write_text(text)
             steps.append(f"mount --bind {folder / name} /etc/{name}")
         script = " && ".join([*steps, 'exec "$@"'])
-        unshare = ["unshare", "--map-current-user", "--keep-caps", "--net", "--mount"]
+        mapping = "--map-root-user" if as_root else "--map-current-user"
+        unshare = ["unshare", mapping, "--keep-caps", "--net", "--mount"]
         self._link, theirs = socket.socketpair()
         with theirs:
             command = [*unshare, "sh", "-c", script, "sh", PYTHON, "-Sc", KEEPER]

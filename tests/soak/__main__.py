@@ -13,7 +13,7 @@ from support import SANDLOCK, SANITIZED, Sandlock
 from support.host import private_environment
 from support.processes import Orphanage, stop_ignoring_signals
 
-from . import crashes, crowd, neighbours
+from . import crashes, crowd, neighbours, served
 
 
 def check_crowd(size: int, timed: bool) -> None:
@@ -57,6 +57,8 @@ def main() -> None:
     stage(f"{exits} fast exits on a terminal", lambda: check_fast_exits(exits))
     servers = size // 10
     stage(f"{servers} servers on one port, beside runaways", lambda: neighbours.run(servers))
+    count = served.MOST // (20 if options.short else 1)
+    stage(f"{count} sandboxes of one E2B server", lambda: served.run(count))
     print("passed")
 
 

@@ -1,4 +1,4 @@
-// Run by test_js_sdk.py, which starts the server.
+// Run by sdk/test_javascript.py, which starts the server.
 import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
 import { test } from 'node:test'
@@ -63,7 +63,7 @@ withSandbox('errors', async (sandbox) => {
   await assert.rejects(Sandbox.create({ apiKey: 'e2b_00' }), e2b.AuthenticationError)
   await assert.rejects(Sandbox.create('missing'), /not 'base' or a profile/)
   await assert.rejects(sandbox.commands.run('id', { user: 'root' }), /rootless/)
-  await assert.rejects(sandbox.pause(), /does not support/)
+  await assert.rejects(e2b.Volume.create('disk'), /does not support/)
   await assert.rejects(sandbox.commands.run('exit 3'), { exitCode: 3 })
 })
 
@@ -150,4 +150,20 @@ withSandbox('signed URLs', async (sandbox) => {
   const url = await sandbox.downloadUrl('a b', { useSignatureExpiration: 100 })
   assert.equal(await (await fetch(url)).text(), 'signed')
   assert.equal((await fetch(url, { method: 'POST', body })).status, 401)
+})
+
+withSandbox('pauses, snapshots & forks', async (sandbox) => {
+  await sandbox.files.write('/srv/state', 'first')
+  assert.equal(await sandbox.pause(), true)
+  assert.equal((await sandbox.getInfo()).state, 'paused')
+  await sandbox.connect()
+  const { snapshotId } = await sandbox.createSnapshot()
+  assert.equal((await sandbox.listSnapshots().nextItems())[0].snapshotId, snapshotId)
+  for (const other of [await Sandbox.create(snapshotId), ...(await sandbox.fork())]) {
+    assert.equal(await other.files.read('/srv/state'), 'first')
+    await other.kill()
+  }
+  assert.equal(await Sandbox.deleteSnapshot(snapshotId), true)
+  assert.equal((await sandbox.getMetrics()).length, 1)
+  await sandbox.updateNetwork({ denyOut: [e2b.ALL_TRAFFIC] })
 })
