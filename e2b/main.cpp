@@ -1,6 +1,7 @@
 // sandlock-serve FD: the program behind `sandlock serve`, which sends its settings through FD.
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -87,7 +88,9 @@ Template take_base(Policy& policy) {
 std::vector<std::string> secret_paths(const Settings& settings, const Shelf& shelf) {
   std::vector<std::string> paths{shelf.path(),
                                  workspace::make_store(settings.policy.workdir.value_or(""))};
-  for (const std::string& file : {settings.tls_key, settings.access_log}) {
+  const std::string storage = settings.policy.fs_storage.value_or("");
+  if (!storage.empty()) make_folders(absolute_path(storage), S_IRWXU);  // or the rehearsal fails
+  for (const std::string& file : {settings.tls_key, settings.access_log, storage}) {
     if (const auto real = file.empty() || file == "-" ? std::nullopt : real_path(file))
       paths.push_back(*real);
   }
@@ -96,11 +99,12 @@ std::vector<std::string> secret_paths(const Settings& settings, const Shelf& she
 
 int prepare(Settings settings) {
   const Template base = take_base(settings.policy);
-  settings.policy = pin_paths(policy_for_preparing(std::move(settings.policy)));
+  settings.policy = policy_for_preparing(std::move(settings.policy));
+  const Policy given = std::exchange(settings.policy, pin_paths(settings.policy));
   prepare_environment(settings);
   const Shelf shelf("");
   const Catalog catalog(shelf, base, {});
-  const Planner planner(settings.policy, find_helper(), {}, secret_paths(settings, shelf));
+  const Planner planner(given, find_helper(), {}, secret_paths(settings, shelf));
   prepare_template(planner, catalog.offered().at("base"));
   return 0;
 }
@@ -108,7 +112,7 @@ int prepare(Settings settings) {
 [[noreturn]] void serve(Settings settings) {
   raise_file_limit();
   const Template base = take_base(settings.policy);
-  settings.policy = pin_paths(std::move(settings.policy));
+  const Policy given = std::exchange(settings.policy, pin_paths(settings.policy));
   const std::string key = choose_key(settings);
   prepare_environment(settings);
   std::optional<Tls> tls;
@@ -120,7 +124,7 @@ int prepare(Settings settings) {
   const Catalog catalog(shelf, base, settings.templates);
   // Only now, so that Ctrl-C ends a pull.
   const Fd stop = catch_stop_signals();
-  Planner planner(settings.policy, find_helper(), site.as_rules(), secret_paths(settings, shelf));
+  Planner planner(given, find_helper(), site.as_rules(), secret_paths(settings, shelf));
   rehearse(planner, catalog);
   Fleet fleet(planner, shelf, catalog);
   Router router(fleet, site, log, key);

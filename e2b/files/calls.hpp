@@ -42,6 +42,8 @@ void remove_entry(const Call& call);
 
 // Makes the home, and puts `user` into /etc/passwd and /etc/group.
 void add_user(const Call& call);
+// Makes each of `links` where nothing has that name.
+void add_links(const Call& call);
 
 // Answers with {size?, first?, total?}, then the bytes.
 void download(const Call& call);

@@ -23,6 +23,7 @@ constexpr auto kMethods = std::to_array<Method>({
     {"Move", move_entry},
     {"Remove", remove_entry},
     {"AddUser", add_user},
+    {"AddLinks", add_links},
     {"Download", download},
     {"Upload", upload},
     {"WatchDir", stream_events},

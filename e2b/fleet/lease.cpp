@@ -1,3 +1,4 @@
+// Its start, its clock and its end. lease_pausing.cpp has the rest of the class.
 #include "e2b/fleet/lease.hpp"
 
 #include <algorithm>
@@ -5,17 +6,12 @@
 #include "base/text.hpp"
 #include "e2b/plan/ceiling.hpp"
 #include "e2b/wire/notice.hpp"
-#include "workspace/workspace.hpp"
 
 namespace sandlock::e2b {
 namespace {
 
 // As on E2B, traffic buys at least this long.
 constexpr std::chrono::seconds kLeastAfterTraffic{300};
-
-[[noreturn]] void refuse_without_layer(std::string_view what) {
-  unsupported(cat(what, " for a sandbox whose root is no layer; the server said why at its start"));
-}
 
 }  // namespace
 
@@ -137,25 +133,6 @@ void Lease::set_lifetime(std::chrono::seconds from_now, bool only_longer) {
   if (!only_longer || Clock::now() + from_now >= deadline_) begin_run(from_now);
 }
 
-void Lease::shelve() {
-  if (!has_layer_ || !standing_.is_paused) return;
-  shelf_.put({identity, source_, standing_.order, standing_.ends_at, resumes_on_traffic_},
-             record_lock_);
-}
-
-void Lease::set_retention(Retention retention) {
-  const std::scoped_lock changing(changing_);
-  require_present();
-  {
-    const std::scoped_lock lock(mutex_);
-    standing_.order.retention = retention;
-    standing_.expires_at.reset();
-    if (standing_.is_paused && retention) standing_.expires_at = standing_.ends_at + *retention;
-    changed_.ring();
-  }
-  shelve();
-}
-
 void Lease::set_egress(const Egress& egress) {
   const std::scoped_lock changing(changing_);
   require_present();
@@ -171,108 +148,6 @@ void Lease::set_egress(const Egress& egress) {
   const std::scoped_lock lock(mutex_);
   standing_.order.egress = egress;
   standing_.has_network = has_network(whole) && has_network(whole, rules);
-}
-
-void Lease::drop_processes() {
-  if (!guest_) return;
-  if (const std::string trouble = guest_->abandon(); !trouble.empty()) {
-    notice(cat(identity.id, ": ", trouble));
-  }
-  const std::scoped_lock lock(mutex_);
-  guest_.reset();
-  changed_.ring();
-}
-
-// If this throws, it is paused, and its files last only as long as its processes.
-void Lease::begin_pause(bool keeps_processes) {
-  {
-    const std::scoped_lock lock(mutex_);
-    standing_.is_paused = true;
-    standing_.ends_at = time_now();
-    if (const Retention retention = standing_.order.retention) {
-      standing_.expires_at = standing_.ends_at + *retention;
-    }
-    resumes_on_traffic_ = standing_.order.auto_resume && keeps_processes;
-    changed_.ring();
-  }
-  guest_->sandbox().pause();
-  history->log("the sandbox was paused");
-  if (!has_layer_) return;
-  const Shelf::Pin pin(shelf_);
-  stands_on_shelf_ = true;
-  source_.snapshot = guest_->sandbox().snapshot(shelf_.new_snapshot_name());
-  try {
-    shelve();
-  } catch (const std::exception&) {
-    shelf_.take_down(identity.id, record_lock_);
-    throw;
-  }
-  if (!keeps_processes) drop_processes();
-}
-
-bool Lease::pause(bool keeps_processes) {
-  const std::scoped_lock changing(changing_);
-  require_present();
-  if (standing_.is_paused) return false;
-  if (!keeps_processes && !has_layer_) refuse_without_layer("a pause that keeps only files");
-  try {
-    begin_pause(keeps_processes);
-  } catch (const std::exception&) {
-    begin_run(std::chrono::ceil<std::chrono::seconds>(deadline_ - Clock::now()));
-    guest_->sandbox().resume();
-    throw;
-  }
-  return true;
-}
-
-void Lease::start_from_shelf(const Size& size) {
-  Order order = standing_.order;
-  if (size.mebibytes) order.size.mebibytes = size.mebibytes;
-  if (size.cores) order.size.cores = size.cores;
-  // A size that is refused must not cost it its processes.
-  if (guest_) static_cast<void>(planner_.plan(identity.id, source_, order));
-  drop_processes();
-  // The server's --on-error may have kept what a killed server left. The snapshot has it too.
-  if (workspace::Workspace::is_kept(identity.id)) discard_workspace(identity.id);
-  start(source_, order);
-  const std::scoped_lock lock(mutex_);
-  standing_.order.size = order.size;
-}
-
-bool Lease::resume(const Resumption& how) {
-  const std::scoped_lock changing(changing_);
-  require_present();
-  const bool is_resized = how.size.mebibytes || how.size.cores;
-  const bool has_processes = guest_ && guest_->alive();
-  const bool restarts = standing_.is_paused && (!has_processes || !how.keeps_processes);
-  if (is_resized && !restarts) {
-    unsupported(
-        "a change of cores or memory for running processes; pause it, and resume by 'reboot'");
-  }
-  if (!standing_.is_paused) {
-    if (Clock::now() + how.lifetime >= deadline_) begin_run(how.lifetime);
-    return false;
-  }
-  if (restarts && !record_lock_) refuse_without_layer("a 'reboot'");
-  if (restarts) start_from_shelf(how.size);
-  const bool was_shelved = static_cast<bool>(record_lock_);
-  shelf_.take_down(identity.id, record_lock_);
-  if (!restarts) guest_->sandbox().resume();
-  begin_run(how.lifetime);
-  history->log(restarts ? "the sandbox was resumed from its files" : "the sandbox was resumed");
-  if (was_shelved) shelf_.tidy();
-  return true;
-}
-
-Template Lease::snapshot() {
-  const std::scoped_lock changing(changing_);
-  require_present();
-  if (!has_layer_) refuse_without_layer("a snapshot or a fork");
-  if (record_lock_) return source_;
-  Template made{.profile = source_.profile,
-                .snapshot = guest_->sandbox().snapshot(shelf_.new_snapshot_name())};
-  history->log("a snapshot was taken");
-  return made;
 }
 
 void Lease::wish(Wish wanted) {
@@ -298,6 +173,7 @@ bool Lease::goes_on() {
     if (!record_lock_) return false;
     drop_processes();
   }
+  if (!keep_still()) return false;
   if (!standing_.is_paused && standing_.order.auto_pause && wanted != Wish::End &&
       (is_over || wanted == Wish::Leave)) {
     try {
@@ -321,7 +197,11 @@ std::string Lease::finish() {
     return "";
   }
   // --on-exit applies to its project all the same.
-  if (!guest_ && planner_.has_project()) start_from_shelf({});
+  try {
+    if (!guest_ && planner_.has_project()) start_from_shelf({});
+  } catch (const std::exception& error) {
+    return cat("it stays paused for the next server, as it cannot be started: ", error.what());
+  }
   shelf_.take_down(identity.id, record_lock_);
   const std::string trouble = guest_ ? guest_->end() : "";
   if (stands_on_shelf_) shelf_.tidy();
@@ -338,6 +218,7 @@ void Lease::live() {
           {{guest ? guest->gone_fd() : -1, POLLIN, 0}, {changed_.fd(), POLLIN, 0}}};
       Deadline until = standing_.is_paused ? kNever : deadline_;
       if (standing_.expires_at) until = Clock::now() + (*standing_.expires_at - time_now());
+      if (guest && standing_.is_paused) until = std::min(until, stillness_.next_look());
       changing.unlock();
       wait_for(fds, until);
       changing.lock();

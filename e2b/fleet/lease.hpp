@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "e2b/fleet/shelf.hpp"
+#include "e2b/fleet/stillness.hpp"
 #include "e2b/guest/guest.hpp"
 
 namespace sandlock::e2b {
@@ -70,6 +71,8 @@ class Lease {
  private:
   enum class Wish : std::uint8_t { Stay, Leave, End };
 
+  [[noreturn]] static void refuse_without_layer(std::string_view what);
+
   // All of these need `changing_`.
   void start(const Template& source, const Order& order);
   void adopt_figures(const GuestPlan& plan);
@@ -77,6 +80,8 @@ class Lease {
   void drop_processes();
   void shelve();
   void begin_pause(bool keeps_processes);
+  void store_files();
+  bool keep_still();
   void require_present() const;
   bool goes_on();
   std::string finish();
@@ -94,7 +99,8 @@ class Lease {
   Template source_;      // while it is paused with a layer, that of its files
   bool has_layer_ = false;
   bool stands_on_shelf_ = false;  // so its end may free a snapshot
-  Fd record_lock_;
+  Fd record_lock_;                // held while its present files are on the shelf
+  Stillness stillness_;
 
   mutable std::mutex mutex_;  // a change to what follows needs both
   std::shared_ptr<Guest> guest_;

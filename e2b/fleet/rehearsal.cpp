@@ -15,7 +15,7 @@ void require_apart(const Guest& guest, const Homes& homes) {
   const std::string neighbour = join_path(homes.path(), "neighbour");
   if (!make_folders(neighbour, S_IRWXU)) fail("create a folder beside the homes");
   try {
-    guest.call_helper("ListDir", neighbour);
+    guest.call_helper("ListDir", Object().text("path", neighbour));
     throw PolicyError("a sandbox can read the homes of the others");
   } catch (const Failure&) {
     remove_tree(neighbour);
@@ -27,7 +27,7 @@ std::vector<std::string> try_template(const Planner& planner, const Template& so
   GuestPlan plan = planner.plan(new_sandbox_id(), source, {});
   plan.policy.on_exit = plan.policy.on_error = BranchAction::Abort;
   Guest guest(std::move(plan), std::make_shared<History>());
-  guest.call_helper("ListDir", "~");
+  guest.call_helper("ListDir", Object().text("path", "~"));
   require_apart(guest, planner.homes());
   std::vector<std::string> warnings = guest.sandbox().warnings();
   guest.end();

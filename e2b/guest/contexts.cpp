@@ -1,8 +1,10 @@
 #include "e2b/guest/contexts.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
+#include "e2b/http/exchange.hpp"
 #include "e2b/http/secrets.hpp"
 #include "e2b/wire/failure.hpp"
 
@@ -48,32 +50,49 @@ std::shared_ptr<Helper> Context::start() const {
       .cwd = "/"};
   for (const auto& [name, value] : plan_.variables) command.env.push_back(cat(name, '=', value));
   command.env.push_back(cat(kBridgeVariable, '=', kernel_bridge()));
-  std::shared_ptr<Helper> bridge;
   try {
-    bridge = std::make_shared<Helper>(sandbox_, std::move(command), "the kernel");
+    return std::make_shared<Helper>(sandbox_, std::move(command), "the kernel");
   } catch (const Failure& failure) {
     refuse_without_kernel(plan_, failure.what());
   }
+}
+
+// If the client leaves, the next one goes on waiting.
+void Context::await_start(Helper& bridge, pollfd client) {
+  std::array<pollfd, 2> fds{{{bridge.fd(), POLLIN, 0}, client}};
+  wait_for(fds);
+  if (fds[0].revents == 0) throw Hangup();
   try {
-    bridge->answer();
-  } catch (const Failure& failure) {
-    if (failure.code() != Code::NotFound) throw;
-    refuse_without_kernel(plan_, failure.what());
+    bridge.answer();
+  } catch (const std::exception&) {
+    reset(&bridge);
+    const Failure failure = current_failure();
+    if (failure.code() == Code::NotFound) refuse_without_kernel(plan_, failure.what());
+    throw;
   }
+}
+
+std::shared_ptr<Helper> Context::kernel(pollfd client) {
+  const auto starting = await_lock(starting_, client);
+  std::unique_lock lock(mutex_);
+  if (is_closed_) throw Failure(Code::NotFound, "the context has been removed");
+  if (!kernel_) kernel_ = start();
+  std::shared_ptr<Helper> bridge = kernel_;
+  if (is_up_) return bridge;
+  lock.unlock();
+  await_start(*bridge, client);
+  lock.lock();
+  is_up_ = bridge == kernel_;
   return bridge;
 }
 
-std::shared_ptr<Helper> Context::kernel() {
-  const std::scoped_lock lock(mutex_);
-  if (is_closed_) throw Failure(Code::NotFound, "the context has been removed");
-  if (!kernel_) kernel_ = start();
-  return kernel_;
-}
-
 void Context::reset(const Helper* only) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!kernel_ || (only != nullptr && only != kernel_.get())) return;
-  std::exchange(kernel_, nullptr)->kill();
+  const std::shared_ptr<Helper> old = std::exchange(kernel_, nullptr);
+  is_up_ = false;
+  lock.unlock();
+  old->kill();
 }
 
 void Context::close() {
@@ -104,10 +123,11 @@ std::shared_ptr<Context> Contexts::usual(const std::string& language) {
   return add(language, "", /*is_usual=*/true);
 }
 
-std::shared_ptr<Context> Contexts::create(const std::string& language, const std::string& cwd) {
+std::shared_ptr<Context> Contexts::create(const std::string& language, const std::string& cwd,
+                                          pollfd client) {
   auto context = add(language, cwd, /*is_usual=*/false);
   try {
-    context->kernel();
+    context->kernel(client);
   } catch (const std::exception&) {
     remove(context->id);
     throw;

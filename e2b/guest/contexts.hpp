@@ -20,8 +20,9 @@ class Context {
   Context(const Sandbox& sandbox, const GuestPlan& plan, std::string its_language,
           std::string its_cwd);
 
-  // Starts one if there is none. Throws a Failure that says what the sandbox lacks.
-  std::shared_ptr<Helper> kernel();
+  // Starts one if there is none. Throws a Failure that says what the sandbox lacks, or Hangup if
+  // `client` fires first.
+  std::shared_ptr<Helper> kernel(pollfd client);
   // Ends the kernel, in mid-cell too. With `only`, not a later one.
   void reset(const Helper* only = nullptr);
   void close();
@@ -33,11 +34,14 @@ class Context {
 
  private:
   [[nodiscard]] std::shared_ptr<Helper> start() const;
+  void await_start(Helper& bridge, pollfd client);
 
   const Sandbox& sandbox_;
   const GuestPlan& plan_;
-  std::mutex mutex_;
+  std::timed_mutex starting_;
+  std::mutex mutex_;  // never held while the sandbox is waited for
   std::shared_ptr<Helper> kernel_;
+  bool is_up_ = false;
   bool is_closed_ = false;
 };
 
@@ -48,7 +52,8 @@ class Contexts {
 
   // The one that serves requests which name none.
   std::shared_ptr<Context> usual(const std::string& language);
-  std::shared_ptr<Context> create(const std::string& language, const std::string& cwd);
+  std::shared_ptr<Context> create(const std::string& language, const std::string& cwd,
+                                  pollfd client);
   std::shared_ptr<Context> find(const std::string& id);
   void remove(const std::string& id);
   std::vector<std::shared_ptr<Context>> all();

@@ -49,7 +49,8 @@ Guest::Guest(GuestPlan plan, std::shared_ptr<History> history)
       contexts_(sandbox_, plan_) {
   try {
     if (plan_.network) set_network(*plan_.network);
-    if (plan_.lacks_user) call_helper("AddUser", "~");
+    if (plan_.lacks_user) call_helper("AddUser", {});
+    if (!plan_.links.empty()) call_helper("AddLinks", Object().text_map("links", plan_.links));
   } catch (const std::exception&) {
     abandon();
     throw;
@@ -110,6 +111,15 @@ Usage Guest::measure() const {
           figure("disk_bytes")};
 }
 
+std::vector<pid_t> Guest::pids() const {
+  std::vector<pid_t> all;
+  const auto description = protocol::Json::parse(sandbox_.inspect());
+  for (const auto& group : description.at("process_groups")) {
+    for (const auto& pid : group.at("pids")) all.push_back(pid.get<pid_t>());
+  }
+  return all;
+}
+
 void Guest::forget_old_jobs() {
   const Deadline oldest = Clock::now() - kResultLifetime;
   std::vector<Deadline> ends;
@@ -157,9 +167,9 @@ std::unique_ptr<Helper> Guest::file_helper(const std::string& method, pollfd cli
   return helper;
 }
 
-void Guest::call_helper(const std::string& method, const std::string& path) const {
+void Guest::call_helper(const std::string& method, const Object& request) const {
   const auto helper = file_helper(method, {-1, 0, 0});
-  helper->send(Object().text("path", path).str());
+  helper->send(request.str());
   helper->answer();
 }
 

@@ -43,6 +43,8 @@ class Guest {
   // Empty unless it listens there.
   [[nodiscard]] Fd dial(std::uint16_t port) const;
   [[nodiscard]] Usage measure() const;
+  // Of the workload, as the host sees them.
+  [[nodiscard]] std::vector<pid_t> pids() const;
 
   // Throws a Failure if it runs as many as it may.
   std::shared_ptr<Job> add_job(const std::function<std::shared_ptr<Job>()>& start);
@@ -53,7 +55,7 @@ class Guest {
 
   [[nodiscard]] std::unique_ptr<Helper> file_helper(const std::string& method, pollfd client) const;
   // A whole call of the server's own.
-  void call_helper(const std::string& method, const std::string& path) const;
+  void call_helper(const std::string& method, const Object& request) const;
   std::string add_watcher(std::unique_ptr<Helper> helper);
   // Throws a Failure if there is none.
   std::shared_ptr<Watcher> watcher(const std::string& id, bool remove = false);

@@ -79,6 +79,7 @@ class Forwarder {
   void run() {
     const bool has_body = !exchange_.is_whole();
     const bool is_websocket = !has_body && lower(exchange_.header("upgrade")) == "websocket";
+    await_connection();
     if (!write_all(server_.get(), request_head(exchange_, how_, is_websocket))) {
       fail_to_forward("does not take the request");
     }
@@ -97,6 +98,15 @@ class Forwarder {
   }
 
  private:
+  // A server that does not accept leaves it under way for minutes.
+  void await_connection() const {
+    std::array<pollfd, 3> fds{
+        {{server_.get(), POLLOUT, 0}, {how_.gone, POLLIN, 0}, exchange_.departure()}};
+    wait_for(fds, Clock::now() + kTransferPatience);
+    if (fds[2].revents != 0) throw Hangup();
+    if (fds[0].revents == 0) fail_to_forward("does not accept the connection");
+  }
+
   void send_body() {
     const bool is_chunked = !exchange_.header("transfer-encoding").empty();
     const Source body = exchange_.upload();

@@ -22,6 +22,7 @@ namespace sandlock::e2b {
 namespace {
 
 constexpr const char* kHome = "/home/user";
+constexpr const char* kCommitsOnError = "the policy has --on-error commit";
 constexpr std::uint64_t kUserId = 1000;
 // /dev is the sandbox's own, so this leaves no mount point in its root.
 constexpr const char* kHelperInRoot = "/dev/.sandlock-files";
@@ -56,13 +57,34 @@ std::string covered_account(const Policy& policy) {
   return "";
 }
 
+// Each path that leads through a link, with where it leads. Another root lacks the host's links.
+TextMap linked_grants(const Policy& policy) {
+  std::vector<std::string> paths = policy.unix_allow;
+  for (const MountRequest& place : shown_places(policy)) {
+    if (place.inside == place.host) paths.push_back(place.host);
+  }
+  TextMap links;
+  for (const std::string& path : paths) {
+    const std::string named = Places{.home = real_path(".").value_or("/")}.resolve(path);
+    if (const auto real = real_path(path); real && *real != named && real_path(named) == real)
+      links[named] = *real;
+  }
+  return links;
+}
+
 // Such a root is a layer already, and one that is never committed.
 bool has_scratch_root(const Policy& policy) {
   return policy.chroot && policy.workdir == policy.chroot && policy.on_exit == BranchAction::Abort;
 }
 
+// A pause ends processes as an error does, and would then write the project.
+bool commits_on_error(const Policy& policy) {
+  return policy.workdir && policy.on_error == BranchAction::Commit;
+}
+
 // What would not work as it does on the host's own root.
 std::string obstacle_in(const Policy& policy) {
+  if (commits_on_error(policy)) return kCommitsOnError;
   if (has_scratch_root(policy)) return "";
   if (policy.chroot) return "--chroot is given without `--workdir / --on-exit abort`";
   if (policy.no_defaults) return "the policy has --no-defaults";
@@ -86,6 +108,8 @@ bool shows_read_only_folder(const Policy& policy) {
 
 void enter_image(GuestPlan& plan, const image::Image& root) {
   Policy& policy = plan.policy;
+  if (commits_on_error(policy))
+    throw PolicyError(cat(kCommitsOnError, "; drop it to use an image"));
   policy.image = root.reference();
   for (auto* paths : {&policy.fs_readable, &policy.fs_writable}) {
     std::erase_if(*paths, is_private_place);
@@ -107,6 +131,19 @@ void enter_image(GuestPlan& plan, const image::Image& root) {
   }
 }
 
+// Only the first rule that matches a request adds its header.
+void require_first_for_host(const Policy& policy, const std::string& host) {
+  const HostPort ours = parse_http_pattern(cat("* ", host, "/*")).place;
+  for (const std::string& rule : policy.http_auth) {
+    const HostPort other = parse_http_auth(rule).pattern.place;
+    const std::uint16_t port = ours.port.value_or(other.port.value_or(kHttpsPort));
+    if (other.covers(ours.host, port) || ours.covers(other.host, other.port.value_or(port))) {
+      throw PolicyError(
+          cat("another rule adds a header for ", quote(host), ", and a host can have only one"));
+    }
+  }
+}
+
 // The rules only filter, so they open no host that the network's rules keep closed.
 void add_header_rules(GuestPlan& plan, const std::vector<HeaderRule>& headers) {
   Policy& policy = plan.policy;
@@ -115,6 +152,7 @@ void add_header_rules(GuestPlan& plan, const std::vector<HeaderRule>& headers) {
   // --http-auth needs an HTTP rule, and this one refuses nothing that exists.
   if (!has_http_rules(policy)) policy.http_deny.emplace_back("* sandlock.invalid/*");
   for (const auto& [host, header, value] : headers) {
+    require_first_for_host(policy, host);
     const std::string name = cat("e2b-header-", plan.header_values.size() + 1);
     policy.http_auth.push_back(cat("* ", host, "/* header:", header, ' ', name));
     plan.header_values[name] = value;
@@ -136,7 +174,8 @@ struct Planner::HostImage {
 
 Planner::Planner(Policy ceiling, const std::string& helper, std::vector<std::string> closed,
                  const std::vector<std::string>& secret)
-    : ceiling_(std::move(ceiling)),
+    : links_(linked_grants(ceiling)),
+      ceiling_(pin_paths(std::move(ceiling))),
       homes_(ceiling_),
       helper_(safe_helper(helper, ceiling_, homes_)),
       closed_(std::move(closed)),
@@ -151,7 +190,8 @@ std::string Planner::obstacle_to_layer() const {
 }
 
 bool Planner::takes_images() const {
-  return best_ != Layout::Folder && !ceiling_.chroot && !ceiling_.no_defaults;
+  return best_ != Layout::Folder && !ceiling_.chroot && !ceiling_.no_defaults &&
+         !commits_on_error(ceiling_);
 }
 
 Policy Planner::policy_of(const Template& source) const {
@@ -254,6 +294,7 @@ GuestPlan Planner::plan(const std::string& id, const Template& source, const Ord
   }
   if (order.size.cores) narrow_cores(policy, *order.size.cores);
   choose_root(plan, source, at_best);
+  if (policy.image) plan.links = links_;
   lay_out(plan);
   return plan;
 }

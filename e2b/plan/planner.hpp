@@ -38,6 +38,7 @@ struct GuestPlan {
   std::string host_home;  // empty with a layer
   std::string helper;
   bool lacks_user = false;  // its root has no account `user`
+  TextMap links;            // that its root needs, each with its target
   // The credentials that `policy` still needs, by name.
   TextMap header_values;
 };
@@ -45,7 +46,7 @@ struct GuestPlan {
 // Failures throw PolicyError.
 class Planner {
  public:
-  // No sandbox may connect to `closed`, or see the paths in `secret`.
+  // `ceiling` is as it was given. No sandbox may connect to `closed`, or see the paths in `secret`.
   Planner(Policy ceiling, const std::string& helper, std::vector<std::string> closed,
           const std::vector<std::string>& secret);
 
@@ -69,6 +70,7 @@ class Planner {
   void choose_root(GuestPlan& plan, const Template& source, Layout at_best) const;
   void lay_out(GuestPlan& plan) const;
 
+  TextMap links_;
   Policy ceiling_;
   Homes homes_;
   std::string helper_;

@@ -82,10 +82,10 @@ void serve_execute(Exchange& exchange, Guest& guest) {
           .text_map("variables", checked_variables(request.text_map("env_vars")))
           .str();
   const auto context = chosen_context(guest, request);
-  context->kernel();  // while a failure can still be a status
+  context->kernel(exchange.departure());  // while a failure can still be a status
   exchange.begin(200, "application/x-ndjson");
   const auto turn = await_lock(context->turn, exchange.departure());
-  const auto kernel = context->kernel();
+  const auto kernel = context->kernel(exchange.departure());
   Cell cell(exchange, *kernel);
   try {
     cell.run(order);
@@ -112,14 +112,15 @@ void serve_contexts(Exchange& exchange, Guest& guest) {
   } else if (route == "POST /contexts") {
     const Fields request = Fields::parse(body.empty() ? "{}" : body);
     exchange.respond(
-        200, describe_context(*contexts.create(request.text("language"), request.text("cwd"))));
+        200, describe_context(*contexts.create(request.text("language"), request.text("cwd"),
+                                               exchange.departure())));
   } else if (route == cat("DELETE /contexts/", id)) {
     contexts.remove(id);
     exchange.respond(204);
   } else if (route == cat("POST /contexts/", id, "/restart")) {
     const auto context = contexts.find(id);
     context->reset();
-    context->kernel();
+    context->kernel(exchange.departure());
     exchange.respond(204);
   } else {
     unsupported(escape(route));

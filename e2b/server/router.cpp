@@ -167,7 +167,9 @@ void Router::to_port(Visit& visit, const SandboxPort& target) const {
   // An application may have keys of its own under these names.
   how.replaced[kTrafficHeader] = "";
   if (exchange.header(kKeyHeader).find(key_) != std::string::npos) how.replaced[kKeyHeader] = "";
-  if (fleet_.find_by_token(exchange.header(kTokenHeader))) how.replaced[kTokenHeader] = "";
+  for (const auto& [name, value] : exchange.fields()) {
+    if (lower(name) == kTokenHeader && fleet_.find_by_token(value)) how.replaced[kTokenHeader] = "";
+  }
   try {
     Fd server = guest->dial(target.port);
     if (!server) {

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support import SANITIZED, process_stat, wait_for
+from support import PYTHON, SANITIZED, has_user_namespaces, process_stat, require, wait_for
 
 from .helpers import STREAM, bash, frame, peak_memory
 
@@ -130,3 +130,35 @@ def test_commands_and_watchers_are_bounded(box):
 
     watch = ("/filesystem.Filesystem/CreateWatcher", {"path": "."})
     assert [box.call(*watch)[0] for _ in range(65)] == [200] * 64 + [429]
+
+
+def abandon(server, requests):
+    """Sends each and leaves, once the server has a thread for it. They must then all go."""
+
+    def threads():
+        return len(os.listdir(f"/proc/{server.process.pid}/task"))
+
+    before = threads()
+    clients = [server.dial(request) for request in requests]
+    wait_for(lambda: threads() >= before + len(clients) - 2)
+    for client in clients:
+        client.close()
+    wait_for(lambda: threads() <= before)
+
+
+def test_a_kernel_that_never_starts_holds_no_connection(server, box):
+    require(has_user_namespaces(), "user namespaces")
+    box.sh(
+        "mkdir -p .local/bin; cd .local/bin; printf '#!/bin/sh\\nsleep 1005' >python3; chmod +x python3"
+    )
+    body = b'{"code": "1"}'
+    abandon(server, [box.head("/execute", {"Content-Length": len(body)}) + body] * 10)
+    (context,) = json.load(box.open("GET", "/contexts"))
+    assert box.open("DELETE", f"/contexts/{context['id']}").status == 204
+    assert not server.running("sleep 1005")
+
+
+def test_a_port_that_never_accepts_holds_no_connection(server, box):
+    deaf = "import socket; s = socket.create_server(('', 80), backlog=0); print('up'); input()"
+    box.stream("Start", {"process": {"cmd": PYTHON, "args": ["-uc", deaf]}}).expect(b"up")
+    abandon(server, [f"GET / HTTP/1.1\r\nHost: 80-{box.id}.localhost\r\n\r\n".encode()] * 10)

@@ -7,6 +7,7 @@ import pytest
 
 from support import (
     PATIENCE,
+    PYTHON,
     descendants,
     has_user_namespaces,
     process_stat,
@@ -15,7 +16,7 @@ from support import (
     wait_gone,
 )
 
-from .helpers import Guest, refusal
+from .helpers import Guest, bash, refusal
 
 
 @pytest.fixture(autouse=True)
@@ -178,3 +179,46 @@ def test_one_idempotency_key_makes_one_thing(server, box):
     assert post("/v2/sandboxes", "/v2/sandboxes", timeout=9)[0] == 409
     assert [post("/v2/sandboxes", "again", templateID=x)[0] for x in ("none", "base")] == [400, 201]
     assert [len(server.api("GET", path)[1]) for path in ("/sandboxes", "/snapshots")] == [4, 1]
+
+
+def test_a_failed_auto_pause_never_passes_older_files_for_the_present_ones(server, box):
+    box.sh("echo old >file")
+    box.act("snapshots", name="start")
+    made = server.create(templateID="start", autoPause=True)
+    made.sh("echo new >file; mkdir -p $(printf 'a/%.0s' {1..300})")
+    made.act("timeout", timeout=0)
+    wait_for(lambda: server.api("GET", "/v2/sandboxes?state=paused")[1])
+    path = f"/sandboxes/{made.id}/paused-retention"
+    assert server.api("PUT", path, {"pausedRetentionSeconds": 3600})[0] == 204
+    assert made.act("fork")[0] == made.act("connect", memory=False)[0] == 500
+    assert made.act("connect")[0] == 201 and made.sh("cat file") == (0, "new\n")
+
+
+# It has the kernel send it SIGCONT every 10 ms.
+RESTLESS = """import ctypes, signal, struct, time
+libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
+libc.timer_create(1, struct.pack("Pii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
+libc.timer_settime(timer, 0, struct.pack("4l", 0, 10**7, 0, 10**7), None)
+print("armed", flush=True)
+while True: time.sleep(0.01)"""
+
+
+def test_processes_that_wake_themselves_are_ended(server):
+    calm, restless = server.create(), server.create()
+    calm.stream("Start", bash("sleep 1004")).started()
+    restless.sh("echo kept >file")
+    restless.stream("Start", {"process": {"cmd": PYTHON, "args": ["-c", RESTLESS]}}).expect(
+        b"armed"
+    )
+    assert calm.act("pause")[0] == restless.act("pause")[0] == 204
+    wait_for(lambda: not server.running("timer_create"))
+    assert restless.act("connect")[0] == 201 and restless.sh("cat file") == (0, "kept\n")
+    assert server.running("sleep 1004") and f"{restless.id}: its processes ran on" in server.stop()
+
+
+def test_a_pause_commits_nothing_under_on_error_commit(serve, work):
+    server = serve("--workdir", work, "--on-error", "commit")
+    box = server.create()
+    box.sh(f"touch {work}/file")
+    assert [box.act("pause", memory=False)[0], box.act("pause")[0]] == [501, 204]
+    assert not (work / "file").exists() and "--on-error commit" in server.stop()

@@ -71,6 +71,21 @@ def test_a_grant_opens_neither_the_layers_nor_the_tokens_of_others(serve, home, 
     assert server.create().sh(search)[1] == f"{home}/open\n"
 
 
+def test_nor_does_it_open_the_layers_in_fs_storage(serve, outside, work):
+    server = serve("-r", outside, "--workdir", work, "--fs-storage", outside / "layers")
+    server.create().sh("echo secret >file")
+    assert len([*outside.glob("layers/*/root/home/user/file")]) == 1
+    assert server.create().sh(f"grep -rls secret {outside}")[1] == f"{outside}/secret\n"
+
+
+def test_a_grant_keeps_the_name_that_it_has_through_a_link(serve, outside, work):
+    (work / "link").symlink_to(outside)
+    box = serve("-w", "link").create()
+    for _ in range(2):
+        assert box.sh(f"mkdir -p /layered; cat {work}/link/secret") == (0, "secret\n")
+        assert box.act("pause", memory=False)[0] == 204 and box.act("connect")[0] == 201
+
+
 def test_where_there_is_no_layer_it_says_what_is_missing(serve, sandlock):
     for server, cause in (
         (serve(program=sandlock.in_container()), "namespaces"),

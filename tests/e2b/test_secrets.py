@@ -73,3 +73,5 @@ def test_a_header_rule_opens_nothing_and_stays_text(serve, origins):
     ):
         said = refusal(server, network=rule)
         assert mention in said and VALUE not in said
+    one = [{"transform": {"headers": {"Key": VALUE}}}]
+    assert "only one" in refusal(server, network={"rules": {"*.a.test": one, "x.a.test": one}})

@@ -212,5 +212,4 @@ def test_what_cannot_combine(sandlock, ref):
     sandlock.sh("true", "--image", ref, "--chroot", "/").refused("not both")
     sandlock.sh("true", "--image", ref, "--on-exit", "commit").refused("never written")
     sandlock.sh("true", "--image", ref, "--workdir", "/").refused("copy-on-write")
-    sandlock("serve", "--image", ref).refused("--image")
     assert stored() == []

@@ -1,4 +1,4 @@
-// Giving an image the account that E2B's programs expect.
+// Giving an image the account that E2B's programs expect, and the host's links to the grants.
 #include <unistd.h>
 
 #include "base/fd.hpp"
@@ -26,6 +26,14 @@ void add_user(const Call& call) {
   if (!make_folders(home, 0755)) fail_on("create the home", home);
   put_first("/etc/passwd", cat("user:x:", geteuid(), ':', getegid(), "::", home, ':', shell, '\n'));
   put_first("/etc/group", cat("user:x:", getegid(), ":\n"));
+}
+
+void add_links(const Call& call) {
+  for (const auto& [path, target] : call.request.text_map("links")) {
+    if (open_path(path, O_PATH | O_NOFOLLOW)) continue;
+    make_parents(path);
+    if (symlink(target.c_str(), path.c_str()) != 0) fail_on("make the link", path);
+  }
 }
 
 }  // namespace sandlock::e2b
