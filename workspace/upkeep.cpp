@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -33,7 +34,7 @@ std::vector<Summary> summarise_unlocked(const char* record_name) {
     const auto written = written_at(path, record_name);
     if (!written || !lock_folder(path, LOCK_SH | LOCK_NB)) continue;
     const Record record = try_record(path).value_or(Record{});
-    found.push_back({base_name(path), state_of(path, record), record,
+    found.push_back({base_name(path), path, state_of(path, record), record,
                      (record.is_snapshot ? *written : record.layer.started).first});
   }
   std::ranges::sort(found, {}, &Summary::name);
@@ -79,6 +80,16 @@ void expire(const std::vector<std::string>& paths) {
   }
 }
 
+// The layers under everything that is stored, but for those with these names.
+std::set<std::string> layers_needed(const std::set<std::string>& ignored) {
+  std::set<std::string> needed;
+  for (const std::string& path : stored_paths()) {
+    if (ignored.contains(base_name(path))) continue;
+    for (const Layer& layer : try_record(path).value_or(Record{}).below) needed.insert(layer.path);
+  }
+  return needed;
+}
+
 }  // namespace
 
 std::vector<Summary> list_kept() {
@@ -96,6 +107,33 @@ void sweep(const std::optional<std::string>& only) {
     if (!exists(join_path(path, kKept))) clear_abandoned(path);
   }
   if (!only) expire(paths);
+}
+
+void discard_unused(std::vector<Summary> snapshots) {
+  constexpr size_t kMostLocks = 128;
+  std::set<std::string> names;
+  for (const Summary& one : snapshots) names.insert(one.name);
+  const std::set<std::string> needed = layers_needed(names);
+  std::erase_if(snapshots,
+                [&](const Summary& one) { return needed.contains(one.record.layer.path); });
+  // The top of a chain goes first, so that a kill leaves the rest whole.
+  std::ranges::sort(snapshots, {}, [](const Summary& one) { return one.record.below.size(); });
+  while (!snapshots.empty()) {
+    std::vector<Workspace> seized;
+    names.clear();
+    for (; !snapshots.empty() && seized.size() < kMostLocks; snapshots.pop_back()) {
+      if (auto one = Workspace::seize(snapshots.back().path)) {
+        names.insert(one->name());
+        seized.push_back(std::move(*one));
+      }
+    }
+    // A sandbox may have started from one before it was locked.
+    const std::set<std::string> still_needed = layers_needed(names);
+    for (Workspace& one : seized) {
+      const bool is_needed = still_needed.contains(one.record().layer.path);
+      if (!is_needed && !one.is_interrupted()) one.discard();
+    }
+  }
 }
 
 void sweep_crashed(const protocol::RuntimeFolder& folder) {

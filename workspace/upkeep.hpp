@@ -18,6 +18,7 @@ inline constexpr std::uint64_t kMostAsideBytes = std::uint64_t{2} << 30U;
 
 struct Summary {
   std::string name;
+  std::string path;
   std::string_view state;  // kept, aside, snapshot, interrupted, or scratch
   Record record;           // empty if it cannot be read
   std::int64_t started_at = 0;
@@ -30,6 +31,8 @@ std::vector<Summary> list_abandoned();
 
 // Removes those, sets aside the work of sandboxes that crashed, and removes what has expired.
 void sweep(const std::optional<std::string>& only = std::nullopt);
+// Removes each of these snapshots that is not in use, and that only others of them stand on.
+void discard_unused(std::vector<Summary> snapshots);
 // Removes what killed supervisors have left in a runtime folder, and sweeps if there were any.
 void sweep_crashed(const protocol::RuntimeFolder& folder);
 

@@ -14,7 +14,6 @@
 #include "e2b/wire/notice.hpp"
 #include "workspace/store.hpp"
 #include "workspace/upkeep.hpp"
-#include "workspace/workspace.hpp"
 
 namespace sandlock::e2b {
 namespace {
@@ -126,14 +125,8 @@ void Shelf::discard_unneeded() const {
         read_stored(name.starts_with(kSnapshotPrefix) ? path : join_path(path, kPausedFile));
     if (record) named.insert(record->text("snapshot"));
   }
-  std::ranges::sort(stored, std::greater(),
-                    [](const auto& one) { return one.record.below.size(); });
-  for (const workspace::Summary& one : stored) {
-    if (named.contains(one.name) || !workspace::names_standing_on(one.record.layer.path).empty()) {
-      continue;
-    }
-    workspace::Workspace::discard(one.name, /*force=*/false);
-  }
+  std::erase_if(stored, [&](const workspace::Summary& one) { return named.contains(one.name); });
+  if (!stored.empty()) workspace::discard_unused(std::move(stored));
 }
 
 void Shelf::tidy() noexcept try {
