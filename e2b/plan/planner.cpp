@@ -40,6 +40,7 @@ std::string safe_helper(const std::string& helper, const Policy& ceiling, const 
 // The places inside at which something of the host's is shown, each with whether it is read-only.
 std::vector<MountRequest> shown_places(const Policy& policy) {
   std::vector<MountRequest> shown;
+  shown.reserve(policy.fs_readable.size() + policy.fs_writable.size() + policy.fs_mount.size() + 1);
   for (const std::string& path : policy.fs_readable) shown.push_back({path, path, true});
   for (const std::string& path : policy.fs_writable) shown.push_back({path, path, false});
   for (const std::string& text : policy.fs_mount) shown.push_back(parse_mount(text));

@@ -148,9 +148,7 @@ def abandon(server, requests):
 
 def test_a_kernel_that_never_starts_holds_no_connection(server, box):
     require(has_user_namespaces(), "user namespaces")
-    box.sh(
-        "mkdir -p .local/bin; cd .local/bin; printf '#!/bin/sh\\nsleep 1005' >python3; chmod +x python3"
-    )
+    box.sh("printf '#!/bin/sh\\nsleep 1005' >idle; install -D idle .local/bin/python3")
     body = b'{"code": "1"}'
     abandon(server, [box.head("/execute", {"Content-Length": len(body)}) + body] * 10)
     (context,) = json.load(box.open("GET", "/contexts"))

@@ -7,6 +7,7 @@ import tomllib
 
 from live.helpers import Servant
 from support import SANDLOCK, has_user_namespaces, require
+from support.control import Control
 from support.servers import free_port
 from view.helpers import populate
 
@@ -84,6 +85,35 @@ def test_lone_denials_keep_their_meaning(sandlock, serve):
     assert "deny" not in sandlock("inspect", "box", "--toml").ok().stdout
     sandlock("allow", "box", "--net-allow", "127.0.0.1").ok()
     assert attempts() == ["EACCES", "ok"]
+
+
+def test_the_network_is_replaced_whole_but_for_its_first_denials(sandlock, serve):
+    ports = [serve().port for _ in range(3)]
+    never, first, second = (f"127.0.0.1:{port}" for port in ports)
+    servant = Servant(sandlock, "--adjustable", "--net-allow", first, "--net-deny", never)
+
+    def reached_under(**rules):
+        with Control("box") as control:
+            assert control.request("set_network", rules=rules)["type"] == "ok"
+        return [servant("dial", port) == "ok" for port in ports]
+
+    assert reached_under(net_allow=[never, second]) == [False, False, True]
+    assert reached_under(net_allow=["127.0.0.1"], net_deny=[second]) == [False, True, False]
+    assert reached_under(net_allow=["127.0.0.1"]) == [False, True, True]
+    assert reached_under() == [False, False, False]
+
+
+def test_replacing_the_network_changes_nothing_else(sandlock, serve, outside):
+    server = serve()
+    allowed = {"net_allow": [f"127.0.0.1:{server.port}"]}
+    for name, flags, rules in (
+        ("fixed", [], allowed),
+        ("loose", ["--adjustable"], allowed | {"fs_readable": [str(outside)]}),
+    ):
+        servant = Servant(sandlock, *flags, name=name)
+        with Control(name) as control:
+            assert control.request("set_network", rules=rules)["type"] == "error"
+        assert servant("dial", server.port) == servant("read", outside / "secret") == "EACCES"
 
 
 def test_guards_still_win(anywhere, outside):

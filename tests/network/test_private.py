@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import PATIENCE, PYTHON, SANDLOCK, has_user_namespaces, read_line, require, tool
+from support.control import Control
 from support.servers import Server, free_port
 
 # Answers each caller with its own word, and then with what the caller sends.
@@ -51,6 +52,22 @@ def hear(port):
 
 def ports_of(program, name):
     return json.loads(program("ports", name, "--json").ok().stdout)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_client_dials_only_what_the_sandbox_itself_serves(sandlock, serve, mode):
+    port, hosts = start_server(sandlock, "box", 0, mode), serve()
+
+    def sockets_for(wanted):
+        with Control("box") as control:
+            control.send_request("dial", port=wanted)
+            return [socket.socket(fileno=fd) for fd in socket.recv_fds(control, 4096, 2)[1]]
+
+    (dialled,) = sockets_for(port)
+    with dialled:
+        dialled.settimeout(PATIENCE)
+        assert dialled.recv(9) == b"box"
+    assert sockets_for(hosts.port) == []
 
 
 @pytest.mark.parametrize("mode", MODES)
