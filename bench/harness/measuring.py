@@ -64,7 +64,9 @@ class Figure:
 
     @property
     def met(self) -> bool:
-        return (self.at_least or 0) <= self.score <= (self.at_most or float("inf"))
+        too_low = self.at_least is not None and self.score < self.at_least
+        too_high = self.at_most is not None and self.score > self.at_most
+        return not (too_low or too_high)
 
 
 @dataclass

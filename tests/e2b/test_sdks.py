@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from support import REAL_PATH, ROOT, has_user_namespaces, require
+from support.offline import OFFLINE
 
 from .installs import install_javascript_sdks, prepare_template
-from .offline import OFFLINE
 
 FILES = sorted(path.name for path in (Path(__file__).parent / "sdk").glob("test_*.py"))
 PASSED = ("CI", "SANDLOCK_BUILD")
