@@ -12,11 +12,19 @@ namespace {
 
 constexpr int kTlsHandshakeRecord = 22;
 
-// -1 if either side closes first. In HTTP and in TLS, the client speaks first.
+// -1 if either side closes first, or if the server greets in a protocol that is not ours.
 int first_byte(const Session& session) {
+  const Link& server = session.server;
+  const auto deadline = Clock::now() + kLongestSilence;
   std::array events{pollfd{session.client.socket(), POLLIN, 0},
-                    pollfd{session.failure.empty() ? session.server.socket() : -1, POLLIN, 0}};
-  await_events(events, Clock::now() + kLongestSilence);
+                    pollfd{session.failure.empty() ? server.socket() : -1, POLLIN, 0}};
+  if (server.input.empty()) await_events(events, deadline);
+  // Only a server of HTTP/2 may speak first. Its settings are short, so they begin with a zero.
+  const bool has_greeted = !server.input.empty() || events[1].revents != 0;
+  if (has_greeted && (server.input.empty() ? server.peek() : server.input.front()) == 0) {
+    events[1].events = POLLRDHUP;
+    await_events(events, deadline);
+  }
   return session.client.peek();
 }
 
@@ -30,6 +38,8 @@ bool begins_with_http2(Session& session) {
 }
 
 void serve_tls(Session& session, const Interceptor& interceptor) {
+  // What came in the clear must not pass for what came through TLS.
+  if (!session.server.input.empty()) return;
   Route& route = session.route;
   const auto tls =
       interceptor.intercept(session.client, session.server, {route.host, session.failure});
@@ -59,8 +69,7 @@ void serve_gateway(Session& session, const Interceptor& interceptor) {
   if (!tunnel->is_inspected) return relay_bytes(session, Masker({}));
   // TLS reads the sockets itself, so nothing more may go into the buffers.
   Link& client = session.client;
-  if (!client.input.empty() || !session.server.input.empty() ||
-      !write_all(client.socket(), std::exchange(client.output, {}))) {
+  if (!client.input.empty() || !write_all(client.socket(), std::exchange(client.output, {}))) {
     return;
   }
   session.route = {tunnel->host, tunnel->port, /*is_named=*/true};

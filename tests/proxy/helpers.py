@@ -21,6 +21,8 @@ link.sendall(sys.stdin.buffer.read())
 with contextlib.suppress(OSError):
     while data := link.recv(65536): sys.stdout.buffer.write(data)
 """
+HTTP2_SETTINGS = b"\0\0\0\4\0\0\0\0\0"
+HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + HTTP2_SETTINGS
 
 
 @contextlib.contextmanager

@@ -10,8 +10,18 @@ from pathlib import Path
 import pytest
 
 from network.island import PRIVATE
-from proxy.helpers import CURL, VALUE, VERSIONS, WITH_KEY, basic, send_raw, status_of
-from support import REAL_HOME, tool
+from proxy.helpers import (
+    CURL,
+    HTTP2_GREETING,
+    HTTP2_SETTINGS,
+    VALUE,
+    VERSIONS,
+    WITH_KEY,
+    basic,
+    send_raw,
+    status_of,
+)
+from support import PYTHON, REAL_HOME, tool, wait_for
 from support.origin import Response, echo
 
 GO = """package main
@@ -181,6 +191,33 @@ def test_a_tunnel_with_a_body_is_refused(behind, corporate):
     for rest, status in (("Content-Length: 1\r\n\r\nx", 403), ("\r\n", 407)):
         sent = send_raw(behind, ["--secret=KEY@far.test"], head + rest, "proxy.test", 3128)
         assert status_of(sent) == status
+
+
+IN_A_TUNNEL = f"""
+import socket, ssl, sys
+link = socket.create_connection(("proxy.test", 3128))
+link.sendall(b"CONNECT far.test:443 HTTP/1.1\\r\\nHost: far.test:443\\r\\n\\r\\n")
+assert b" 200 " in link.recv(999)
+if sys.argv[1] == "tls": ssl.create_default_context().wrap_socket(link, server_hostname="far.test")
+link.sendall({HTTP2_GREETING!r})
+print(link.recv(9)[3])
+"""
+
+
+def test_what_comes_with_a_tunnels_opening_is_http2_and_never_tls(behind, corporate):
+    heard = []
+
+    def greet(link):
+        link.sendall(b"HTTP/1.1 200 Fine\r\n\r\n" + HTTP2_SETTINGS)
+        heard.append(link.recv(3))
+        link.makefile("rb").read()
+
+    corporate.routes["*"] = lambda _: Response(take_over=greet)
+    command = ["--secret=KEY@far.test", "--", PYTHON, "-Sc", IN_A_TUNNEL]
+    assert behind.run(*command, "plain").ok().stdout == "4\n"
+    assert "wrap_socket" in behind.run(*command, "tls").stderr
+    wait_for(lambda: len(heard) == 2)
+    assert heard == [b"PRI", b""]
 
 
 def test_rules_hold_through_the_callers_proxy(behind, corporate):

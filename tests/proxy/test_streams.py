@@ -10,9 +10,20 @@ from pathlib import Path
 
 import pytest
 
-from proxy.helpers import CURL, VALUE, VERSIONS, WITH_KEY, proxy_of, send_raw, status_of
+from proxy.helpers import (
+    CURL,
+    HTTP2_GREETING,
+    HTTP2_SETTINGS,
+    VALUE,
+    VERSIONS,
+    WITH_KEY,
+    proxy_of,
+    send_raw,
+    status_of,
+)
 from support import PATIENCE, PYTHON, SANITIZED, read_line
 from support.origin import Response
+from support.servers import Server
 
 GET = "GET / HTTP/1.1\r\nHost: localhost\r\n"
 LAST_GET = GET + "Connection: close\r\n\r\n"
@@ -96,6 +107,31 @@ def test_http2_without_tls_and_grpc_trailers_work(sandlock, origins):
     shown = sandlock.sh(script, "--secret", f"KEY@localhost:{origin.port}").ok().stdout
     assert origin.requests[0]["authorization"] == f"Bearer {VALUE}"
     assert shown.count(shown.split()[0]) == 2 and "grpc-status: 0" in shown
+
+
+SLOW_TO_SPEAK = f"""
+import socket, sys
+link = socket.create_connection(("localhost", int(sys.argv[1])))
+if input() == "speak": link.sendall({HTTP2_GREETING!r})
+try: print(link.recv(9)[3:4])
+except ConnectionResetError: print(b"")
+"""
+
+
+@pytest.mark.parametrize(
+    ("greeting", "word", "heard"),
+    [(HTTP2_SETTINGS, b"speak\n", b"\4"), (b"220 mail\r\n", b"wait\n", b"")],
+    ids=["http2", "smtp"],
+)
+def test_only_a_server_of_http2_may_speak_first(sandlock, greeting, word, heard):
+    with Server() as server:
+        flags = ["--secret", f"KEY@localhost:{server.port}"]
+        command = ["run", *flags, "--", PYTHON, "-Sc", SLOW_TO_SPEAK, server.port]
+        client = sandlock.popen(*command, stdin=subprocess.PIPE)
+        server.settimeout(PATIENCE)
+        with server.accept()[0] as caller:
+            caller.sendall(greeting)
+            assert client.communicate(word, PATIENCE)[0].decode().strip() == repr(heard)
 
 
 def test_a_client_gets_http1_from_a_server_that_has_no_http2(sandlock, origins, authority):
