@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include "base/error.hpp"
@@ -12,6 +13,12 @@
 #include "workspace/format.hpp"
 
 namespace sandlock::workspace {
+namespace {
+
+// In the order of their renames, so that a search misses none on its way.
+constexpr std::array kRecordNames{kScratch, kRunning, kKept, kScratch};
+
+}  // namespace
 
 bool exists(const std::string& path, int folder) {
   return faccessat(folder, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
@@ -68,6 +75,8 @@ std::vector<std::string> stored_paths(std::string_view kind) {
     if (!is_private(given)) continue;
     const std::string store = future_path(given);
     const Fd listing = open_path(store, O_RDONLY | O_DIRECTORY);
+    // Inside a sandbox it may be denied. Any other failure must not pass for an empty store.
+    if (!listing && errno != EACCES && errno != ENOENT) fail("list " + quote(store));
     for_each_entry(listing.get(), [&](const char* name, unsigned char) {
       paths.push_back(join_path(store, name));
     });
@@ -100,8 +109,7 @@ bool store_file(int folder, const std::string& name, std::string_view content) {
 
 Record read_record(const std::string& path) {
   std::optional<std::string> text;
-  // In the order of their renames, so that none is missed on its way.
-  for (const char* name : {kScratch, kRunning, kKept, kScratch}) {
+  for (const char* name : kRecordNames) {
     if (!text) text = read_file(join_path(path, name));
   }
   Record record = decode_record(text.value_or(""));
@@ -120,12 +128,26 @@ std::optional<Record> try_record(const std::string& path) {
   }
 }
 
-std::vector<std::string> names_standing_on(const std::string& path) {
+std::optional<std::vector<std::string>> foundations_of(const std::string& path) {
+  const auto has_record = [&] {
+    return std::ranges::any_of(kRecordNames,
+                               [&](const char* name) { return exists(join_path(path, name)); });
+  };
+  std::vector<std::string> paths;
+  if (!has_record()) return paths;  // it is being made, and its maker has locked them
+  const std::optional<Record> record = try_record(path);
+  if (!record) return has_record() ? std::nullopt : std::optional(paths);
+  if (!record->root.empty()) paths.push_back(record->root);
+  for (const Layer& layer : record->below) paths.push_back(layer.path);
+  return paths;
+}
+
+std::vector<std::string> names_standing_on(const std::string& folder, Unreadable unreadable) {
+  const auto lies_there = [&](const std::string& path) { return is_within(path, folder); };
   std::vector<std::string> names;
   for (const std::string& other : stored_paths()) {
-    const std::optional<Record> record = try_record(other);
-    if (record &&
-        (record->root == path || std::ranges::count(record->below, path, &Layer::path) > 0)) {
+    const auto paths = foundations_of(other);
+    if (paths ? std::ranges::any_of(*paths, lies_there) : unreadable == Unreadable::Counts) {
       names.push_back(base_name(other));
     }
   }

@@ -1,6 +1,7 @@
 // The folders that hold a user's workspaces and snapshots, one folder each.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,7 +44,13 @@ Fd lock_folder(const std::string& path, int flags);
 // Of the workspace at `path`, whatever its state. The first throws.
 Record read_record(const std::string& path);
 std::optional<Record> try_record(const std::string& path);
-// The workspaces, live ones too, and the snapshots that need a layer or an image's tree.
-std::vector<std::string> names_standing_on(const std::string& path);
+// The layers and the image's tree that it needs. Nothing if its record cannot be read, as a newer
+// release's cannot: it may then need any.
+std::optional<std::vector<std::string>> foundations_of(const std::string& path);
+
+enum class Unreadable : std::uint8_t { Counts, Ignored };
+// The workspaces, live ones too, and the snapshots that need a layer or a tree in `folder`.
+std::vector<std::string> names_standing_on(const std::string& folder,
+                                           Unreadable unreadable = Unreadable::Counts);
 
 }  // namespace sandlock::workspace

@@ -44,7 +44,10 @@ std::vector<Summary> summarise_unlocked(const char* record_name) {
 void clear_abandoned(const std::string& path) {
   std::optional<Workspace> dead = Workspace::seize(path);
   if (!dead || exists(join_path(path, kKept))) return;
-  if (exists(join_path(path, kRunning)) && dead->holds_work()) {
+  const bool was_running = exists(join_path(path, kRunning));
+  if (was_running && dead->is_unreadable()) {
+    dead->keep();  // it may hold work that a newer release can read
+  } else if (was_running && dead->holds_work()) {
     dead->set_aside(/*counts=*/true);
   } else {
     dead->discard();
@@ -54,8 +57,7 @@ void clear_abandoned(const std::string& path) {
 void remove_expired(const std::string& path) {
   std::optional<Workspace> old = Workspace::seize(path);
   if (!old || old->is_interrupted() || !exists(join_path(path, kExpiring))) return;
-  const Record& record = old->record();
-  if (!record.is_snapshot || names_standing_on(record.layer.path).empty()) old->discard();
+  if (old->names_above().empty()) old->discard();
 }
 
 void expire(const std::vector<std::string>& paths) {
@@ -81,11 +83,14 @@ void expire(const std::vector<std::string>& paths) {
 }
 
 // The layers under everything that is stored, but for those with these names.
-std::set<std::string> layers_needed(const std::set<std::string>& ignored) {
+// Nothing if any may be.
+std::optional<std::set<std::string>> layers_needed(const std::set<std::string>& ignored) {
   std::set<std::string> needed;
   for (const std::string& path : stored_paths()) {
     if (ignored.contains(base_name(path))) continue;
-    for (const Layer& layer : try_record(path).value_or(Record{}).below) needed.insert(layer.path);
+    const auto paths = foundations_of(path);
+    if (!paths) return std::nullopt;
+    needed.insert(paths->begin(), paths->end());
   }
   return needed;
 }
@@ -111,26 +116,30 @@ void sweep(const std::optional<std::string>& only) {
 
 void discard_unused(std::vector<Summary> snapshots) {
   constexpr size_t kMostLocks = 128;
+  std::erase_if(snapshots, [](const Summary& one) { return !one.record.is_snapshot; });
   std::set<std::string> names;
   for (const Summary& one : snapshots) names.insert(one.name);
-  const std::set<std::string> needed = layers_needed(names);
+  const auto needed = layers_needed(names);
+  if (!needed) return;
   std::erase_if(snapshots,
-                [&](const Summary& one) { return needed.contains(one.record.layer.path); });
+                [&](const Summary& one) { return needed->contains(one.record.layer.path); });
   // The top of a chain goes first, so that a kill leaves the rest whole.
   std::ranges::sort(snapshots, {}, [](const Summary& one) { return one.record.below.size(); });
   while (!snapshots.empty()) {
     std::vector<Workspace> seized;
     names.clear();
     for (; !snapshots.empty() && seized.size() < kMostLocks; snapshots.pop_back()) {
-      if (auto one = Workspace::seize(snapshots.back().path)) {
+      auto one = Workspace::seize(snapshots.back().path);
+      if (one && !one->is_unreadable()) {
         names.insert(one->name());
         seized.push_back(std::move(*one));
       }
     }
     // A sandbox may have started from one before it was locked.
-    const std::set<std::string> still_needed = layers_needed(names);
+    const auto still_needed = layers_needed(names);
+    if (!still_needed) return;
     for (Workspace& one : seized) {
-      const bool is_needed = still_needed.contains(one.record().layer.path);
+      const bool is_needed = still_needed->contains(one.record().layer.path);
       if (!is_needed && !one.is_interrupted()) one.discard();
     }
   }

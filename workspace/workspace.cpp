@@ -214,14 +214,18 @@ void Workspace::discard(const std::string& name, bool force) {
   Workspace found = find(name, LOCK_EX);
   if (!force && found.is_interrupted()) throw SandboxError(found.advice());
   found.record_ = try_record(found.path_).value_or(Record{});
-  if (found.record_.is_snapshot) {
-    if (const auto above = names_standing_on(found.record_.layer.path); !above.empty()) {
-      throw SandboxError(cat("snapshot ", quote(name), " is needed by ", name_some(above),
-                             "; end or discard what stands on it first"));
-    }
+  if (const auto above = found.names_above(); !above.empty()) {
+    throw SandboxError(cat("snapshot ", quote(name), " is needed by ", name_some(above),
+                           "; end or discard what stands on it first"));
   }
   found.discard();
   if (exists(found.path_)) fail(cat("remove all of workspace ", quote(name)));
+}
+
+std::vector<std::string> Workspace::names_above() const {
+  // Two that cannot be read would otherwise hold each other for good.
+  if (is_unreadable()) return names_standing_on(path_, Unreadable::Ignored);
+  return record_.is_snapshot ? names_standing_on(record_.layer.path) : std::vector<std::string>();
 }
 
 void Workspace::discard() {

@@ -36,6 +36,10 @@ class Workspace {
     return record_.folder.empty() ? Side::Root : Side::Project;
   }
   [[nodiscard]] bool is_interrupted() const;
+  // It was seized without its record, which is damaged or a newer release's.
+  [[nodiscard]] bool is_unreadable() const { return record_.layer.path.empty(); }
+  // What stands on it, and so forbids its removal.
+  [[nodiscard]] std::vector<std::string> names_above() const;
 
   // Of the main side. Made on first use, when no sandbox is writing.
   const Plan& plan();

@@ -1,5 +1,6 @@
 """Snapshots, and the workspaces that stand on them."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -149,6 +150,37 @@ def test_nothing_is_removed_from_under_anything(sandlock, base):
     sandlock("discard", "second").ok()
     sandlock("discard", "base").ok()
     assert stored() == []
+
+
+def make_newer(name):
+    """Returns its record's path and former text."""
+    path = Path(os.environ["XDG_STATE_HOME"], "sandlock/workspaces", name, "workspace.json")
+    text = path.read_text()
+    path.write_text(json.dumps(json.loads(text) | {"version": 99}))
+    return path, text
+
+
+@pytest.mark.parametrize("newer", ["base", "upper"])
+def test_a_record_that_cannot_be_read_frees_nothing(sandlock, base, newer):
+    sandlock.sh("echo more >> a", "--from", "base", "--on-exit", "keep", "--name", "upper").ok()
+    path, text = make_newer(newer)
+    sandlock("discard", "base").refused("needed by 'upper'")
+    path.write_text(text)
+    assert sandlock.sh("cat a made/d", "--workspace", "upper").ok().stdout == "1\nbase\nmore\n4\n"
+    make_newer("base")
+    make_newer("upper")
+    sandlock("prune", "upper", "base").ok()
+    assert stored() == []
+
+
+def test_a_newer_releases_crash_keeps_its_work(sandlock, work):
+    keep(sandlock, work, "echo work > f")
+    path, text = make_newer("draft")
+    path.rename(path.with_name("running.json"))
+    assert states(sandlock) == {"draft": "kept"}
+    path.write_text(text)
+    sandlock("commit", "draft").ok()
+    assert texts(work) == {"f": "work\n"}
 
 
 @pytest.mark.parametrize("call", ["mkdir", "mkdirat", "sendfile", "/^renameat", "utimensat"])
