@@ -194,11 +194,13 @@ def test_a_failed_auto_pause_never_passes_older_files_for_the_present_ones(serve
     assert made.act("connect")[0] == 201 and made.sh("cat file") == (0, "new\n")
 
 
-# It has the kernel send it SIGCONT every 10 ms.
+# It has the kernel send it SIGCONT each second. Newer kernels halt a repeating timer whose signal
+# is ignored, so each second has a timer of its own.
 RESTLESS = """import ctypes, signal, struct, time
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
-libc.timer_create(1, struct.pack("Pii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
-libc.timer_settime(timer, 0, struct.pack("4l", 0, 10**7, 0, 10**7), None)
+for second in range(1, 60):
+    libc.timer_create(1, struct.pack("Pii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
+    libc.timer_settime(timer, 0, struct.pack("4l", 0, 0, second, 0), None)
 print("armed", flush=True)
 while True: time.sleep(0.01)"""
 
