@@ -9,10 +9,11 @@ as_root=()
 # PACKAGE[|FALLBACK][:PROGRAM]. A copy of PROGRAM from anywhere else will do.
 library_needs=(libseccomp-dev libcap-dev libvterm-dev libc-ares-dev libssl-dev libnghttp2-dev
   zlib1g-dev libzstd-dev libarchive-dev)
-build_needs=(g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config
+# ccache comes first of all, since its arrival later would have everything compiled again.
+build_needs=(g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache
   'libboost1.81-dev|libboost-dev' libspdlog-dev libfmt-dev nlohmann-json3-dev libcli11-dev
   libtomlplusplus-dev "${library_needs[@]}")
-develop_needs=('libcatch2-dev|catch2' python3-venv python3-dev git:git ccache:ccache)
+develop_needs=('libcatch2-dev|catch2' python3-venv python3-dev git:git)
 
 say() { echo "dev: $*" >&2; }
 die() {
