@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+# The newer one skips the libraries' headers, and takes less than half the time.
+PROGRAM = shutil.which("clang-tidy-22") or "clang-tidy-19"
 
 
 def sources_of(unit: Path) -> list[Path]:
@@ -21,7 +24,7 @@ def sources_of(unit: Path) -> list[Path]:
 
 def check(unit: Path) -> str:
     """What clang-tidy objects to."""
-    tidy = ["clang-tidy-19", "--quiet", "-p", str(BUILD), f"--config-file={ROOT}/.clang-tidy"]
+    tidy = [PROGRAM, "--quiet", "-p", str(BUILD), f"--config-file={ROOT}/.clang-tidy"]
     headers = ["--header-filter=.", "--exclude-header-filter=/site-packages/"]
     done = subprocess.run([*tidy, *headers, unit], capture_output=True, text=True)
     return (done.stdout or done.stderr or "clang-tidy failed\n") if done.returncode else ""

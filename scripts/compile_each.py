@@ -1,4 +1,4 @@
-"""compile_each.py BUILD COMPILER [FLAG...]: checks each source of a build with another compiler.
+"""compile_each.py BUILD COMPILER [FLAG...]: checks each unit of a build with another compiler.
 
 No code is generated, so the compiler needs no libraries to link with.
 """
@@ -17,7 +17,8 @@ ROOT = Path(__file__).resolve().parents[1]
 def main(build: str, compiler: str, *extra: str) -> int:
     flags_of = {}
     for entry in json.loads(Path(build, "compile_commands.json").read_text()):
-        if not Path(entry["file"]).is_relative_to(ROOT / "build"):
+        unit = Path(entry["file"])
+        if unit.parent.name == "Unity" or not unit.is_relative_to(ROOT / "build"):
             command = shlex.split(entry["command"])
             flags_of[entry["file"]] = command[1 : command.index("-o")]
 
@@ -30,7 +31,7 @@ def main(build: str, compiler: str, *extra: str) -> int:
         failures = [text for text in pool.map(complaints, flags_of) if text]
     version = subprocess.check_output([compiler, "-dumpfullversion"], text=True).strip()
     print(*failures, sep="", end="")
-    print(f"{len(flags_of) - len(failures)} of {len(flags_of)} sources compile with GCC {version}")
+    print(f"{len(flags_of) - len(failures)} of {len(flags_of)} units compile with GCC {version}")
     return 1 if failures or not flags_of else 0
 
 

@@ -2,7 +2,8 @@
 # ./dev matrix: what one machine cannot show. Each row is a function, and a shell of its own.
 
 matrix=$PWD/build/matrix
-rows=(newest-gcc clang shared-only upgrade debian-13 linux-6.1 linux-6.12 no-userns cgroup aarch64)
+rows=(newest-gcc each-source clang shared-only upgrade debian-13 linux-6.1 linux-6.12 no-userns
+  cgroup aarch64)
 # The first release, which later ones must be able to take over from.
 released=c4f4f53c19ecb7c85d5d9ea46684b4f7c5a00dd1
 kernel_tests='tests/boundary tests/network tests/run tests/live tests/pty tests/view tests/project'
@@ -22,9 +23,9 @@ newest_package() {
   apt-cache search --names-only "^${1//+/\\+}-[0-9]+\$" | cut -d ' ' -f 1 | sort -V | tail -n 1
 }
 
-# Each source alone, so that no neighbour hides a missing include. With conda-forge, that is also
-# against the headers of the oldest C library that we support.
-row_newest_gcc() {
+# with_newest_gcc NAME OPTION...: with conda-forge, that is also against the headers of the oldest
+# C library that we support.
+with_newest_gcc() {
   local compiler flags=() prefix=$matrix/gcc
   develop
   if command -v micromamba >/dev/null; then
@@ -37,9 +38,13 @@ row_newest_gcc() {
     need "$compiler"
   fi
   compile release bin/sandlock # some sources are generated
-  configure_row sources -DSANDLOCK_UNITY=OFF
-  "$venv/bin/python" scripts/compile_each.py "$matrix/sources" "$compiler" "${flags[@]}"
+  configure_row "$@"
+  "$venv/bin/python" scripts/compile_each.py "$matrix/$1" "$compiler" "${flags[@]}"
 }
+
+row_newest_gcc() { with_newest_gcc units; }
+# Alone, so that no neighbour hides a missing include.
+row_each_source() { with_newest_gcc sources -DSANDLOCK_UNITY=OFF; }
 
 row_clang() {
   local package

@@ -54,7 +54,8 @@ long call(const char* name) {
     return result;
   }
 #endif
-  const long number = *name <= '9' ? std::atol(name) : seccomp_syscall_resolve_name(name);
+  const long number =
+      *name <= '9' ? std::strtol(name, nullptr, 10) : seccomp_syscall_resolve_name(name);
   if (number < 0) _exit(kBadProbe);
   const long result = syscall(number, args[0], args[1], args[2], args[3], args[4], args[5]);
   if (result == -1) _exit(errno);
@@ -72,7 +73,7 @@ long evaluate(const char* token) {
     case '$':
       return first_value;
     default:
-      return std::atol(token);
+      return std::strtol(token, nullptr, 10);
   }
 }
 

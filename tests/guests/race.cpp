@@ -43,7 +43,7 @@ template <class Swap, class Call>
 }
 
 sockaddr_in loopback(const char* port) {
-  return {AF_INET, htons(std::atoi(port)), {htonl(INADDR_LOOPBACK)}};
+  return {AF_INET, htons(std::strtol(port, nullptr, 10)), {htonl(INADDR_LOOPBACK)}};
 }
 
 sockaddr_un unix_path(const char* path) {
