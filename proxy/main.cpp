@@ -19,7 +19,11 @@ namespace {
 
 namespace wire = protocol::proxy;
 
+#ifdef __SANITIZE_THREAD__
+constexpr size_t kStackSize = 4U << 20U;  // it keeps a thread's state there
+#else
 constexpr size_t kStackSize = 512U << 10U;
+#endif
 
 std::string contents(const Fd& file) {
   lseek(file.get(), 0, SEEK_SET);

@@ -127,6 +127,7 @@ def test_a_preset_is_a_template_without_the_grants_that_it_can_spare(serve, home
     assert serve("-r", home).create(templateID="python").sh(f"ls {home}/.pyenv")[0] == 0
 
 
+@pytest.mark.unsanitized
 def test_images_and_snapshots_are_templates_only_if_offered(serve, sandlock, image):
     sandlock.sh("echo added >/more", "--image", image, "--on-exit", "keep", "--name", "w").ok()
     sandlock("snapshot", "w", "grown").ok()
@@ -141,6 +142,7 @@ def test_images_and_snapshots_are_templates_only_if_offered(serve, sandlock, ima
     assert serve("--from", "grown").create(templateID="git").sh("cat /more") == (0, "added\n")
 
 
+@pytest.mark.unsanitized
 def test_a_template_that_cannot_work_is_refused_at_the_start(sandlock, image, work):
     sandlock.sh("touch new", "--workdir", work, "--on-exit", "keep", "--name", "w").ok()
     sandlock("snapshot", "w", "of-project").ok()
