@@ -33,6 +33,7 @@ from support import (
     has_user_namespaces,
     read_line,
     require,
+    wait_for,
     wait_gone,
 )
 from support.authority import Authority
@@ -325,7 +326,7 @@ def test_if_the_proxy_dies_its_hosts_are_closed(sandlock, api, serve):
     assert box("dial", api.port) == "ok"
     proxy = proxy_of(sandlock.inspect("box")["supervisor_pid"])
     os.kill(proxy, signal.SIGKILL)
-    wait_gone(proxy)
+    wait_for(lambda: not Path(f"/proc/{proxy}").exists())  # a zombie's threads can hold its sockets
     assert box("dial", api.port) == "ECONNREFUSED"
     assert box("dial", other.port) == "ok"
     assert b"the proxy died" in box.process.communicate()[1]
