@@ -82,6 +82,7 @@ def test_a_chain_gives_the_tree_of_bare_runs(sandlock, work, seed):
     assert snapshot(work / "project") == snapshot(work / "bare")
 
 
+@pytest.mark.unsanitized  # too slow there
 def test_a_chain_of_a_hundred(sandlock, work):
     origin = ["--workdir", "."]
     for number in range(100):
@@ -185,6 +186,7 @@ def test_a_newer_releases_crash_keeps_its_work(sandlock, work):
 
 @pytest.mark.parametrize("call", ["mkdir", "mkdirat", "sendfile", "/^renameat", "utimensat"])
 @pytest.mark.parametrize("live", [False, True])
+@pytest.mark.untraceable
 def test_a_killed_snapshot_is_whole_or_absent(sandlock, call, live):
     sandlock.start("--workdir", ".", "--name", "w", "--on-exit", "keep")
     sandlock("exec", "w", "-e", "mkdir d; echo 1 > d/a; echo 2 > b").ok()
