@@ -22,6 +22,17 @@ using namespace std::chrono_literals;
 constexpr auto kKillPatience = 10s;
 constexpr auto kGlance = 100ms;
 
+// Of a sandbox that has ended already.
+void drop_record(const std::string& name) {
+  std::optional<protocol::EndedRecord> record;
+  try {
+    record = protocol::read_ended(name);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): one that is cut short goes too
+  }
+  if (!protocol::forget_ended(name)) protocol::throw_no_such_sandbox(name);
+  if (record) report_kept({.workspace = record->outcome.workspace});
+}
+
 // One sandbox that has been told to end.
 class Victim {
  public:
@@ -107,11 +118,9 @@ int kill_command(const Arguments& arguments) {
     attempt([&] {
       if (auto socket = protocol::find_sandbox(name)) {
         victims.emplace_back(name, std::move(*socket), request);
-        return;
+      } else {
+        drop_record(name);
       }
-      const auto record = protocol::read_ended(name);
-      if (!protocol::forget_ended(name)) protocol::throw_no_such_sandbox(name);
-      if (record) report_kept({.workspace = record->outcome.workspace});
     });
   }
   for (Victim& victim : victims) {

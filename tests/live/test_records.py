@@ -109,3 +109,15 @@ def test_prune_removes_kept_work_only_by_name(sandlock):
     assert "new" in sandlock("diff", "draft").ok().stdout
     assert pruned(sandlock, "draft") == {("workspace", "draft"): "removed"}
     assert pruned(sandlock) == {} and not os.path.exists("new")
+
+
+@pytest.mark.parametrize("size", [0, 10])
+def test_kill_drops_a_record_that_was_cut_short(sandlock, private, size):
+    name = sandlock.start("--", "true")
+    sandlock("wait", name).ok()
+    wait_for(lambda: name not in sandlock.listed())
+    record = private / f"run/{name}.ended"
+    os.truncate(record, size)
+    sandlock("wait", name).refused("cut short", "kill it")
+    sandlock("kill", name).ok()
+    assert not record.exists()
