@@ -2,8 +2,7 @@
 #pragma once
 
 #include "cli/parser.hpp"
-#include "policy/options.hpp"
-#include "policy/profile/profile.hpp"
+#include "policy/profile/draft.hpp"
 #include "sandlock/policy.hpp"
 
 namespace sandlock::cli {
@@ -20,11 +19,7 @@ class PolicyFlags {
   Policy resolve(Arguments& argv) const;
 
  private:
-  void set(const Option& option, const std::string& text);
-
-  Policy policy_;
-  std::vector<profile::Source> sources_;
-  std::vector<const Option*> switched_off_;  // by --flag=false, against a profile
+  profile::Draft draft_;
 };
 
 }  // namespace sandlock::cli
