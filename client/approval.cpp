@@ -32,15 +32,23 @@ void Approval::take(const protocol::Message& message) {
   }
 }
 
-std::optional<Approval::Asked> Approval::next() try {
-  for (;;) {
-    while (const auto message = connection_->try_receive()) take(*message);
-    if (!open_.empty()) break;
-    await({{connection_->fd(), POLLIN, 0}});
-  }
+int Approval::fd() const {
+  return connection_->fd();
+}
+
+std::optional<Approval::Asked> Approval::try_next() {
+  while (const auto message = connection_->try_receive()) take(*message);
+  if (open_.empty()) return std::nullopt;
   Asked oldest = std::move(open_.front());
   open_.pop_front();
   return oldest;
+}
+
+std::optional<Approval::Asked> Approval::next() try {
+  for (;;) {
+    if (auto asked = try_next()) return asked;
+    await({{fd(), POLLIN, 0}});
+  }
 } catch (const SandboxError&) {
   return std::nullopt;
 }

@@ -36,6 +36,9 @@ class Approval {
 
   // The oldest that is still open. Nothing once the sandbox has ended, or after `close`.
   std::optional<Asked> next();
+  // The same for an event loop: nothing if there is none now. It throws where `next` gives nothing.
+  std::optional<Asked> try_next();
+  [[nodiscard]] int fd() const;
   // An answer that comes too late is dropped.
   void answer(std::uint64_t question, Answer answer);
   void close();

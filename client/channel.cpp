@@ -224,6 +224,12 @@ std::optional<protocol::Message> Channel::answer(const Ticket& ticket,
   return std::nullopt;
 }
 
+bool Channel::has_answer(const Ticket& ticket) {
+  const std::scoped_lock lock(mutex_);
+  pump();
+  return ticket->done;
+}
+
 bool Channel::settled() {
   require_ours();
   {

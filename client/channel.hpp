@@ -37,10 +37,14 @@ class Channel {
   std::optional<protocol::Message> answer(const Ticket& ticket, const std::stop_token& stop = {});
   protocol::Message ask(const protocol::Request& request) { return *answer(post(request)); }
 
-  // Reads what has arrived, without waiting.
+  // Whether `answer` would not wait. This and `settled` read what has arrived.
+  bool has_answer(const Ticket& ticket);
   bool settled();
   // Ready when `settled` may have changed.
   void watch(Watches& watches);
+
+  // Ends what the connection owns, and fails every request that is open.
+  void hang_up();
 
   // As of the last read.
   bool ended();
@@ -60,7 +64,6 @@ class Channel {
   static Role role_of(const protocol::Request& request);
   void note_deadline(const protocol::Request& request);
   void require_ours() const;
-  void hang_up();
   void pump();
   void give_up();
   void dispatch(protocol::Message message);

@@ -4,7 +4,6 @@
 
 #include "base/error.hpp"
 #include "client/requests.hpp"
-#include "client/site.hpp"
 #include "sandlock/outcome.hpp"
 
 namespace sandlock::client {
@@ -72,19 +71,14 @@ std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
   for (size_t at = 0; at < steps.size(); ++at) {
     job->add(steps[at], std::move(openings[at].channel), pipe, at + 1 < steps.size());
   }
-  if (steps.front().command.terminal) {
-    // Its descriptors come with the answer.
-    job->terminal_ = true;
-    protocol::Message started = *job->last().answer(std::exchange(job->started_, {}));
-    // A program that could not be executed gets none, and reads as a terminal that has closed.
-    if (started.fds.size() < 2) {
-      started.fds.clear();
-      started.fds.push_back(lift(make_pipe().read));
-      started.fds.push_back(lift(make_pipe().write));
-    }
-    job->outlets_[0].open(std::move(started.fds[0]), steps.front().command.capture_limit);
-    job->inlet_.open(std::move(started.fds[1]));
-  }
+  if (job->terminal_) job->await_start({});
+  return job;
+}
+
+std::unique_ptr<Job> Job::submit(const Step& step, std::unique_ptr<Channel> channel) {
+  auto job = std::make_unique<Job>();
+  Fd no_pipe;
+  job->add(step, std::move(channel), no_pipe, /*feeds_next=*/false);
   return job;
 }
 
@@ -96,6 +90,8 @@ void Job::add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool
   std::ranges::transform(spawn.theirs, fds.begin(), &Fd::get);
   started_ = channel->post(std::move(spawn.request), fds);
   channels_.push_back(std::move(channel));
+  terminal_ = step.command.terminal.has_value();
+  terminal_limit_ = step.command.capture_limit;
 
   auto& [in, out, err] = spawn.ours;
   pipe = feeds_next ? std::exchange(out, {}) : Fd();
@@ -113,9 +109,27 @@ Job::~Job() {
   }
 }
 
+bool Job::has_started() {
+  return !started_ || last().has_answer(started_);
+}
+
 void Job::await_start(const std::stop_token& stop) {
-  if (started_) last().answer(std::exchange(started_, {}), stop);
+  if (started_) {
+    auto started = last().answer(std::exchange(started_, {}), stop);
+    if (started && terminal_) open_terminal(std::move(started->fds));
+  }
   if (stop.stop_requested()) cancel();
+}
+
+void Job::open_terminal(std::vector<Fd> fds) {
+  // A program that could not be executed gets none, and reads as a terminal that has closed.
+  if (fds.size() < 2) {
+    fds.clear();
+    fds.push_back(lift(make_pipe().read));
+    fds.push_back(lift(make_pipe().write));
+  }
+  outlets_[0].open(std::move(fds[0]), terminal_limit_);
+  inlet_.open(std::move(fds[1]));
 }
 
 bool Job::running() const {

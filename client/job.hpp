@@ -5,11 +5,10 @@
 #include <functional>
 
 #include "client/channel.hpp"
+#include "client/site.hpp"
 #include "client/streams.hpp"
 
 namespace sandlock::client {
-
-class Site;
 
 struct Step {
   const Site& site;
@@ -20,12 +19,17 @@ class Job {
  public:
   // Checks every step before it starts the first.
   static std::unique_ptr<Job> submit(std::span<const Step> steps);
+  // One command, which has been checked, on a channel that is open already.
+  static std::unique_ptr<Job> submit(const Step& step, std::unique_ptr<Channel> channel);
 
   Job() = default;
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job();
 
+  // Whether `await_start` would not wait.
+  bool has_started();
+  // A terminal has no streams before this.
   void await_start(const std::stop_token& stop);
   [[nodiscard]] bool running() const;
 
@@ -46,6 +50,7 @@ class Job {
 
  private:
   void add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool feeds_next);
+  void open_terminal(std::vector<Fd> fds);
   const Result* advance(Watches& watches);
   Watches all_watches();
   Result gather();
@@ -54,6 +59,7 @@ class Job {
   std::vector<std::unique_ptr<Channel>> channels_;
   Channel::Ticket started_;
   bool terminal_ = false;
+  std::uint64_t terminal_limit_ = 0;
   Inlet inlet_;
   std::array<Outlet, 2> outlets_;
 

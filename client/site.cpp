@@ -26,6 +26,10 @@ protocol::RuntimeFolder folder_of(const std::string& name, pid_t supervisor) {
 
 }  // namespace
 
+Fd dial_created(const protocol::reply::Created& created) {
+  return folder_of(created.name, created.supervisor_pid).connect(created.name);
+}
+
 std::unique_ptr<Site> Site::per_command(const Policy& policy, const std::string& name) {
   validate_policy(policy);
   if (!name.empty()) check_sandbox_name(name);
@@ -37,15 +41,18 @@ std::unique_ptr<Site> Site::per_command(const Policy& policy, const std::string&
 
 std::unique_ptr<Site> Site::start(const Policy& policy, const std::string& name) {
   auto site = per_command(policy, name);
-  auto owner = Channel::launch();
-  auto created = owner->ask(site->creation()).expect<protocol::reply::Created>();
-  site->name_ = std::move(created.name);
-  site->warnings_ = std::move(created.warnings);
-  site->supervisor_pid_ = owner->supervisor()->pid();
-  site->folder_ = folder_of(site->name_, site->supervisor_pid_);
-  site->watcher_ = std::move(owner);
-  site->watcher_->post(protocol::request::Wait{});
+  site->stay_up(site->open_channel());
   return site;
+}
+
+void Site::stay_up(Opening opening) {
+  auto created = opening.channel->answer(opening.created)->expect<protocol::reply::Created>();
+  name_ = std::move(created.name);
+  warnings_ = std::move(created.warnings);
+  supervisor_pid_ = opening.channel->supervisor()->pid();
+  folder_ = folder_of(name_, supervisor_pid_);
+  watcher_ = std::move(opening.channel);
+  watcher_->post(protocol::request::Wait{});
 }
 
 std::unique_ptr<Site> Site::connect(const std::string& name) {
@@ -109,8 +116,7 @@ Site::Opening Site::open_channel() const {
   }
   create.policy.ask = true;
   const auto created = opening.channel->ask(create).expect<protocol::reply::Created>();
-  serve(std::make_shared<Approval>(
-      folder_of(created.name, created.supervisor_pid).connect(created.name)));
+  serve(std::make_shared<Approval>(dial_created(created)));
   return opening;
 }
 

@@ -29,6 +29,8 @@ class Site {
     Channel::Ticket created;           // null in a lasting sandbox
   };
   [[nodiscard]] Opening open_channel() const;
+  // The second half of `start`: the fresh sandbox of this opening serves every command from now on.
+  void stay_up(Opening opening);
 
   void on_approval(ServeApproval serve);
 
@@ -59,5 +61,8 @@ class Site {
   std::optional<Outcome> outcome_;
   Poller poller_;
 };
+
+// One more connection to a fresh sandbox.
+Fd dial_created(const protocol::reply::Created& created);
 
 }  // namespace sandlock::client
