@@ -17,7 +17,7 @@ include(cmake/Programs.cmake)
 set(SANDLOCK_LAYERS
   base git policy rules protocol confine workspace image view project plan explain broker
   supervisor client cli e2b proxy puller)
-foreach(folder ${SANDLOCK_LAYERS} capi python)
+foreach(folder ${SANDLOCK_LAYERS} capi node python)
   add_subdirectory(${folder})
 endforeach()
 if(NOT SKBUILD)

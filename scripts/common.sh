@@ -13,7 +13,7 @@ library_needs=(libseccomp-dev libcap-dev libvterm-dev libc-ares-dev libssl-dev l
 build_needs=(g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache
   'libboost1.81-dev|libboost-dev' libspdlog-dev libfmt-dev nlohmann-json3-dev libcli11-dev
   libtomlplusplus-dev "${library_needs[@]}")
-develop_needs=('libcatch2-dev|catch2' python3-venv python3-dev git:git)
+develop_needs=('libcatch2-dev|catch2' python3-venv python3-dev git:git nodejs:node npm:npm)
 
 say() { echo "dev: $*" >&2; }
 die() {
@@ -111,9 +111,17 @@ make_venv() {
   cp tests/requirements.txt "$venv/"
 }
 
+install_node_modules() {
+  cmp -s package-lock.json node_modules/package-lock.json && return
+  say "installing package-lock.json into node_modules"
+  npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+  cp package-lock.json node_modules/
+}
+
 develop() {
   need "${build_needs[@]}" "${develop_needs[@]}" "$@"
   make_venv
+  install_node_modules
 }
 
 configure() { cmake --log-level=NOTICE "$@" </dev/null >/dev/null; }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# ./dev package: the .deb, the tarball, the wheel and their checksums.
+# ./dev package: the .deb, the tarball, the wheel, the npm package and their checksums.
 
 package_needs=(dpkg-dev:dpkg-shlibdeps file:file)
 
@@ -38,12 +38,23 @@ make_wheel() {
     "$venv/bin/auditwheel" repair --patcher none --wheel-dir "$1" "$stage"/*.whl
 }
 
+make_npm_package() {
+  local stage=$PWD/build/package/npm program
+  rm -rf "$stage"
+  cp -r build/node/sandlock "$stage"
+  rm "$stage/bin/sandlock"
+  for program in build/bin/* build/node/sandlock/bin/sandlock.node; do
+    strip -o "$stage/bin/${program##*/}" "$program"
+  done
+  with_progress "packing for npm" npm pack --offline --pack-destination "$1" "$stage"
+}
+
 task_package() {
   (($# <= 1)) || die "package takes one folder"
   local out=dist
   (($# == 0)) || out=$(cd "$caller_folder" && realpath -m -- "$1")
   develop "${package_needs[@]}"
-  compile release programs sandlock_shared
+  compile release programs sandlock_shared sandlock_c npm
   # Made apart, so that the checksums cover this version's files and nothing else.
   local fresh=$PWD/build/package/fresh
   rm -rf "$fresh"
@@ -51,6 +62,7 @@ task_package() {
   make_tarball build "$fresh"
   make_deb "$fresh"
   make_wheel "$fresh"
+  make_npm_package "$fresh"
   (cd "$fresh" && sha256sum sandlock* >SHA256SUMS)
   mv "$fresh"/* "$out/"
   say "in $out:"

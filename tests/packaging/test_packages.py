@@ -34,6 +34,8 @@ EVERYWHERE = [
 ]
 LIBRARY = [
     "lib*/**/libsandlock.so",
+    "lib*/**/libsandlock_c.so.1",
+    "lib*/**/pkgconfig/sandlock.pc",
     "lib*/**/cmake/sandlock/sandlockConfig.cmake",
     *(f"include/sandlock/{path.name}" for path in ROOT.glob("include/sandlock/*")),
 ]
@@ -125,7 +127,7 @@ def test_the_installed_copy_does_the_main_job(make, dist, outside, work):
 def test_the_checksums_cover_every_file(dist):
     checked = output("sha256sum", "--check", "SHA256SUMS", cwd=dist).splitlines()
     assert sorted(checked) == sorted(f"{path.name}: OK" for path in dist.glob("sandlock*"))
-    assert len(checked) == 3
+    assert len(checked) == 4
 
 
 def test_the_tarball_runs_in_a_root_that_holds_only_busybox(dist, outside):
@@ -168,3 +170,25 @@ def test_the_wheel_holds_every_program(dist, outside, work, monkeypatch):
     assert output("python", example) == (ROOT / "tests/sdk/example.out").read_text()
     build_and_commit("sandlock", work, outside, "-p", "project")
     assert_serves("sandlock")
+
+
+def test_the_npm_package_installs_with_no_compiler(dist, outside, work, monkeypatch):
+    (outside / "bin").mkdir()
+    for name in ("node", "npm", "sh", "sleep", "stty", "tr", "cat", "printenv"):
+        (outside / "bin" / name).symlink_to(tool(name))
+    tsc = [tool("node"), ROOT / "node_modules/.bin/tsc", "--strict", "--module", "node16"]
+    tsc += ["--target", "es2022", "--typeRoots", ROOT / "node_modules/@types"]
+    (work / "package.json").write_text("{}")
+    with monkeypatch.context() as patched:
+        patched.setenv("PATH", str(outside / "bin"))
+        output("npm", "install", "--offline", "--no-audit", only(dist, "sandlock-*.tgz"))
+    monkeypatch.setenv("PATH", f"{work}/node_modules/.bin:/usr/bin:/bin")
+    assert {path.name for path in work.glob("node_modules/sandlock/bin/*")} > set(PROGRAMS)
+
+    shutil.copy(ROOT / "examples/example.mts", work)
+    output(*tsc, "example.mts")
+    assert output(tsc[0], "example.mjs") == (ROOT / "tests/sdk/example.out").read_text()
+    (work / "wrong.mts").write_text('import { run } from "sandlock"; run([], { isolate: "no" });')
+    checked = subprocess.run([*tsc, "wrong.mts"], capture_output=True, text=True)
+    assert "'string' is not assignable to type 'boolean" in checked.stdout
+    assert_finds_its_proxy("sandlock")
