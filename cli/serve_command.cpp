@@ -1,14 +1,11 @@
 // The server is a program of its own, so that its libraries cost `sandlock run` nothing.
-#include <unistd.h>
-
 #include <array>
 
 #include "base/error.hpp"
-#include "base/fd.hpp"
-#include "base/path.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/policy_flags.hpp"
+#include "policy/handover.hpp"
 #include "policy/net_rules.hpp"
 #include "policy/options.hpp"
 
@@ -64,13 +61,8 @@ void check_preparing(const Parser& parser) {
 }  // namespace
 
 int serve_command(const Arguments& arguments) {
-  // They go through a descriptor: --env may hold secrets, and every user can read argv.
-  std::string settings;
-  const auto add = [&](std::string_view name, const auto& value) {
-    settings += cat(name, '=', value, '\0');
-  };
-  add("version", 1);
-  add("port", kDefaultPort);
+  Handover settings;
+  settings.add("port", cat(kDefaultPort));
 
   bool is_local = true;
   bool waives_tls = false;
@@ -81,18 +73,18 @@ int serve_command(const Arguments& arguments) {
                 [&](const std::string& text) {
                   const auto port = to_number<std::uint16_t>(text);
                   if (!port) throw PolicyError(quote(text) + " is not a port from 0 to 65535");
-                  add("port", *port);
+                  settings.add("port", cat(*port));
                 });
   parser.option("--host", "ADDRESS", "Listen there (127.0.0.1)", [&](const std::string& text) {
     const auto address = IpAddress::parse(text);
     if (!address) throw PolicyError(quote(text) + " is not an address, such as 0.0.0.0 or ::");
     is_local = address->is_loopback();
-    add("host", text);
+    settings.add("host", text);
   });
   for (const TextOption& option : kTextOptions) {
     parser.option(option.flag, option.value_name, option.help, [&](const std::string& text) {
       if (text.empty()) throw PolicyError("the value is empty");
-      add(option.setting, text);
+      settings.add(option.setting, text);
     });
   }
   parser.flag(kNoTls, "Serve plain HTTP, though --host is not loopback", waives_tls);
@@ -100,7 +92,7 @@ int serve_command(const Arguments& arguments) {
   parser.parse(arguments);
   if (prepares) {
     check_preparing(parser);
-    add("prepare", "true");
+    settings.add("prepare", "true");
   }
   check_exposure(parser, is_local, waives_tls);
 
@@ -111,16 +103,7 @@ int serve_command(const Arguments& arguments) {
   if (policy.workspace) {
     throw PolicyError("only one sandbox can go on in --workspace; snapshot it, and use --from");
   }
-  for (const Option& option : policy_options()) {
-    for (const std::string& value : option.get(policy)) add(option.name, value);
-  }
-  add("program", own_program());
-  const std::string server = find_helper("sandlock-serve");
-  const Fd file = make_memfd("settings", settings);
-  const std::string inherited = cat(check(dup(file.get()), "pass on the settings"));
-  const std::array<const char*, 3> argv{server.c_str(), inherited.c_str(), nullptr};
-  execv(server.c_str(), const_cast<char* const*>(argv.data()));
-  fail("run " + quote(server));
+  settings.exec("sandlock-serve", policy);
 }
 
 }  // namespace sandlock::cli

@@ -10,7 +10,7 @@
 #include "e2b/http/secrets.hpp"
 #include "e2b/plan/ceiling.hpp"
 #include "e2b/wire/notice.hpp"
-#include "policy/options.hpp"
+#include "policy/handover.hpp"
 
 namespace sandlock::e2b {
 namespace {
@@ -20,22 +20,13 @@ constexpr size_t kShortKey = 20;
 }  // namespace
 
 Settings read_settings(std::string_view descriptor) {
-  const Fd file(to_number<int>(descriptor).value_or(-1));
-  const std::string text = read_all(file.get()).value_or("");
-  auto entries = split(text, '\0');
-  if (entries.front() != "version=1") {
-    throw PolicyError("sandlock-serve is started by the `sandlock serve` that it was built with");
-  }
   Settings settings;
   const std::map<std::string_view, std::string*> texts{
       {"host", &settings.host},         {"domain", &settings.domain},
       {"key_file", &settings.key_file}, {"tls_cert", &settings.tls_certificate},
       {"tls_key", &settings.tls_key},   {"access_log", &settings.access_log},
       {"program", &settings.program}};
-  for (const std::string_view entry : std::span(entries).subspan(1)) {
-    if (entry.empty()) continue;
-    const std::string_view name = entry.substr(0, entry.find('='));
-    const std::string_view value = entry.substr(std::min(name.size() + 1, entry.size()));
+  const auto take = [&](std::string_view name, std::string_view value) {
     if (texts.contains(name)) {
       *texts.at(name) = value;
     } else if (name == "port") {
@@ -44,12 +35,12 @@ Settings read_settings(std::string_view descriptor) {
       settings.templates.emplace_back(value);
     } else if (name == "prepare") {
       settings.prepares = true;
-    } else if (const Option* option = find_option(name)) {
-      option->set(settings.policy, value);
     } else {
-      throw PolicyError(cat("sandlock-serve is older than sandlock: it lacks ", quote(name)));
+      return false;
     }
-  }
+    return true;
+  };
+  settings.policy = read_handover(descriptor, "serve", take);
   return settings;
 }
 

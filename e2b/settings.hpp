@@ -23,7 +23,7 @@ struct Settings {
   std::string program;  // sandlock itself
 };
 
-// NAME=VALUE entries, each ended by a NUL; see cli/serve_command.cpp. Throws PolicyError.
+// From cli/serve_command.cpp. Throws PolicyError.
 Settings read_settings(std::string_view descriptor);
 // From the file, the environment or chance. Throws.
 std::string choose_key(const Settings& settings);
