@@ -129,6 +129,14 @@ std::string lower(std::string_view text) {
   return out;
 }
 
+void append_utf8(std::string& out, std::uint32_t code) {
+  const unsigned more =
+      (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  constexpr std::array<unsigned, 4> kLeads{0, 0xc0, 0xe0, 0xf0};
+  out += static_cast<char>(kLeads.at(more) | code >> (6 * more));
+  for (unsigned at = more; at-- > 0;) out += static_cast<char>(0x80U | (code >> (6 * at) & 0x3fU));
+}
+
 bool is_utf8(std::string_view text) {
   while (!text.empty()) {
     const size_t size = decode(text).size;

@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <concepts>
+#include <cstdint>
 #include <ctime>
 #include <optional>
 #include <span>
@@ -56,6 +57,7 @@ std::string random_letters(size_t count);
 std::string utc_text(std::time_t seconds);
 
 bool is_utf8(std::string_view text);
+void append_utf8(std::string& out, std::uint32_t code);
 // Makes untrusted text harmless on a terminal: controls, direction overrides and broken UTF-8
 // become \xNN.
 std::string escape(std::string_view text);

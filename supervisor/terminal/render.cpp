@@ -1,10 +1,6 @@
 #include "supervisor/terminal/render.hpp"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
-#include <seccomp.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,11 +8,12 @@
 
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <optional>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "confine/filter.hpp"
+#include "confine/parser_jail.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -28,14 +25,6 @@ constexpr std::string_view kClear = "\x1b[0m\x1b[H\x1b[2J";
 constexpr auto kTimeLimit = std::chrono::seconds(1);
 constexpr size_t kLongestAnswer = 16U << 20U;
 constexpr std::uint32_t kWideTail = UINT32_MAX;
-
-void append_utf8(std::string& out, std::uint32_t code) {
-  const unsigned more =
-      (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  constexpr std::array<unsigned, 4> kLeads{0, 0xc0, 0xe0, 0xf0};
-  out += static_cast<char>(kLeads.at(more) | code >> (6 * more));
-  for (unsigned at = more; at-- > 0;) out += static_cast<char>(0x80U | (code >> (6 * at) & 0x3fU));
-}
 
 std::string colour(const VTermColor& value, int base) {
   if (VTERM_COLOR_IS_DEFAULT_FG(&value) || VTERM_COLOR_IS_DEFAULT_BG(&value)) return "";
@@ -126,27 +115,10 @@ class Emulator {
   VTerm* term_;  // freed with the process
 };
 
-void allow_only_memory_and_writing() {
-  confine::Filter filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
-                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
-                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-                         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-  for (const unsigned call :
-       {SYS_write, SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_exit_group}) {
-    filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
-    filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
-  }
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM));
-  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
-  confine::install_plain_filter(filter);
-}
-
 [[noreturn]] void answer(int pipe, std::string_view output, WindowSize size,
                          const TerminalModes& modes) try {
   close_others(0, std::array{pipe});
-  prctl(PR_SET_DUMPABLE, 0);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  allow_only_memory_and_writing();
+  confine::allow_only_memory_and({SYS_write});
   Emulator emulator(size);
   emulator.feed(output);
   std::string out = emulator.paint(modes.region());
