@@ -16,7 +16,7 @@ include(cmake/Programs.cmake)
 # Each may use those before it.
 set(SANDLOCK_LAYERS
   base git policy rules protocol confine workspace image view project plan explain broker
-  supervisor client cli e2b proxy puller)
+  supervisor client cli e2b mcp proxy puller)
 foreach(folder ${SANDLOCK_LAYERS} capi node python)
   add_subdirectory(${folder})
 endforeach()

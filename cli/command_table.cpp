@@ -29,6 +29,8 @@ constexpr auto kCommands = std::to_array<Subcommand>({
      "exec dev -t 5m -- make test\nexec dev --tty -- bash"},
     {"serve", serve_command, kRun, "Serve the E2B API",
      "serve --prepare\nserve --port 0 -m 1G\nserve --template node=node:22"},
+    {"mcp", mcp_command, kRun, "Give an agent a sandbox, as an MCP server",
+     "mcp --workdir ~/project --name agent\nmcp --image python:3.12 --net-allow pypi.org:443"},
     {"list", list_command, kLive, "List the live sandboxes", "list --json", "ps"},
     {"inspect", inspect_command, kLive, "Show a sandbox's policy and processes",
      "inspect dev --toml > dev.toml"},

@@ -43,5 +43,6 @@ int image_list_command(const Arguments& arguments);
 int image_remove_command(const Arguments& arguments);
 int prune_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
+int mcp_command(const Arguments& arguments);
 
 }  // namespace sandlock::cli

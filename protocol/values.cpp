@@ -120,6 +120,16 @@ Json write_denials(std::span<const Denial> denials) {
   return json;
 }
 
+std::vector<Denial> read_denials(const Json& json) {
+  std::vector<Denial> denials;
+  for (const Json& item : json) {
+    denials.push_back({item.at("operation"), read_bytes(item.at("target")),
+                       read_bytes(item.at("program")), item.at("count"),
+                       read_byte_list(item.at("allow")), item.value("guard", "")});
+  }
+  return denials;
+}
+
 Json write_outcome(const Outcome& outcome) {
   Json changes = Json::array();
   for (const Change& change : outcome.changes) {
@@ -149,11 +159,7 @@ Outcome read_outcome(const Json& json) {
                   .wall = milliseconds(json.at("wall_ms").get<std::int64_t>()),
                   .cpu = milliseconds(json.at("cpu_ms").get<std::int64_t>()),
                   .peak_memory_bytes = json.at("peak_memory_bytes")};
-  for (const Json& item : json.at("denials")) {
-    outcome.denials.push_back({item.at("operation"), read_bytes(item.at("target")),
-                               read_bytes(item.at("program")), item.at("count"),
-                               read_byte_list(item.at("allow")), item.value("guard", "")});
-  }
+  outcome.denials = read_denials(json.at("denials"));
   for (const Json& item : json.at("changes")) {
     outcome.changes.push_back({read_bytes(item.at("kind"))[0], read_bytes(item.at("path"))});
   }

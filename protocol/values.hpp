@@ -25,6 +25,7 @@ Json write_policy(const Policy& policy, bool complete = false);
 Policy read_policy(const Json& json);
 
 Json write_denials(std::span<const Denial> denials);
+std::vector<Denial> read_denials(const Json& json);
 Json write_outcome(const Outcome& outcome);
 Outcome read_outcome(const Json& json);
 
