@@ -72,7 +72,7 @@ std::optional<std::string> read_all(int fd);
 std::optional<std::string> read_file(const std::string& path, int folder = AT_FDCWD);
 
 // sendmsg and recvmsg on a Unix socket, with descriptors. Neither raises SIGPIPE or sees EINTR.
-inline constexpr size_t kMaxPassedFds = 8;
+inline constexpr size_t kMaxPassedFds = 24;
 ssize_t send_with_fds(int socket, std::string_view data, std::span<const int> fds, int flags = 0);
 // Appends to `fds`. Fails with EMFILE if any were dropped. `sender` needs SO_PASSCRED.
 ssize_t receive_with_fds(int socket, std::span<char> buffer, std::vector<Fd>& fds, int flags = 0,

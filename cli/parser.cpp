@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "policy/lacking.hpp"
 #include "policy/options.hpp"
 #include "sandlock/error.hpp"
 
@@ -39,6 +40,8 @@ std::string nearest_option(const Syntax& syntax, const std::string& typed) {
   }
   if (syntax.command == "signal" && !typed.starts_with("--")) return "; write `signal NAME 9`";
   if (syntax.command == "exec" && is_policy_flag(typed)) return "; `start` has set the policy";
+  if (syntax.command == "learn" && is_policy_flag(typed))
+    return "; add it to the profile afterwards";
   if (typed.size() <= 2) return "";
   std::vector<std::string> known;
   known.reserve(syntax.options.size());
@@ -120,6 +123,8 @@ bool Parser::meet_option(const std::string& name) {
   if (name == "-h" || name == "--help") throw HelpWanted{syntax_};
   const OptionSpec* option = syntax_.find(name);
   if (option == nullptr) {
+    if (const auto* lacking = find_lacking(name))
+      throw PolicyError(describe_lacking(name, lacking->advice));
     refuse(cat("there is no option ", quote(name), nearest_option(syntax_, name)));
   }
   const size_t index = option - syntax_.options.data();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "client/requests.hpp"
 #include "sandlock/outcome.hpp"
 
@@ -58,8 +59,12 @@ Result join_stages(std::vector<Result> stages) {
 
 }  // namespace
 
-std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
+std::unique_ptr<Job> Job::submit(std::span<const Step> steps, Wiring wiring) {
   check_steps(steps);
+  constexpr size_t kMostGathered = protocol::SpawnRequest::kMostPipes + 1;
+  if (wiring == Wiring::Gather && steps.size() > kMostGathered + 1) {
+    throw PolicyError(cat("a command can gather the output of ", kMostGathered, " others at most"));
+  }
   auto job = std::make_unique<Job>();
   std::vector<Site::Opening> openings;
   for (const Step& step : steps) openings.push_back(step.site.open_channel());
@@ -67,9 +72,13 @@ std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
   for (const auto& [channel, created] : openings) {
     if (created && steps.size() > 1) channel->answer(created);
   }
-  Fd pipe;
+  std::vector<Fd> outputs;  // that nobody reads yet
   for (size_t at = 0; at < steps.size(); ++at) {
-    job->add(steps[at], std::move(openings[at].channel), pipe, at + 1 < steps.size());
+    const bool is_last = at + 1 == steps.size();
+    std::vector<Fd> inputs;
+    if (is_last || wiring == Wiring::Chain) inputs.swap(outputs);
+    outputs.push_back(
+        job->add(steps[at], std::move(openings[at].channel), std::move(inputs), !is_last));
   }
   if (job->terminal_) job->await_start({});
   return job;
@@ -77,14 +86,21 @@ std::unique_ptr<Job> Job::submit(std::span<const Step> steps) {
 
 std::unique_ptr<Job> Job::submit(const Step& step, std::unique_ptr<Channel> channel) {
   auto job = std::make_unique<Job>();
-  Fd no_pipe;
-  job->add(step, std::move(channel), no_pipe, /*feeds_next=*/false);
+  job->add(step, std::move(channel), {}, /*feeds_next=*/false);
   return job;
 }
 
-// `pipe` comes in as the output of the stage before, and goes out as this one's.
-void Job::add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool feeds_next) {
-  PreparedSpawn spawn = prepare_spawn(step.command, std::move(pipe), feeds_next);
+// The last of `inputs` is its stdin. Returns its output, if that is for another step.
+Fd Job::add(const Step& step, std::unique_ptr<Channel> channel, std::vector<Fd> inputs,
+            bool feeds_next) {
+  Fd upstream;
+  if (!inputs.empty()) {
+    upstream = std::move(inputs.back());
+    inputs.pop_back();
+  }
+  PreparedSpawn spawn = prepare_spawn(step.command, std::move(upstream), feeds_next);
+  spawn.request.pipes = inputs.size();
+  std::ranges::move(inputs, std::back_inserter(spawn.theirs));
   spawn.request.main = !step.site.lasting();
   std::vector<int> fds(spawn.theirs.size());
   std::ranges::transform(spawn.theirs, fds.begin(), &Fd::get);
@@ -94,10 +110,11 @@ void Job::add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool
   terminal_limit_ = step.command.capture_limit;
 
   auto& [in, out, err] = spawn.ours;
-  pipe = feeds_next ? std::exchange(out, {}) : Fd();
+  Fd output = feeds_next ? std::exchange(out, {}) : Fd();
   if (in) inlet_.open(std::move(in));
   if (out) outlets_[0].open(std::move(out), step.command.capture_limit);
   if (err) outlets_[1].open(std::move(err), step.command.capture_limit);
+  return output;
 }
 
 Job::~Job() {

@@ -15,10 +15,16 @@ struct Step {
   const Command& command;
 };
 
+// Where the output of each step but the last goes.
+enum class Wiring : std::uint8_t {
+  Chain,   // to the stdin of the next
+  Gather,  // to the last: as its descriptors 3 and up, and from the last of them as its stdin
+};
+
 class Job {
  public:
   // Checks every step before it starts the first.
-  static std::unique_ptr<Job> submit(std::span<const Step> steps);
+  static std::unique_ptr<Job> submit(std::span<const Step> steps, Wiring wiring = Wiring::Chain);
   // One command, which has been checked, on a channel that is open already.
   static std::unique_ptr<Job> submit(const Step& step, std::unique_ptr<Channel> channel);
 
@@ -49,7 +55,8 @@ class Job {
   Fd take(StreamId stream);
 
  private:
-  void add(const Step& step, std::unique_ptr<Channel> channel, Fd& pipe, bool feeds_next);
+  Fd add(const Step& step, std::unique_ptr<Channel> channel, std::vector<Fd> inputs,
+         bool feeds_next);
   void open_terminal(std::vector<Fd> fds);
   const Result* advance(Watches& watches);
   Watches all_watches();

@@ -91,10 +91,10 @@ void Launch::become_command(const Restraints& restraints) {
     _exit(kStatusNotFound);
   };
   must(enter_session(), Step::Session);
-  for (int stream = 0; stream < 3; ++stream) {
+  for (int stream = 0; stream < streams(); ++stream) {
     must(dup2(fds_[kFirstStreamFd + stream].get(), stream) >= 0, Step::Streams);
   }
-  close_others(3, std::array{channel()});
+  close_others(streams(), std::array{channel()});
   must(chdir(strings_[0]) == 0, Step::Folder);
   must(restraints.limits.apply(), Step::Limits);
   restore_callers_umask();
@@ -112,9 +112,20 @@ void Launch::become_command(const Restraints& restraints) {
   __builtin_unreachable();
 }
 
+// Ours must not lie where the command's pipes are to go.
+bool Launch::make_room_for_pipes() {
+  for (Fd& fd : fds_) {
+    if (fd.get() >= streams()) continue;
+    const int moved = fcntl(fd.get(), F_DUPFD_CLOEXEC, streams());
+    if (moved < 0) return false;
+    fd.reset(moved);
+  }
+  return true;
+}
+
 pid_t Launch::start(const Restraints& restraints) {
   // NOLINTNEXTLINE(bugprone-unsafe-functions,clang-analyzer-security.insecureAPI.vfork)
-  const pid_t pid = vfork();
+  const pid_t pid = make_room_for_pipes() ? vfork() : -1;
   if (pid == 0) become_command(restraints);
   if (pid < 0) report_failure(channel(), Step::Fork, errno);
   fds_.resize(1);  // a stream must close when the command closes it

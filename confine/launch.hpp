@@ -42,6 +42,8 @@ class Launch {
 
  private:
   [[nodiscard]] int channel() const { return fds_.front().get(); }
+  [[nodiscard]] int streams() const { return 3 + message_.pipes; }
+  bool make_room_for_pipes();
   [[noreturn]] void become_command(const Restraints& restraints);
   [[noreturn]] void become_keeper(const Restraints& restraints);
   [[nodiscard]] bool enter_session() const;

@@ -16,10 +16,11 @@ enum class SessionKind : std::uint8_t {
 
 // Asks for a command. Its descriptors are, in order: the command's channel; a file of
 // NUL-terminated strings (the folder, the paths to try, the arguments, the environment); the three
-// streams; and a ruleset, if it needs a file layer of its own.
+// streams; any further pipes; and a ruleset, if it needs a file layer of its own.
 struct LaunchMessage {
   std::uint32_t paths = 0;
   std::uint32_t arguments = 0;
+  std::uint8_t pipes = 0;
   SessionKind session = SessionKind::Fresh;
   bool direct = false;  // init's own child, with no keeper
   bool parked = false;

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "policy/lacking.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock {
@@ -195,6 +196,7 @@ NetRule parse_net_rule(std::string_view text) {
   NetRule rule;
   if (const size_t mark = rest.find("://"); mark != std::string_view::npos) {
     const std::string_view scheme = rest.substr(0, mark);
+    if (scheme == "icmp") throw PolicyError(describe_lacking("icmp://", "remove that rule"));
     if (scheme != "tcp" && scheme != "udp") {
       refuse(text, "only tcp:// and udp:// can lead it; write a host, as in example.com:443");
     }

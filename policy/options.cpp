@@ -116,7 +116,7 @@ constexpr auto kOptions = std::to_array<Option>({
      "Limits", "Live processes in the whole tree", check_count},
     {"max_cpu_time", "--max-cpu-time", "limits.cpu_time", &P::max_cpu_time, Duration, "DURATION",
      "Limits", "CPU time of each command's whole tree", check_some_time},
-    {"max_cpu", "--cpu", "limits.cpu", &P::max_cpu, Number, "PERCENT", "Limits",
+    {"max_cpu", "-c,--cpu", "limits.cpu", &P::max_cpu, Number, "PERCENT", "Limits",
      "Slow it down to this share of one core", check_cpu_percent},
     {"max_disk", "--max-disk", "limits.disk", &P::max_disk, Size, "SIZE", "Limits",
      "What its workspace and private temporary folders hold", check_above_zero},

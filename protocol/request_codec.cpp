@@ -15,8 +15,9 @@ namespace {
 constexpr std::array<std::string_view, 5> kStreams{"null", "fd", "feed", "capture", "log"};
 constexpr std::array<std::string_view, 3> kTargets{"group", "foreground", "all"};
 constexpr std::array<std::string_view, 3> kAnswers{"no", "once", "sandbox"};
-// An older supervisor would ignore the field, so the request takes a name that it refuses.
+// An older supervisor would ignore their fields, so these requests take names that it refuses.
 constexpr std::string_view kLimitedSpawn = "spawn_with_cpu_limit";
+constexpr std::string_view kPipedSpawn = "spawn_with_pipes";
 
 WindowSize read_window_size(const Json& json) {
   const auto side = [&](const char* name) {
@@ -74,6 +75,10 @@ void write_request(const request::Spawn& request, Json& json) {
     json["type"] = kLimitedSpawn;
     json["max_cpu_ms"] = request.max_cpu_time->count();
   }
+  if (request.pipes > 0) {
+    json["type"] = kPipedSpawn;
+    json["pipes"] = request.pipes;
+  }
   json["capture_limit"] = request.capture_limit;
   json["main"] = request.main;
   json["foreground"] = request.foreground;
@@ -107,6 +112,11 @@ void read_request(const Json& json, request::Spawn& request) {
   }
   if (json.contains("capture_limit")) {
     request.capture_limit = parse_size(json["capture_limit"].dump());
+  }
+  request.pipes = json.value("pipes", request.pipes);
+  if (request.pipes > (request.tty ? 0 : request::Spawn::kMostPipes)) {
+    throw PolicyError(cat("a command can have ", request::Spawn::kMostPipes,
+                          " more pipes, and then no terminal"));
   }
   request.main = json.value("main", request.main);
   request.foreground = json.value("foreground", request.foreground);
@@ -224,8 +234,8 @@ std::string encode_request(const Request& request, RequestId id, size_t fd_count
 
 Request decode_request(const Frame& frame) {
   const std::string type = frame.type();
-  std::optional<Request> request =
-      blank_of_type<Request>(type == kLimitedSpawn ? request::Spawn::kType : type);
+  std::optional<Request> request = blank_of_type<Request>(
+      type == kLimitedSpawn || type == kPipedSpawn ? request::Spawn::kType : type);
   if (!request) throw SandboxError(cat("there is no request ", quote(type.substr(0, 64))));
   std::visit([&](auto& typed) { read_request(frame.body, typed); }, *request);
   return std::move(*request);

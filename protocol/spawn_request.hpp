@@ -28,6 +28,7 @@ struct WindowSize {
 
 struct SpawnRequest {
   static constexpr std::string_view kType = "spawn";
+  static constexpr size_t kMostPipes = 16;
 
   std::vector<std::string> argv;
   std::vector<std::string> env;  // over the sandbox's environment
@@ -42,6 +43,7 @@ struct SpawnRequest {
   bool parked = false;        // it waits before exec for `start`
   bool bound = true;          // it is ended if the connection closes first
   bool grant_program = true;  // it may read its own file
+  size_t pipes = 0;           // the frame's last descriptors, which become its 3 and up
 };
 
 }  // namespace sandlock::protocol

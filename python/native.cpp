@@ -9,9 +9,11 @@
 
 #include <nanobind/stl/shared_ptr.h>
 #include "client/approval.hpp"
+#include "client/job.hpp"
 #include "client/requests.hpp"
 #include "client/site.hpp"
 #include "client/waiting.hpp"
+#include "policy/lacking.hpp"
 #include "policy/options.hpp"
 #include "sandlock/sandlock.hpp"
 
@@ -183,6 +185,18 @@ void bind_policy(nb::module_& module) {
                             option.is_list());
     });
   });
+  module.def("lacking_options", [] {
+    nb::list named;
+    for (const LackingOption& option : lacking_options()) {
+      if (option.name.empty()) continue;
+      named.append(nb::make_tuple(to_str(option.name),
+                                  to_str(describe_lacking(option.name, option.advice))));
+    }
+    return named;
+  });
+  module.def("describe_lacking", [](const char* name, const char* advice) {
+    return to_str(describe_lacking(name, advice));
+  });
   module.def("dry_run_policy", &dry_run_policy);
   module.def("load_profile",
              [](nb::handle name, const Policy& extra) { return load_profile(text(name), extra); });
@@ -277,6 +291,17 @@ void bind_approval(nb::module_& module) {
       .def("close", &Approval::close);
 }
 
+template <client::Wiring How>
+Process submit_stages(nb::handle pairs) {
+  std::list<Command> commands;
+  std::vector<client::Step> steps;
+  for (const nb::handle pair : pairs) {
+    const client::Site& site = client::site_of(nb::cast<Sandbox&>(pair[0]));
+    steps.push_back({site, commands.emplace_back(read_command(pair[1]))});
+  }
+  return Process(client::Job::submit(steps, How));
+}
+
 void bind_sandbox(nb::module_& module) {
   nb::class_<Sandbox>(module, "Sandbox")
       .def_static("start", [](const Policy& policy,
@@ -336,13 +361,8 @@ void bind_sandbox(nb::module_& module) {
           },
           nb::arg("success"), nb::arg("grace_ms").none(), Unlock());
 
-  module.def("submit", [](nb::handle pairs) {
-    std::vector<Stage> stages;
-    for (const nb::handle pair : pairs) {
-      stages.push_back({nb::cast<const Sandbox*>(pair[0]), read_command(pair[1])});
-    }
-    return submit(stages);
-  });
+  module.def("submit", submit_stages<client::Wiring::Chain>);
+  module.def("gather", submit_stages<client::Wiring::Gather>);
   module.def("list_sandboxes", [] {
     return to_list(unlocked(list_sandboxes), [](const SandboxInfo& info) {
       return nb::make_tuple(to_str(info.name), info.pid, info.supervisor_pid, to_str(info.state),

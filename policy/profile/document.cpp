@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "policy/lacking.hpp"
 #include "policy/profile/encoding.hpp"
 #include "policy/profile/keys.hpp"
 #include "policy/profile/toml_tree.hpp"
@@ -107,7 +108,8 @@ class Reader {
     } else if (!is_unsupported(key_)) {
       refuse(node, unknown_key(section, node.key, false));
     } else if (!is_off(node)) {
-      refuse(node, cat(escape(key_), " asks for a feature that this sandlock lacks; remove it"));
+      const LackingOption* known = find_lacking(key_);
+      refuse(node, describe_lacking(key_, known != nullptr ? known->advice : "remove it"));
     }
   }
 

@@ -1,6 +1,7 @@
 #include "policy/profile/draft.hpp"
 
 #include "base/text.hpp"
+#include "policy/lacking.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::profile {
@@ -17,6 +18,8 @@ void Draft::set(std::string_view name, std::string_view text) {
     const auto kind = name == "profile" ? Source::Kind::Name : Source::Kind::File;
     return sources.push_back({kind, std::string(text)});
   }
+  if (const auto* lacking = find_lacking(name))
+    throw PolicyError(describe_lacking(name, lacking->advice));
   const Option* option = find_option(name);
   if (option == nullptr) {
     std::vector<std::string> known;

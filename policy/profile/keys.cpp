@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "policy/lacking.hpp"
 
 namespace sandlock::profile {
 namespace {
@@ -10,8 +11,6 @@ namespace {
 constexpr std::string_view kSections = "program filesystem network http limits syscalls config";
 constexpr std::string_view kTopKeys = "version description extends without_namespaces";
 constexpr std::string_view kUnsupportedSections = "determinism";
-constexpr std::string_view kUnsupportedKeys =
-    "program.no_huge_pages limits.gpu_devices limits.num_cpus";
 
 bool listed(std::string_view list, std::string_view word) {
   const auto all = words(list);
@@ -55,7 +54,7 @@ const Option* option_for(std::string_view key) {
 }
 
 bool is_unsupported(std::string_view key) {
-  return listed(kUnsupportedSections, section_of(key)) || listed(kUnsupportedKeys, key);
+  return listed(kUnsupportedSections, section_of(key)) || find_lacking(key) != nullptr;
 }
 
 bool is_section(std::string_view name) {

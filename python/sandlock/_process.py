@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from . import _native
-from ._command import Data, milliseconds, timeout_ms, to_bytes, whole_number
+from ._command import Data, milliseconds, to_bytes, whole_number
 from ._results import Foreground, Result, make_result
 from ._waiting import Steps, Wait, block, deadline_in, passed, suspend
 from .exceptions import PolicyError, SandlockError
@@ -94,7 +94,6 @@ class Handle:
             yield from self._terminate(0)
 
     def _wait(self, timeout: float | None) -> Steps[Result]:
-        timeout_ms(timeout)
         return self._finish(self._end_input, deadline_in(timeout))
 
     def _end_input(self) -> None:

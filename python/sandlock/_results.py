@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from ._lacking import mark_members
+
 
 class ExitReason(IntEnum):
     """Why a command ended. The first cause stands: a timeout stays a timeout after the kill."""
@@ -29,6 +31,9 @@ class Change:
 
     kind: str
     path: str
+
+
+mark_members(Change, "before", "after", "content_unchanged", "type_changed")
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from . import _native
+from ._aliases import also_as
 from ._command import (
     INHERIT,
     Argv,
@@ -18,12 +17,12 @@ from ._command import (
     HasFileno,
     StdioMode,
     StrPath,
-    descriptor,
     make_command,
     stream,
     whole_number,
 )
 from ._native import DEFAULT_CAPTURE_LIMIT
+from ._pipeline import Stage
 from ._process import Handle, HandleT, Process, Terminal
 from ._results import Result
 from ._waiting import Steps, block, checkpoint, suspend
@@ -48,6 +47,7 @@ class Runner:
     def _is_lasting(self) -> bool:
         raise NotImplementedError
 
+    @also_as("argv", "cmd")
     def run(
         self,
         argv: Argv,
@@ -80,6 +80,7 @@ class Runner:
         await checkpoint()
         return await suspend(self._run(command))
 
+    @also_as("argv", "cmd")
     def run_interactive(
         self,
         argv: Argv,
@@ -94,6 +95,7 @@ class Runner:
         command.stdin = command.stdout = command.stderr = INHERIT
         return block(self._run(command)).status
 
+    @also_as("argv", "cmd")
     def spawn(
         self,
         argv: Argv,
@@ -110,6 +112,7 @@ class Runner:
             make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time)
         )
 
+    @also_as("argv", "cmd")
     def create(
         self,
         argv: Argv,
@@ -126,6 +129,7 @@ class Runner:
         command.parked = True
         return self._spawn(command)
 
+    @also_as("argv", "cmd")
     def popen(
         self,
         argv: Argv,
@@ -160,6 +164,7 @@ class Runner:
         command.terminal = (whole_number("rows", rows), whole_number("cols", cols))
         return self._note(self._track(Terminal(self._site().spawn(command))))
 
+    @also_as("argv", "args")
     def cmd(self, argv: Argv, *, env: Env | None = None, cwd: StrPath | None = None) -> Stage:
         """A stage for a pipeline: `(a.cmd([...]) | b.cmd([...])).run()`."""
         make_command(argv, env, cwd, None)
@@ -258,92 +263,3 @@ def _still_runs(process: Process) -> bool:
         return process.is_running
     except SandboxError:  # it is the handle of the process that we were forked from
         return False
-
-
-class Chain:
-    """What a Stage and a Pipeline share."""
-
-    @property
-    def stages(self) -> Sequence[Stage]:
-        raise NotImplementedError
-
-    def __or__(self, other: Chain) -> Pipeline:
-        if not isinstance(other, Chain):
-            return NotImplemented
-        return Pipeline([*self.stages, *other.stages])
-
-    def run(
-        self,
-        stdout: int | HasFileno | None = None,
-        timeout: float | None = None,
-        input: Data | None = None,
-        *,
-        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
-        max_cpu_time: float | None = None,
-    ) -> Result:
-        """Runs every stage at once. The last one's output is captured, or goes to `stdout`."""
-        return block(self._run(stdout, timeout, input, capture_limit, max_cpu_time))
-
-    async def run_async(
-        self,
-        stdout: int | HasFileno | None = None,
-        timeout: float | None = None,
-        input: Data | None = None,
-        *,
-        capture_limit: int = DEFAULT_CAPTURE_LIMIT,
-        max_cpu_time: float | None = None,
-    ) -> Result:
-        await checkpoint()
-        return await suspend(self._run(stdout, timeout, input, capture_limit, max_cpu_time))
-
-    def _run(
-        self,
-        stdout: int | HasFileno | None,
-        timeout: float | None,
-        input: Data | None,
-        capture_limit: int,
-        max_cpu_time: float | None,
-    ) -> Steps[Result]:
-        steps: list[tuple[_native.Sandbox, Command]] = []
-        for stage in self.stages:
-            fed = None if steps else input
-            command = make_command(
-                stage.argv, stage.env, stage.cwd, timeout, fed, capture_limit, max_cpu_time
-            )
-            steps.append((stage.sandbox._site(), command))
-        if steps and isinstance(stdout, StdioMode):
-            if stdout is not StdioMode.PIPED:
-                steps[-1][1].stdout = stream(stdout)
-        elif steps and stdout is not None:
-            steps[-1][1].stdout = descriptor(stdout)
-        handle = Handle()
-
-        def begin() -> None:
-            handle._native = _native.submit(steps)
-
-        return handle._finish(begin)
-
-
-@dataclass(frozen=True, repr=False)
-class Stage(Chain):
-    """A command and its sandbox, not yet started."""
-
-    sandbox: Runner
-    argv: Argv
-    env: Env | None = None
-    cwd: StrPath | None = None
-
-    @property
-    def stages(self) -> Sequence[Stage]:
-        return [self]
-
-
-class Pipeline(Chain):
-    """Separately confined stages, each one's stdout piped to the next one's stdin."""
-
-    def __init__(self, stages: Sequence[Stage]) -> None:
-        self._stages = tuple(stages)
-
-    @property
-    def stages(self) -> Sequence[Stage]:
-        return self._stages

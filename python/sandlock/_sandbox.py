@@ -6,19 +6,28 @@ import contextlib
 import json
 import os
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from . import _native
+from . import _lacking, _native
 from ._access import OnAccess, serve
-from ._command import Argv, Data, Env, StrPath, encode, make_command, milliseconds, timeout_ms
+from ._aliases import also_as, speak_multikernel
+from ._command import Argv, Data, Env, StrPath, encode, make_command, milliseconds
 from ._native import DEFAULT_CAPTURE_LIMIT
 from ._policy import TABLE, BranchAction, Options, changed_options, from_native, to_native
 from ._process import HandleT
 from ._results import DryRunResult, Result, SandboxInfo, make_result, warn_of
 from ._runner import Runner, note_workspace
 from ._waiting import Steps, Wait, block, checkpoint, deadline_in, passed, suspend
-from .exceptions import PolicyError, SandboxError
+from .exceptions import (
+    BranchConflictError,
+    BranchError,
+    ConfinementError,
+    ConfinementRefusedError,
+    PolicyError,
+    SandboxError,
+)
 
 SandboxT = TypeVar("SandboxT", bound="Sandbox")
 
@@ -46,7 +55,8 @@ def _await_end(site: _native.Sandbox) -> Steps[tuple[Result, BaseException | Non
 
 def _check_options(function: str, options: dict[str, Any]) -> None:
     for unknown in options.keys() - {option for option, _, _ in TABLE}:
-        raise TypeError(f"{function}() got an unexpected keyword argument {unknown!r}")
+        usual = f"{function}() got an unexpected keyword argument {unknown!r}"
+        raise TypeError(_lacking.OPTIONS.get(unknown, usual))
 
 
 def _encode_name(name: str | None) -> bytes:
@@ -168,13 +178,11 @@ class Sandbox(Options, _Live):
 
     def commit(self) -> None:
         """Applies the pending writes. After a conflict they are still pending."""
-        _native.commit_workspace(self._require_pending())
-        self._kept.clear()
+        self._settle(_native.commit_workspace)
 
     def abort(self) -> None:
         """Discards the pending writes."""
-        _native.discard_workspace(self._require_pending())
-        self._kept.clear()
+        self._settle(_native.discard_workspace)
 
     def snapshot(self, name: str | None = None) -> str:
         """Inside `with`, of the live workspace. Outside it, of the one that was last left."""
@@ -182,11 +190,13 @@ class Sandbox(Options, _Live):
             return super().snapshot(name)
         return _native.snapshot_workspace(encode(self._kept[0]), _encode_name(name))
 
-    def fork(self, **options: Any) -> Sandbox:
+    def fork(self, n: None = None, **options: Any) -> Sandbox:
         """A Sandbox with these options and the given ones, which starts from a snapshot taken now.
 
         Its writes are deferred, unless the options say otherwise or abort them.
         """
+        if n is not None:
+            raise TypeError(_lacking.describe("fork(n)"))
         inherited = changed_options(self) | {"on_access": self.on_access}
         for option in ("image", "workspace", "on_exit", "on_error"):
             if inherited.get(option) is not BranchAction.ABORT:
@@ -198,10 +208,15 @@ class Sandbox(Options, _Live):
         weakref.finalize(forked, _drop_snapshot, snapshot, os.getpid())
         return forked
 
-    def _require_pending(self) -> bytes:
+    def _settle(self, action: Callable[[bytes], None]) -> None:
         if not self.pending:
             raise SandboxError("no writes are pending; set on_exit to BranchAction.DEFER, and run")
-        return encode(self._kept[0])
+        try:
+            action(encode(self._kept[0]))
+        except SandboxError as error:
+            is_conflict = str(error).startswith("conflict: ")
+            raise (BranchConflictError if is_conflict else BranchError)(str(error)) from None
+        self._kept.clear()
 
     def _live_site(self) -> _native.Sandbox:
         if not self._open:
@@ -279,6 +294,9 @@ class Sandbox(Options, _Live):
         return opened.site
 
 
+speak_multikernel(Sandbox)
+
+
 class ConnectedSandbox(_Live):
     """A live sandbox that something else started, and that outlives this handle.
 
@@ -351,7 +369,6 @@ class ConnectedSandbox(_Live):
     def _wait(self, timeout: float | None) -> Steps[Result]:
         if self._latest:
             return (yield from super()._wait(timeout))
-        timeout_ms(timeout)
         deadline = deadline_in(timeout)
         while (fields := self._native.poll()) is None:
             # It is not ours to end.
@@ -371,19 +388,29 @@ def list_sandboxes() -> list[SandboxInfo]:
     return [SandboxInfo(row[0], row[1] or None, *row[2:]) for row in _native.list_sandboxes()]
 
 
+@also_as("sandbox", "policy")
 def confine(sandbox: Sandbox) -> None:
     """Confines this process and all that it starts, for good, with what the kernel enforces alone.
 
     Raises PolicyError for an option that needs a supervisor.
     """
-    _native.confine(sandbox._policy())
+    try:
+        _native.confine(sandbox._policy())
+    except PolicyError as error:
+        raise ConfinementRefusedError(str(error)) from None
+    except SandboxError as error:
+        raise ConfinementError(str(error)) from None
 
 
-def load_profile(profile: str | os.PathLike[str], /, **options: Any) -> Sandbox:
+def load_profile(profile: str | os.PathLike[str] | None = None, /, **options: Any) -> Sandbox:
     """A Sandbox from a saved profile or a preset, or from the file that a path object names.
 
     `options` add to the profile's lists and override its single values.
     """
+    if profile is None:
+        profile = options.pop("name", None)  # as multikernel/sandlock spells it
+    if profile is None:
+        raise TypeError("load_profile() needs a profile")
     name, on_access = options.pop("name", None), options.pop("on_access", None)
     _check_options("load_profile", options)
     load = _native.load_profile if isinstance(profile, str) else _native.load_profile_file

@@ -40,6 +40,7 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
       teardown_(
           sandbox.loop(), [this] { return lister(); },
           [this](ProcessList survivors) { give_up(std::move(survivors)); }) {
+  const std::vector<Fd> pipes = take_pipes(request_, fds);
   const std::array<Fd, 3> streams = streams_.open(request_, std::move(fds));
   for (const Fd& stream : streams) {
     sandbox.require_harmless_stream(stream.get());
@@ -71,6 +72,7 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
                                          .parked = request_.parked || is_held_briefly()},
                              .command = prepared,
                              .streams = {streams[0].get(), streams[1].get(), streams[2].get()},
+                             .pipes = pipes,
                              .grant_streams = !sandbox.policy().no_defaults}));
   channel_.on_readable([this] { catch_up(); });
   program_ = std::move(belongings.program);

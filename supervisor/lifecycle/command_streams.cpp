@@ -1,6 +1,8 @@
 #include "supervisor/lifecycle/command_streams.hpp"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -117,6 +119,22 @@ std::array<Fd, 3> CommandStreams::open(const protocol::SpawnRequest& request, st
     }
   }
   return streams;
+}
+
+std::vector<Fd> take_pipes(const protocol::SpawnRequest& request, std::vector<Fd>& fds) {
+  if (request.pipes > fds.size()) throw SandboxError("a pipe's descriptor was not sent");
+  std::vector<Fd> pipes(request.pipes);
+  for (Fd& pipe : pipes) {
+    pipe = std::move(fds.back());
+    fds.pop_back();
+    // One with no name needs none of the care that a stream gets.
+    struct statfs system{};
+    if (fstatfs(pipe.get(), &system) != 0 || system.f_type != PIPEFS_MAGIC) {
+      throw PolicyError("a descriptor beyond the three streams must be a pipe");
+    }
+  }
+  std::ranges::reverse(pipes);
+  return pipes;
 }
 
 void CommandStreams::hold_log(bool held) {

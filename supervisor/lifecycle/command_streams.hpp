@@ -53,4 +53,7 @@ class CommandStreams {
   std::list<NamedTerminal> terminals_;
 };
 
+// Those that the request has beyond its streams, from the end of `fds`. Throws.
+std::vector<Fd> take_pipes(const protocol::SpawnRequest& request, std::vector<Fd>& fds);
+
 }  // namespace sandlock::supervisor

@@ -117,6 +117,7 @@ bool InitProcess::add_rule(int target, std::uint64_t rights) {
 Fd InitProcess::launch(const LaunchOrder& order) {
   LaunchMessage message = order.message;
   message.own_layer = has_grown_;
+  message.pipes = order.pipes.size();
   message.paths = order.command.paths;
   message.arguments = order.command.arguments;
   for (const int stream : order.streams) {
@@ -142,6 +143,7 @@ Fd InitProcess::launch(const LaunchOrder& order) {
   check(setsockopt(channel.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), "ask for credentials");
   std::vector fds{theirs.get(), order.command.strings.get(), order.streams[0], order.streams[1],
                   order.streams[2]};
+  for (const Fd& pipe : order.pipes) fds.push_back(pipe.get());
   if (message.own_layer) fds.push_back(ruleset_.fd());
   const Fd& socket = message.own_layer ? separate_layer_ : shared_layer_;
   if (send_with_fds(socket.get(), {reinterpret_cast<const char*>(&message), sizeof message}, fds,

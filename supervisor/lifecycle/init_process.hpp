@@ -18,6 +18,7 @@ struct LaunchOrder {
   confine::LaunchMessage message;  // its counts and `own_layer` are filled in here
   const PreparedCommand& command;
   std::array<int, 3> streams{};
+  std::span<const Fd> pipes;
   bool grant_streams = false;
 };
 

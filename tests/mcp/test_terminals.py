@@ -20,7 +20,9 @@ def test_a_repl_says_whether_it_waits_for_input(agent):
     text = agent.call("terminal_type", terminal=1, text=line, keys=["enter"], wait_seconds=1)
     assert "[running, not waiting for input" in text
     assert "KeyboardInterrupt" in agent.call("terminal_type", terminal=1, keys=["ctrl-c"])
-    assert "[ended: exit code 0" in agent.call("terminal_type", terminal=1, keys=["ctrl-d"])
+    assert "[ended: exit code 7" in agent.call(
+        "terminal_type", terminal=1, text="import os; os._exit(7)\n"
+    )
     assert "42" in agent.call("terminal_read", terminal=1)
     assert "has ended" in agent.call("terminal_type", terminal=1, text="x", fails=True)
 
