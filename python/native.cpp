@@ -12,9 +12,11 @@
 #include "client/job.hpp"
 #include "client/requests.hpp"
 #include "client/site.hpp"
+#include "client/snapshot_parts.hpp"
 #include "client/waiting.hpp"
 #include "policy/lacking.hpp"
 #include "policy/options.hpp"
+#include "policy/units.hpp"
 #include "sandlock/sandlock.hpp"
 
 namespace nb = nanobind;
@@ -95,6 +97,10 @@ Process::Duration duration(Milliseconds count) {
   return count ? Process::Duration(*count) : std::nullopt;
 }
 
+nb::tuple change_fields(const Change& change) {
+  return nb::make_tuple(to_str({&change.kind, 1}), to_str(change.path));
+}
+
 nb::dict outcome_fields(const Outcome& outcome) {
   nb::dict fields;
   fields["reason"] = static_cast<int>(outcome.reason);
@@ -111,9 +117,7 @@ nb::dict outcome_fields(const Outcome& outcome) {
   });
   fields["workspace"] = outcome.workspace.empty() ? nb::none() : to_str(outcome.workspace);
   fields["warnings"] = to_list(outcome.warnings, to_str);
-  fields["changes"] = to_list(outcome.changes, [](const Change& change) {
-    return nb::make_tuple(to_str({&change.kind, 1}), to_str(change.path));
-  });
+  fields["changes"] = to_list(outcome.changes, change_fields);
   return fields;
 }
 
@@ -197,6 +201,8 @@ void bind_policy(nb::module_& module) {
   module.def("describe_lacking", [](const char* name, const char* advice) {
     return to_str(describe_lacking(name, advice));
   });
+  module.def("parse_size", [](const char* size) { return parse_size(size); });
+  module.def("check_command", [](nb::handle from) { client::check_command(read_command(from)); });
   module.def("dry_run_policy", &dry_run_policy);
   module.def("load_profile",
              [](nb::handle name, const Policy& extra) { return load_profile(text(name), extra); });
@@ -215,6 +221,14 @@ void bind_stored(nb::module_& module) {
              [](nb::handle name) { unlocked([kept = text(name)] { discard_workspace(kept); }); });
   module.def("snapshot_workspace", [](nb::handle name, nb::handle snapshot) {
     return to_str(unlocked(std::bind_front(snapshot_workspace, text(name), text(snapshot))));
+  });
+  module.def("snapshot_parts", [](nb::handle name) {
+    const auto parts = unlocked(std::bind_front(client::snapshot_parts, text(name)));
+    return nb::make_tuple(to_str(parts.project), to_str(parts.rootfs),
+                          to_list(parts.root_changes, change_fields));
+  });
+  module.def("image_references", [](nb::handle rootfs) {
+    return to_list(client::image_references(text(rootfs)), to_str);
   });
   module.def("pull_image", [](nb::handle reference, nb::handle store) {
     const Image image = unlocked(

@@ -2,6 +2,7 @@
 # What the tasks of ./dev share: messages, progress, installing packages, and building.
 
 venv=$PWD/build/venv
+extras=$PWD/build/extras
 jobs=$(nproc)
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
@@ -102,14 +103,18 @@ need() {
     apt-get -y --no-install-recommends -o APT::Status-Fd=3 -o Dpkg::Use-Pty=0 install "${chosen[@]}"
 }
 
-# From the system's Python, which every user and every sandbox can run.
+# make_venv FOLDER REQUIREMENTS [PIP-OPTION...]. From the system's Python, which every user and every
+# sandbox can run.
 make_venv() {
-  cmp -s tests/requirements.txt "$venv/requirements.txt" && return
-  say "installing tests/requirements.txt into build/venv"
-  /usr/bin/python3 -m venv "$venv"
-  "$venv/bin/pip" install -q --disable-pip-version-check -r tests/requirements.txt >&2
-  cp tests/requirements.txt "$venv/"
+  cmp -s "$2" "$1/requirements.txt" && return
+  say "installing $2 into ${1#"$PWD"/}"
+  /usr/bin/python3 -m venv "$1"
+  "$1/bin/pip" install -q --disable-pip-version-check -r "$2" "${@:3}" >&2
+  cp "$2" "$1/requirements.txt"
 }
+
+# Ray and Inspect are large, and most of their code is never imported.
+install_extras() { make_venv "$extras" tests/extras/requirements.txt --no-compile; }
 
 install_node_modules() {
   cmp -s package-lock.json node_modules/package-lock.json && return
@@ -120,7 +125,7 @@ install_node_modules() {
 
 develop() {
   need "${build_needs[@]}" "${develop_needs[@]}" "$@"
-  make_venv
+  make_venv "$venv" tests/requirements.txt
   install_node_modules
 }
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import SANDLOCK, SANITIZED, Sandlock
+from support.extras import run_with_extras
 from support.host import private_environment
 from support.processes import Orphanage, stop_ignoring_signals
 
@@ -29,6 +30,10 @@ def check_fast_exits(count: int) -> None:
     with ThreadPoolExecutor(8) as pool:
         outputs = set(pool.map(lambda _: subprocess.check_output(command, input=b""), range(count)))
     assert outputs == {b"done\r\n"}, outputs
+
+
+def check_cluster(count: int) -> None:
+    print(run_with_extras(Path(__file__).with_name("on_ray.py"), count), end="")
 
 
 def stage(title: str, action: Callable[[], None]) -> None:
@@ -59,6 +64,7 @@ def main() -> None:
     stage(f"{servers} servers on one port, beside runaways", lambda: neighbours.run(servers))
     count = served.MOST // (20 if options.short else 1)
     stage(f"{count} sandboxes of one E2B server", lambda: served.run(count))
+    stage(f"{runs} runs on three Ray nodes, of which one is killed", lambda: check_cluster(runs))
     print("passed")
 
 
