@@ -13,6 +13,7 @@ import zipfile
 import pytest
 
 from support import BUILD, ROOT, read_line, tool
+from support.extras import run_with_extras
 from support.real_work import build_and_commit
 
 pytestmark = [pytest.mark.once, pytest.mark.timeout(1200)]
@@ -192,3 +193,23 @@ def test_the_npm_package_installs_with_no_compiler(dist, outside, work, monkeypa
     checked = subprocess.run([*tsc, "wrong.mts"], capture_output=True, text=True)
     assert "'string' is not assignable to type 'boolean" in checked.stdout
     assert_finds_its_proxy("sandlock")
+
+
+@pytest.mark.parametrize(
+    ("example", "shown"),
+    [
+        ("inspect_task.py", "accuracy: 1.0\n"),
+        (
+            "on_ray.py",
+            "[('right', (True, 'EXITED')), ('stuck', (False, 'CPU_TIME')), "
+            "('wrong', (False, 'EXITED'))]\nsent and kept\n",
+        ),
+    ],
+    ids=["inspect", "ray"],
+)
+def test_the_wheels_extras_run_their_examples(dist, outside, work, monkeypatch, example, shown):
+    pip = [sys.executable, "-m", "pip", "--no-cache-dir", "--disable-pip-version-check"]
+    output(*pip, "install", "--no-index", "--target", outside / "site", only(dist, "*.whl"))
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    copy = shutil.copy(ROOT / "examples" / example, work)
+    assert run_with_extras(copy, package=outside / "site").endswith(shown)
