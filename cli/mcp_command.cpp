@@ -4,6 +4,7 @@
 #include "cli/image_commands.hpp"
 #include "cli/policy_flags.hpp"
 #include "policy/handover.hpp"
+#include "policy/http_rules.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::cli {
@@ -24,6 +25,10 @@ int mcp_command(const Arguments& arguments) {
   }
   if (!parser.was_typed("--explain")) policy.explain = true;
   validate_policy(policy);
+  for (const KeptValue& kept : kept_values(policy)) {
+    if (kept.source.kind != ValueSource::Kind::Descriptor) continue;
+    throw PolicyError(kept.label() + ": a restore reads the value anew; use env: or file:");
+  }
   if (policy.image) prepare_image(policy, /*quiet=*/false);
   Handover settings;
   if (name) settings.add("name", *name);

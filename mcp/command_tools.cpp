@@ -14,6 +14,12 @@ namespace {
 
 constexpr std::chrono::seconds kFileTimeout{30};  // a FIFO may never answer
 
+// The two prefixes that a model takes for granted.
+constexpr const char* kExpandPath = R"(case $1 in
+  '~' | '~/'*) set -- "$HOME${1#?}" ;;
+  '$TMPDIR' | '$TMPDIR/'*) set -- "${TMPDIR:-/tmp}${1#?TMPDIR}" ;;
+esac; )";
+
 // Takes what has come, though no more than a pipe can hold. False at its end.
 bool take_available(int pipe, Excerpt& output) {
   constexpr int kPiecesInLargestPipe = 16;
@@ -68,12 +74,13 @@ Reply run_line(const Sandbox& sandbox, const Call& call) {
 // `script` gets the path as $1. Throws what the model should read if it fails.
 Result run_on_path(const Sandbox& sandbox, const Call& call, const std::string& script,
                    std::optional<std::string> input = {}) {
-  const Result result = sandbox.run({.argv = {"/bin/sh", "-c", script, "sh", call.text("path")},
-                                     .timeout = kFileTimeout,
-                                     .input = std::move(input),
-                                     .capture_limit = kMostShown + 1,
-                                     .grant_program = false},
-                                    call.stop);
+  const Result result =
+      sandbox.run({.argv = {"/bin/sh", "-c", kExpandPath + script, "sh", call.text("path")},
+                   .timeout = kFileTimeout,
+                   .input = std::move(input),
+                   .capture_limit = kMostShown + 1,
+                   .grant_program = false},
+                  call.stop);
   if (result.success()) return result;
   throw SandboxError(cat(with_newline(excerpt_of(result.err)), describe_denials(result.denials),
                          result.reason == ExitReason::Exited ? "" : describe_end(result)));
@@ -127,7 +134,8 @@ void add_command_tools(Tools& tools, Session& session) {
   const auto in_sandbox = [&session](auto action) {
     return [&session, action](const Call& call) { return action(*session.sandbox(), call); };
   };
-  const Parameter path{"path", Text, "Absolute, or relative to the starting folder"};
+  const Parameter path{"path", Text,
+                       "Absolute, relative to the starting folder, or from ~ or $TMPDIR"};
   tools.push_back(
       {"run",
        "Run a shell command, and get its output and exit code. Each call starts in the same "

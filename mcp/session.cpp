@@ -4,6 +4,7 @@
 
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "client/site.hpp"
 #include "policy/checks.hpp"
 #include "policy/options.hpp"
 #include "protocol/values.hpp"
@@ -12,11 +13,30 @@ namespace sandlock::mcp {
 namespace {
 
 constexpr size_t kMostSnapshots = 50;
+constexpr size_t kLongestStem = 40;  // of a name that gets a suffix
 constexpr std::chrono::milliseconds kNoGrace{0};
 
 void discard_if_unneeded(const std::string& name) try {
   discard_workspace(name);
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): something stands on it; it will expire
+}
+
+std::vector<std::string> paths_of(const Policy& policy) {
+  std::vector<std::string> paths;
+  for (const Option& option : policy_options()) {
+    for (const std::string& value : option.get(policy)) {
+      if (option.kind == ValueKind::Path || option.kind == ValueKind::Pattern)
+        paths.push_back(value);
+      if (option.kind == ValueKind::Mount) paths.push_back(parse_mount(value).host);
+    }
+  }
+  return paths;
+}
+
+// Unlike `close`, it gives the outcome of one that went over a limit, or that the user has ended.
+Outcome end_sandbox(Sandbox& sandbox) {
+  sandbox.request_close(/*success=*/true, kNoGrace);
+  return client::site_of(sandbox).wait();
 }
 
 }  // namespace
@@ -28,7 +48,9 @@ Session::Session(Policy policy, const std::string& name) : policy_(std::move(pol
     policy_.on_error = policy_.on_error.value_or(*policy_.on_exit);
   }
   sandbox_ = std::make_shared<Sandbox>(Sandbox::start(policy_, name));
-  paths_ = resolve_paths();
+  for (const Policy& each : {policy_, standing_policy()}) {
+    for (const std::string& path : paths_of(each)) first_paths_[path] = real_path(path);
+  }
 }
 
 std::shared_ptr<Sandbox> Session::sandbox() {
@@ -36,32 +58,19 @@ std::shared_ptr<Sandbox> Session::sandbox() {
   return sandbox_;
 }
 
-Session::Resolutions Session::resolve_paths() const {
-  Resolutions found;
-  for (const Option& option : policy_options()) {
-    for (const std::string& value : option.get(policy_)) {
-      if (option.kind == ValueKind::Path || option.kind == ValueKind::Pattern) {
-        found[value] = real_path(value);
-      } else if (option.kind == ValueKind::Mount) {
-        const std::string host = parse_mount(value).host;
-        found[host] = real_path(host);
-      }
-    }
-  }
-  return found;
-}
-
-// A new sandbox reads each path anew, and the model may have put a link in its place.
-void Session::require_same_paths() const {
-  for (const auto& [path, now] : resolve_paths()) {
-    if (now == paths_.at(path)) continue;
+// A new sandbox reads each path anew, and the model may have put a link in its place. Of one that
+// the user has allowed since, we know only the name, so that must be its real one.
+void Session::require_same_paths(const Policy& policy) const {
+  for (const std::string& path : paths_of(policy)) {
+    const auto first = first_paths_.find(path);
+    if (real_path(path) == (first == first_paths_.end() ? path : first->second)) continue;
     throw PolicyError(
         cat("the policy names ", quote(path), ", which no longer leads where it did"));
   }
 }
 
 // With the rules of now, or a restore would undo the user's `sandlock revoke`.
-Policy Session::policy_from(const std::string& snapshot) const {
+Policy Session::standing_policy() const {
   const auto live = protocol::Json::parse(sandbox_->inspect());
   if (live.at("state") != "running") throw SandboxError("the user has paused or ended the sandbox");
   Policy policy = policy_;
@@ -73,7 +82,6 @@ Policy Session::policy_from(const std::string& snapshot) const {
     }
     policy.net_deny = standing.net_deny;
   }
-  policy.from_snapshot = snapshot;
   policy.workspace.reset();
   policy.image.reset();  // its tag may have moved
   return policy;
@@ -95,33 +103,43 @@ void Session::restore(const std::string& label) {
     throw PolicyError(cat("there is no such snapshot; ",
                           known.empty() ? "none was taken" : "there are " + join(known, ", ")));
   }
-  const Policy policy = policy_from(labels_.at(label));
-  require_same_paths();
-  const Outcome ended = sandbox_->close(/*success=*/true, kNoGrace);
-  require_same_paths();  // again, now that nothing can change them
+  if (!next_policy_) take_down();
+  require_same_paths(*next_policy_);  // again, now that nothing can change them
+  next_policy_->from_snapshot = labels_.at(label);
+  sandbox_ = std::make_shared<Sandbox>(Sandbox::start(*next_policy_, sandbox_->name()));
+  next_policy_.reset();
+  if (!undone_.empty()) discard_if_unneeded(std::exchange(undone_, {}));
+}
 
-  // The work since then gives up its name, and stays as a snapshot until the new sandbox is up.
-  std::string undone;
-  if (!ended.workspace.empty()) {
-    undone = snapshot_workspace(ended.workspace);
-    discard_workspace(ended.workspace);
+// The work must give up the sandbox's name, and stays as a snapshot until the next one is up.
+void Session::take_down() {
+  Policy policy = standing_policy();
+  require_same_paths(policy);
+  const std::string kept = end_sandbox(*sandbox_).workspace;
+  if (!kept.empty()) {
+    undone_ =
+        snapshot_workspace(kept, cat(kept.substr(0, kLongestStem), ".undone-", random_letters(6)));
+    discard_workspace(kept);
   }
-  try {
-    sandbox_ = std::make_shared<Sandbox>(Sandbox::start(policy, sandbox_->name()));
-  } catch (const Error& error) {
-    if (undone.empty()) throw;
-    throw SandboxError(cat(error.what(), "; the work is in the snapshot ", quote(undone)));
-  }
-  if (!undone.empty()) discard_if_unneeded(undone);
+  next_policy_ = std::move(policy);
 }
 
 std::vector<std::string> Session::close() {
   const std::scoped_lock lock(mutex_);
-  const Outcome outcome = sandbox_->close(/*success=*/true, kNoGrace);
+  if (next_policy_) {
+    std::vector<std::string> notes{"a restore failed; `sandlock run --from` goes on in a snapshot"};
+    if (!undone_.empty()) notes.push_back(cat(quote(undone_), " has the work as it was then"));
+    for (const auto& [label, snapshot] : labels_) {
+      notes.push_back(cat(quote(snapshot), " is the model's ", quote(label), ", for 7 days"));
+    }
+    return notes;
+  }
+  const Outcome outcome = end_sandbox(*sandbox_);
   std::vector<std::string> notes = outcome.warnings;
   const std::string& kept = outcome.workspace;
+  if (kept.empty() && !outcome.error.empty()) notes.push_back(outcome.error);
   if (!kept.empty() && keeps_by_default_ && policy_.workdir && !policy_.image &&
-      outcome.changes.empty()) {
+      outcome.changes.empty() && outcome.error.empty()) {
     discard_if_unneeded(kept);
   } else if (!kept.empty()) {
     notes.push_back(

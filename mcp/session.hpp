@@ -26,20 +26,21 @@ class Session {
   std::vector<std::string> close();
 
  private:
-  using Resolutions = std::map<std::string, std::optional<std::string>>;
-
-  [[nodiscard]] Resolutions resolve_paths() const;
-  void require_same_paths() const;
-  [[nodiscard]] Policy policy_from(const std::string& snapshot) const;
+  [[nodiscard]] Policy standing_policy() const;
+  void require_same_paths(const Policy& policy) const;
+  void take_down();
 
   Policy policy_;
   bool keeps_by_default_ = false;
-  Resolutions paths_;
+  std::map<std::string, std::optional<std::string>> first_paths_;  // where each led
 
   std::mutex mutex_;
   std::shared_ptr<Sandbox> sandbox_;
   std::map<std::string, std::string> labels_;
   std::vector<std::string> snapshots_;  // the oldest first
+  // From the end of one sandbox until the next is up, which may fail and be tried again.
+  std::optional<Policy> next_policy_;
+  std::string undone_;  // a snapshot of what the one that ended had
 };
 
 }  // namespace sandlock::mcp

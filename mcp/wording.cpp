@@ -21,7 +21,8 @@ std::string describe_sandbox(const Policy& policy) {
   std::string text =
       "These tools work in one Linux sandbox, whose files and background processes last between "
       "calls. Its policy is the user's, and you cannot change it. Each result says what was "
-      "refused; if you need that, ask the user. $TMPDIR is for scratch files.";
+      "refused; if you need that, ask the user.";
+  text += policy.image ? " /tmp is for scratch files." : " $TMPDIR is for scratch files.";
   if (policy.workdir) {
     text += cat(" You can change ", quote(absolute_path(*policy.workdir)),
                 ", as a private copy that only the user can apply.");

@@ -85,6 +85,13 @@ def test_a_file_comes_back_as_it_was_written(agent, work, path):
     assert path.split("/")[0] in agent.call("list_files")
 
 
+def test_a_path_may_start_from_the_home_or_the_scratch_folder(agent, work, home):
+    agent.call("write_file", path="$TMPDIR/note", content="text")
+    assert agent.run("cat $TMPDIR/note").startswith("text")
+    assert f"create {home}/note" in agent.call("write_file", path="~/note", content="", fails=True)
+    assert list(work.iterdir()) == []
+
+
 def test_a_long_file_comes_in_parts(agent, work):
     content = "".join(f"{number} é\n" for number in range(12_000))
     (work / "long").write_text(content)

@@ -1,5 +1,6 @@
 """The tools for the workspace, and that none of them widens the policy or commits."""
 
+import re
 import signal
 
 import pytest
@@ -72,6 +73,12 @@ def test_a_policy_that_commits_is_refused(sandlock, flag):
     sandlock("mcp", "--workdir", ".", flag, "commit").refused("sandlock commit")
 
 
+def test_a_credential_cannot_come_from_a_descriptor(sandlock):
+    secret = ["--credential", "k=fd:7", "--http-auth", "GET localhost:1/* bearer k"]
+    secret += ["--http-allow", "GET localhost:1/*"]
+    sandlock("mcp", *secret).refused("env: or file:")
+
+
 def test_there_is_no_workspace_tool_without_a_workspace(agent):
     names = {tool["name"] for tool in agent.ask("tools/list")["result"]["tools"]}
     assert "run" in names and not names & {"diff", "snapshot", "restore"}
@@ -101,7 +108,50 @@ def test_a_restore_undoes_nothing_that_the_user_did(connect, sandlock, outside, 
         sandlock(command, "agent").ok()
         agent.call("restore", name="early", fails=True)
     assert sandlock.listed() == {}
-    assert b"ended before it was closed" in agent.process.communicate()[1]
+    assert "kept as 'agent'" in agent.close()
+
+
+def test_a_restore_follows_no_link_in_what_the_user_has_allowed_since(
+    connect, sandlock, outside, home
+):
+    (home / "inner").mkdir()
+    agent = connect("--workdir", ".", "--adjustable", "--name", "agent")
+    for folder in (home / "inner", home):
+        sandlock("allow", "agent", "-w", folder).ok()
+    agent.call("snapshot", name="early")
+    agent.call("restore", name="early")
+    agent.run(f"rmdir {home}/inner && ln -s {outside} {home}/inner")
+    assert "no longer leads" in agent.call("restore", name="early", fails=True)
+    agent.call("read_file", path=f"{outside}/secret", fails=True)
+
+
+@pytest.mark.parametrize("is_mended", [True, False])
+def test_a_restore_that_fails_loses_nothing(connect, sandlock, outside, is_mended):
+    (key := outside / "key").write_text("made-up-" * 5)
+    secret = ["--credential", f"k=file:{key}", "--http-auth", "GET localhost:1/* bearer k"]
+    secret += ["--http-allow", "GET localhost:1/*"]
+    agent = connect("--workdir", ".", "--name", "agent", *secret)
+    agent.run("echo good >file")
+    agent.call("snapshot", name="good")
+    agent.run("echo later >file")
+    key.rename(outside / "gone")
+    agent.call("restore", name="good", fails=True)
+    if is_mended:
+        (outside / "gone").rename(key)
+        agent.call("restore", name="good")
+        assert agent.call("read_file", path="file") == "good\n"
+        return
+    names = re.findall(r"'(agent\.\S+)'", agent.close())
+    held = [sandlock.run("--from", name, "--", "cat", "file").stdout for name in names]
+    assert held == ["later\n", "good\n"]
+
+
+def test_a_restore_is_a_way_out_of_a_full_workspace(connect):
+    agent = connect("--workdir", ".", "--max-disk", "10M")
+    agent.call("snapshot", name="small")
+    assert "--max-disk" in agent.run("head -c 15M /dev/zero >big; sleep 600", fails=True)
+    agent.call("restore", name="small")
+    assert agent.run("ls") == "[exit code 0]"
 
 
 @pytest.mark.parametrize("folder", ["cwd", "real"])
