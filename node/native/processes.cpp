@@ -13,18 +13,31 @@ struct Running {
   Process process;
 };
 
+// With copies of its descriptors, since the caller may close those as soon as it has called us.
+struct Prepared {
+  explicit Prepared(Command given) : command(std::move(given)) {
+    for (Stdio* stream : {&command.in, &command.out, &command.err}) {
+      if (stream->mode != Stdio::Mode::Descriptor) continue;
+      stream->fd = copies.emplace_back(duplicate(stream->fd)).get();
+    }
+  }
+
+  Command command;
+  std::vector<Fd> copies;
+};
+
 void expose_life(Napi::Object exports) {
   expose(exports, "prepare", [](Info info) {
-    return give_handle(std::make_shared<Command>(command_of(info[0])))(info.Env());
+    return give_handle(std::make_shared<Prepared>(command_of(info[0])))(info.Env());
   });
   expose(exports, "submit", [](Info info) {
     return in_pool(
-        info.Env(), [place = object_of<Place>(info[0]), command = object_of<Command>(info[1])] {
+        info.Env(), [place = object_of<Place>(info[0]), prepared = object_of<Prepared>(info[1])] {
           const client::Site& site = place->site();
           auto channel =
               site.lasting() ? site.open_channel().channel : std::move(place->opening.channel);
-          return give_handle(
-              std::make_shared<Running>(client::Job::submit({site, *command}, std::move(channel))));
+          return give_handle(std::make_shared<Running>(
+              client::Job::submit({site, prepared->command}, std::move(channel))));
         });
   });
   expose(exports, "whenStarted", [](Info info) {

@@ -41,9 +41,9 @@ Stdio stdio_of(Napi::Value value, int stream) {
 
 // The bytes are not copied, since that could take long.
 Napi::Value buffer_of(Napi::Env env, std::string bytes) {
-  auto* owned = new std::string(std::move(bytes));
-  const auto free = [](Napi::Env, char*, std::string* done) { delete done; };
-  return Napi::Buffer<char>::NewOrCopy(env, owned->data(), owned->size(), free, owned);
+  const auto owned = std::make_shared<std::string>(std::move(bytes));
+  return Napi::Buffer<char>::NewOrCopy(env, owned->data(), owned->size(),
+                                       [owned](Napi::Env, char*) {});
 }
 
 }  // namespace
@@ -121,11 +121,15 @@ Finish give_result(Result result) {
 
 Finish give_handle(Held object) {
   return [object = std::move(object)](Napi::Env env) {
-    Napi::MemoryManagement::AdjustExternalMemory(env, kWeightOfHandle);
-    return Napi::External<Held>::New(env, new Held(object), [](Napi::Env there, Held* held) {
-      if (*held) Napi::MemoryManagement::AdjustExternalMemory(there, -kWeightOfHandle);
-      delete held;
+    // This throws in a worker that is being terminated, and the object must then go too.
+    auto held = std::make_unique<Held>(object);
+    const auto handle = Napi::External<Held>::New(env, held.get(), [](Napi::Env there, Held* done) {
+      const std::unique_ptr<Held> owned(done);
+      if (*owned) Napi::MemoryManagement::AdjustExternalMemory(there, -kWeightOfHandle);
     });
+    static_cast<void>(held.release());  // NOLINT(bugprone-unused-return-value): it is the handle's
+    Napi::MemoryManagement::AdjustExternalMemory(env, kWeightOfHandle);
+    return handle;
   };
 }
 

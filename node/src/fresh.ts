@@ -11,11 +11,7 @@ function inFresh(kind: Kind, argv: Argv, options: object): [FindSite, Argv, AnyO
   const [command, sandbox] = separate(kind, options);
   const find = async () => {
     const [place, oversight] = await open(sandbox, false, command.signal);
-    const leave = async () => {
-      await native.release(place);
-      await oversight.finish();
-    };
-    return { place, leave };
+    return { place, leave: () => native.release(place), hearOut: () => oversight.finish() };
   };
   return [find, argv, command];
 }

@@ -8,6 +8,8 @@ export interface Site {
   place: Place;
   /** For a fresh sandbox: lets go of it, once its command has ended. */
   leave?: () => Promise<void>;
+  /** For a fresh sandbox that has ended: resolves once its events have been delivered. */
+  hearOut?: () => Promise<void>;
 }
 
 export class Job {
@@ -32,8 +34,6 @@ export class Job {
     } catch (error) {
       await site.leave?.();
       throw error;
-    } finally {
-      void native.release(command);
     }
     const job = new Job(site, running, signal);
     signal?.addEventListener("abort", job.#abort);
@@ -64,6 +64,7 @@ export class Job {
   async wait(): Promise<Result> {
     const result = await this.#end();
     if (this.#wasAborted) throw this.#signal?.reason;
+    await this.#site.hearOut?.();
     return result;
   }
 

@@ -35,6 +35,9 @@ export function assignments(key: string, pairs: unknown, separator: string): str
     throw new PolicyError(`${key}: expected an object`);
   }
   return Object.entries(pairs as Record<string, unknown>).flatMap(([name, value]) => {
+    if (value === undefined && key === "env" && name in process.env) {
+      throw new PolicyError("env: undefined removes no variable; use cleanEnv, or an empty value");
+    }
     if (value === undefined) return [];
     if (name.includes(separator)) throw new PolicyError(`${key}: a key holds '${separator}'`);
     if (typeof value !== "string") throw new PolicyError(`${key}: each value must be a string`);

@@ -1,13 +1,15 @@
 // Handles on running commands.
 import { Socket } from "node:net";
 import { constants } from "node:os";
-import type { Readable, Writable } from "node:stream";
+import { PassThrough, pipeline, type Readable, type Writable } from "node:stream";
 
 import { bytesOf, cells } from "./command.js";
 import { PolicyError, SandboxError } from "./errors.js";
 import type { Job } from "./job.js";
 import { held, native, type Running } from "./native.js";
 import type { Result } from "./result.js";
+
+const PIPE_BYTES = 65536;
 
 export type Signal = NodeJS.Signals | number;
 
@@ -28,9 +30,19 @@ function numberOf(signal: Signal): number {
   return number;
 }
 
-function take(running: Running, stream: 0 | 1 | 2): Socket | null {
+function takeInput(running: Running): Writable | null {
+  const fd = native.take(running, 0);
+  return fd < 0 ? null : new Socket({ fd, readable: false, writable: true });
+}
+
+// A socket keeps its descriptor until all of it has been read, which may be never.
+function takeOutput(running: Running, stream: 1 | 2): Readable | null {
   const fd = native.take(running, stream);
-  return fd < 0 ? null : new Socket({ fd, readable: stream > 0, writable: stream === 0 });
+  if (fd < 0) return null;
+  const socket = new Socket({ fd, readable: true, writable: false });
+  const output = new PassThrough({ highWaterMark: PIPE_BYTES });
+  pipeline(socket, output, () => undefined);
+  return output.on("error", () => undefined);
 }
 
 /** What a Process and a Terminal share. */
@@ -80,9 +92,9 @@ export class Process extends Child {
   /** @internal */
   constructor(job: Job, running: Running, pid: number) {
     super(job, pid);
-    this.stdin = take(running, 0);
-    this.stdout = take(running, 1);
-    this.stderr = take(running, 2);
+    this.stdin = takeInput(running);
+    this.stdout = takeOutput(running, 1);
+    this.stderr = takeOutput(running, 2);
     // A command that stops reading must not bring its host down. Each write is still told.
     this.stdin?.on("error", () => undefined);
     const closeInput = () => this.stdin?.destroy();
@@ -106,7 +118,7 @@ export class Terminal extends Child {
   /** @internal */
   constructor(job: Job, running: Running, pid: number) {
     super(job, pid);
-    this.output = take(running, 1) as Socket;
+    this.output = takeOutput(running, 1) as Readable;
   }
 
   /** Types all of `data`, after what was written before. "\x03" is Ctrl-C. */

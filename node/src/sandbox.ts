@@ -1,6 +1,6 @@
 // Sandboxes that stay up.
 import type { Argv, RunOptions, SpawnOptions, TerminalOptions } from "./command.js";
-import { SandboxError } from "./errors.js";
+import { PolicyError, SandboxError } from "./errors.js";
 import { held, native, type Place } from "./native.js";
 import { open, type SandboxOptions } from "./opening.js";
 import { checkHooks, Oversight, type Hooks } from "./oversight.js";
@@ -89,7 +89,15 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Ends it, and resolves once nothing is left. Rejects if its writes could not be committed. */
-  async close({ success = true, grace }: CloseOptions = {}): Promise<Result> {
+  async close(options: CloseOptions = {}): Promise<Result> {
+    const { success = true, grace, ...unknown } = options;
+    if (
+      typeof options !== "object" ||
+      typeof success !== "boolean" ||
+      Object.keys(unknown).length > 0
+    ) {
+      throw new PolicyError("close takes { success, grace }: true or false, and milliseconds");
+    }
     this.#closed ??= this.#finish(native.close(this.#place, success, amount("grace", grace)));
     const result = await this.#closed;
     if (result.error) throw new SandboxError(result.error);

@@ -1,6 +1,7 @@
 // The three ways to start a command, in a fresh sandbox or a lasting one.
 import { prepare, type AnyOptions, type Argv, type Kind } from "./command.js";
 import { Job, type Site } from "./job.js";
+import { native } from "./native.js";
 import { Process, Terminal } from "./process.js";
 import type { Result } from "./result.js";
 
@@ -9,7 +10,11 @@ export type FindSite = () => Site | Promise<Site>;
 
 async function submit(kind: Kind, find: FindSite, argv: Argv, options: AnyOptions): Promise<Job> {
   const command = prepare(kind, argv, options);
-  return Job.submit(await find(), command, options.signal);
+  try {
+    return await Job.submit(await find(), command, options.signal);
+  } finally {
+    await native.release(command);
+  }
 }
 
 export async function runAt(find: FindSite, argv: Argv, options: AnyOptions): Promise<Result> {

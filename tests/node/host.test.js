@@ -3,7 +3,7 @@ const { once } = require("node:events");
 const fs = require("node:fs");
 const { Worker } = require("node:worker_threads");
 
-const { run } = require("sandlock");
+const { run, spawn } = require("sandlock");
 
 const { count, isAlive, sh, testBoth, testInFolder, waitFor, within } = require("./helpers.js");
 
@@ -77,4 +77,29 @@ testInFolder("a worker's commands end with it", async () => {
     await waitFor(() => !pids.some(isAlive));
   }
   assert((await run(sh("true"))).success);
+});
+
+testInFolder("so do those that it was only starting", async () => {
+  const script = `
+    const { Sandbox, run, spawn } = require("sandlock");
+    for (const begun of [Sandbox.start(), run(["sleep", "600"]), spawn(["sleep", "600"])]) begun.then();
+    require("node:worker_threads").parentPort.postMessage("begun");`;
+  const children = () =>
+    fs.readdirSync("/proc/self/task").map((task) => `/proc/self/task/${task}/children`);
+  for (let round = 0; round < 20; round++) {
+    const worker = new Worker(script, { eval: true });
+    await once(worker, "message");
+    for (let turn = 0; turn < round * 200; turn++) await new Promise(setImmediate);
+    await worker.terminate();
+  }
+  await waitFor(() => children().every((list) => fs.readFileSync(list, "utf8") === ""));
+});
+
+testInFolder("output that nobody reads holds no descriptor, and is still there", async () => {
+  await run(["true"]);
+  const descriptors = count("fd");
+  const child = await spawn(["echo", "kept"]);
+  await child.wait();
+  await waitFor(() => count("fd") <= descriptors);
+  assert.equal(child.stdout.read().toString(), "kept\n");
 });

@@ -2,7 +2,7 @@ const assert = require("node:assert/strict");
 const { once } = require("node:events");
 const fs = require("node:fs");
 
-const { Sandbox, run } = require("sandlock");
+const { Sandbox, run, spawn } = require("sandlock");
 
 const { sh, testInFolder, within } = require("./helpers.js");
 
@@ -67,4 +67,10 @@ testInFolder("the rules change, and a connected handle hears of it", async () =>
     kinds.filter((kind) => /allow|revoke|end/.test(kind)),
     ["allow", "revoke", "end"],
   );
+});
+
+testInFolder("onEvent may kill the command", async () => {
+  const onEvent = async ({ event }) => event === "refusal" && (await spawning).kill();
+  const spawning = spawn(sh("echo >refused; sleep 600"), { onEvent, adjustable: true });
+  assert.equal((await (await spawning).wait()).reason, "killed");
 });

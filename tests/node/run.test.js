@@ -100,6 +100,7 @@ testInFolder("bad input is refused by name, with no value in the message", async
     [["true"], { timeout: Infinity }, /up to 3650d/],
     [["true"], { env: { "A=B": "token" } }, /env: a key holds '='/],
     [["true"], { env: new Map([["A", "token"]]) }, /env: expected an object/],
+    [["true"], { env: { PATH: undefined } }, /use cleanEnv/],
     [["true"], { input: 7 }, /Uint8Array/],
     [["true"], { onAccess: "yes" }, /expected a function/],
     [["true"], { fsReadable: ["absent"] }, /absent/],
@@ -131,6 +132,9 @@ testInFolder("only close commits", async () => {
   assert(fs.existsSync("left"));
 
   const sandbox = await write("closed")(await Sandbox.start({ workdir: "." }));
+  for (const wrong of [false, { commit: false }, { success: "false" }]) {
+    await assert.rejects(sandbox.close(wrong), PolicyError);
+  }
   const snapshot = await sandbox.snapshot();
   assert((await run(["cat", "closed"], { fromSnapshot: snapshot, onExit: "abort" })).success);
   await sandlock.discardWorkspace(snapshot);

@@ -50,10 +50,11 @@ testBoth("a broken pipe fails the write, and not the host", async (box) => {
 testBoth("a stream can be a file, or captured", async (box) => {
   const file = fs.openSync("out", "w");
   const options = { input: "in", stdout: file, stderr: "capture" };
-  const child = await box.spawn(sh("cat; echo err >&2"), options);
+  const spawning = box.spawn(sh("cat; echo err >&2"), options);
+  fs.closeSync(file); // at once, as is usual with child_process
+  const child = await spawning;
   assert.deepEqual([child.stdin, child.stdout, child.stderr], [null, null, null]);
   assert.equal((await child.wait()).stderr.toString(), "err\n");
-  fs.closeSync(file);
   assert.equal(fs.readFileSync("out", "utf8"), "in");
 });
 
