@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.once, pytest.mark.timeout(900)]
 
 
 @pytest.mark.parametrize("folder", ["inspect", "ray"])
-def test_offline(folder):
+def test_offline(sandlock, folder):
     require(has_user_namespaces(), "user namespaces")
     assert "passed" in run_with_extras("-m", "pytest", "-q", f"--confcutdir={HERE}", HERE / folder)
+    sandlock("prune").ok()  # Ray kills the supervisors of a node that dies, whose sockets stay

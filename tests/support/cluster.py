@@ -11,10 +11,12 @@ from ray.cluster_utils import Cluster
 _SMALL = {"object_store_memory": 100 << 20, "memory": 2 << 30}
 
 
-def add_node(cluster: Any, *, num_cpus: int = 1, labels: Any = None, **variables: str) -> Any:
+def add_node(cluster: Any, *, num_gpus: int = 0, labels: Any = None, **variables: str) -> Any:
     own = {"XDG_STATE_HOME": tempfile.mkdtemp(prefix="node-")}
     with mock.patch.dict(os.environ, own | variables):
-        node = cluster.add_node(num_cpus=num_cpus, labels=labels, include_dashboard=False, **_SMALL)
+        node = cluster.add_node(
+            num_cpus=1, num_gpus=num_gpus, labels=labels, include_dashboard=False, **_SMALL
+        )
     node.state = own["XDG_STATE_HOME"]
     return node
 

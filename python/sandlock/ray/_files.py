@@ -46,7 +46,8 @@ def pack_files(files: Files | None) -> bytes:
 
 def require(result: Result, action: str) -> bytes:
     if not result.success:
-        cause = result.error or repr(result.stderr[-300:].decode(errors="replace"))
+        said = result.stderr[-300:].decode(errors="replace")
+        cause = result.error or (repr(said) if said else result.reason.name)
         raise SandboxError(f"cannot {action}: {cause}")
     return result.stdout
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from .. import Image, PolicyError, Sandbox, _native
+from .. import BranchAction, Image, PolicyError, Sandbox, _native
 from .._policy import changed_options
 from ._parcel import ABORT, ImageName, Parcel, pack_snapshot
 
@@ -45,6 +45,10 @@ def make_order(sandbox: Sandbox) -> tuple[Order, list[Any]]:
     names = _secret_variables(sandbox)
     # A worker's environment is not the caller's, and may hold the cluster's token.
     options: dict[str, Any] = changed_options(sandbox) | {"clean_env": True}
+    if {options.get(action) for action in ABORT} & {BranchAction.KEEP, BranchAction.DEFER}:
+        raise PolicyError("a workspace would be kept on some node; take a RemoteSandbox's snapshot")
+    if sandbox.workdir:
+        options.setdefault("on_error", BranchAction.ABORT)
     order = Order(options, {name: os.environ[name] for name in names if name in os.environ})
     if isinstance(sandbox.image, Image):
         order.image = ImageName.of(options.pop("image").rootfs)

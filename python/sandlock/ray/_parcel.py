@@ -13,6 +13,9 @@ from ._files import LARGEST_ARCHIVE, UNTAR, require
 ABORT: dict[str, Any] = {"on_exit": BranchAction.ABORT, "on_error": BranchAction.ABORT}
 # What the policy keeps from a workload is not sent either.
 _GUARDS = ("fs_denied", "fs_hidden", "fs_excepted", "fs_broker", "as_project")
+# In an image, tar may be a workload's own.
+_LIMITS: dict[str, Any] = {"max_memory": "4G", "max_processes": 64, "max_disk": "8G"}
+_TIMEOUT = 600
 _ARGUMENT_BYTES = 100_000
 
 
@@ -79,12 +82,12 @@ def pack_snapshot(name: str, options: Mapping[str, Any]) -> Parcel:
     guards = {option: options[option] for option in _GUARDS if option in options}
     room = LARGEST_ARCHIVE
 
-    with Sandbox(from_snapshot=name, **guards | ABORT) as sandbox:
+    with Sandbox(from_snapshot=name, **guards | ABORT | _LIMITS) as sandbox:
 
         def pack(folder: str, *arguments: str) -> bytes:
             nonlocal room
             result = sandbox.run(
-                ["tar", "-c", "-f", "-", *arguments], cwd=folder, capture_limit=room
+                ["tar", "-c", "-f", "-", *arguments], _TIMEOUT, cwd=folder, capture_limit=room
             )
             if result.stdout_truncated:
                 raise PolicyError("the snapshot is over 2 GiB; make an image of it instead")
@@ -103,12 +106,14 @@ def unpack_snapshot(parcel: Parcel, empty_folder: str) -> str:
     options: dict[str, Any] = {"image": parcel.image.pull()} if parcel.image else {}
     if parcel.project:
         options["workdir"] = empty_folder
-    with Sandbox(**options | ABORT) as sandbox:
+    with Sandbox(**options | ABORT | _LIMITS) as sandbox:
         action = "unpack the snapshot"
         for batch in _batches(parcel.deleted):
-            require(sandbox.run(["rm", "-rf", *batch], cwd="/"), action)
+            require(sandbox.run(["rm", "-rf", *batch], _TIMEOUT, cwd="/"), action)
         for archive in parcel.root_archives:
-            require(sandbox.run(UNTAR, input=archive, cwd="/"), action)
+            require(sandbox.run(UNTAR, _TIMEOUT, input=archive, cwd="/"), action)
         if parcel.project:
-            require(sandbox.run(UNTAR, input=parcel.project_archive, cwd=empty_folder), action)
+            require(
+                sandbox.run(UNTAR, _TIMEOUT, input=parcel.project_archive, cwd=empty_folder), action
+            )
         return sandbox.snapshot()

@@ -12,7 +12,14 @@ from .. import PolicyError, Sandbox
 from ._order import resources_of
 
 _NODE_LABEL = "ray.io/node-id"
-_OURS = {"max_retries", "max_restarts", "max_task_retries", "num_returns", "lifetime"}
+_OURS = {
+    "max_retries",
+    "max_restarts",
+    "max_task_retries",
+    "num_returns",
+    "lifetime",
+    "scheduling_strategy",
+}
 
 
 def cluster_nodes() -> list[dict[str, Any]]:
@@ -34,6 +41,10 @@ class Placement:
         if _NODE_LABEL in self._options.get("label_selector", {}):
             raise PolicyError(f"{_NODE_LABEL} is how nodes are left out; select by another label")
         self._left_out: dict[str, str] = {}
+        if not any(map(self._could_serve, cluster_nodes())):
+            logging.getLogger("sandlock").warning(
+                "sandlock: no node has room; waiting for the cluster to grow"
+            )
 
     def options(self) -> dict[str, Any]:
         if not self._left_out:
@@ -56,7 +67,9 @@ class Placement:
     def _could_serve(self, node: Mapping[str, Any]) -> bool:
         options = self._options
         needed = {"CPU": options["num_cpus"], "memory": options.get("memory", 0)}
-        needed |= options.get("resources", {})
+        needed |= options.get("resources", {}) | {"GPU": options.get("num_gpus", 0)}
+        if kind := options.get("accelerator_type"):
+            needed[f"accelerator_type:{kind}"] = 1
         has_room = all(node["Resources"].get(name, 0) >= size for name, size in needed.items())
         labels = options.get("label_selector", {})
         is_selected = all(_matches(node["Labels"].get(key), want) for key, want in labels.items())

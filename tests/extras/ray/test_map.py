@@ -87,6 +87,11 @@ def test_a_snapshot_is_sent_along_and_removed_afterwards(cluster, tmp_path, root
         assert not list(Path(node.state).glob("sandlock/[rw]*/*"))
 
 
+def test_a_failure_leaves_no_workspace_on_its_node(cluster, tmp_path):
+    (result,) = results(Sandbox(workdir=tmp_path), [sh("echo >made; exit 1")])
+    assert result.changes and not result.workspace and not (tmp_path / "made").exists()
+
+
 def test_limits_are_asked_of_ray():
     sandbox = Sandbox(max_memory="1536M", max_cpu=25)
     with cluster_api.RemoteSandbox(sandbox):
@@ -106,12 +111,12 @@ def test_limits_are_asked_of_ray():
 def test_a_node_that_cannot_enforce_the_policy_is_left_out_by_name(
     cluster, caplog, variables, cause
 ):
-    unfit = add_node(cluster, labels={"kind": "odd"}, **variables)
+    unfit = add_node(cluster, labels={"kind": "odd"}, num_gpus=1, **variables)
     only_there = {"label_selector": {"kind": "odd"}}
     with pytest.raises(PolicyError, match=rf"no node can .*\({unfit.node_id}\): .*{cause}"):
         results(Sandbox(), [["true"]], ray_options=only_there)
     with pytest.raises(PolicyError, match=cause):
-        cluster_api.RemoteSandbox(Sandbox(), ray_options=only_there).__enter__()
+        cluster_api.RemoteSandbox(Sandbox(), ray_options={"num_gpus": 1}).__enter__()
     caplog.clear()
     finished = list(cluster_api.map(Sandbox(), [["sleep", "0.05"]] * 40))
     assert all(one.result.success and one.node != unfit.node_id for one in finished)
@@ -176,7 +181,11 @@ def test_bad_input_blames_no_node(caplog):
     for runs in ([[]], ["ls -l"], [Run(["true"], files={"../up": ""})], [Run(["true"], timeout=0)]):
         with pytest.raises(PolicyError):
             results(Sandbox(), runs)
-    for sandbox in (Sandbox(name="one"), Sandbox(on_access=print)):
+    for sandbox in (
+        Sandbox(name="one"),
+        Sandbox(on_access=print),
+        Sandbox(workdir=".", on_exit=sandlock.BranchAction.KEEP),
+    ):
         with pytest.raises(PolicyError):
             cluster_api.map(sandbox, [])
     assert "left out" not in caplog.text
