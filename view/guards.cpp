@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/glob.hpp"
+#include "base/hard_links.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "sandlock/error.hpp"
@@ -27,11 +28,6 @@ bool could_be_entered(const std::string& host) {
   struct stat info{};
   return stat(host.c_str(), &info) == 0 &&
          (info.st_uid == geteuid() || access(host.c_str(), X_OK) == 0);
-}
-
-bool has_other_names(const std::string& host) {
-  struct stat info{};
-  return lstat(host.c_str(), &info) == 0 && S_ISREG(info.st_mode) && info.st_nlink > 1;
 }
 
 }  // namespace
@@ -148,9 +144,12 @@ bool Guards::take_place(Cover cover, const Place& place, const PathMap& map) {
     if (!could_be_entered(host)) return false;
     draft_.warnings.push_back(
         cat(flag_of(cover), " cannot look into ", quote(place.path), ", so it covers all of it"));
-  } else if (!draft_.by_name && has_other_names(host)) {
-    draft_.warnings.push_back(cat(flag_of(cover), ' ', quote(place.path),
-                                  " has other hard links, which are not covered"));
+  } else if (!draft_.by_name) {
+    if (const auto linked = find_hard_links(host); !linked.empty()) {
+      const std::string file = rebase(linked.front().first, host, place.path);
+      draft_.warnings.push_back(
+          cat(flag_of(cover), ' ', quote(file), " has other hard links, which are not covered"));
+    }
   }
   raise(host, cover);
   for (const std::string& step : place.trail) passed_.insert(map.host(step));

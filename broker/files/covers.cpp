@@ -7,6 +7,7 @@
 #include <cctype>
 #include <ranges>
 
+#include "base/hard_links.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 
@@ -43,10 +44,7 @@ bool folder_ignores_case(const Fd& folder) {
 Covers::Covers(const Context& context)
     : context_(context), brokered_(*context.brokered), folded_(brokered_.guards.folded()) {
   for (const std::string& path : brokered_.guards.paths | std::views::keys) {
-    struct stat info{};
-    if (lstat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && info.st_nlink > 1) {
-      linked_[{info.st_dev, info.st_ino}] = path;
-    }
+    for (auto& [file, id] : find_hard_links(path)) linked_[id] = std::move(file);
   }
 }
 

@@ -145,6 +145,21 @@ def test_a_hard_link_that_was_there_is_covered(anywhere, work):
     assert succeeding(anywhere, ["cat twin"], "--fs-broker", "-w", ".") == ["cat twin"]
 
 
+@pytest.mark.parametrize("guard", ["--fs-deny", "--fs-hide", "--fs-protect"])
+def test_a_hard_link_into_a_guarded_folder_is_covered(anywhere, work, guard):
+    populate(work, {"keys/sub/id": "secret"})
+    os.link(work / "keys/sub/id", work / "twin")
+    attempts = ["echo x >>twin", *["grep secret twin"] * (guard != "--fs-protect")]
+    flags = ["--fs-broker", "-w", "."]
+    assert succeeding(anywhere, attempts, *flags, guard, "keys") == []
+    assert succeeding(anywhere, attempts, *flags) == attempts
+
+
+def test_a_guarded_sandbox_dumps_no_core(anywhere):
+    script = "ulimit -H -c; ulimit -c 1 2>/dev/null || echo fixed"
+    assert anywhere.sh(script, *FLAGS).ok().stdout == "0\nfixed\n"
+
+
 def test_a_hidden_file_is_empty_to_stat_too(anywhere, work):
     populate(work, {".env": "secret", "sub/.env/inner": "secret"})
     script = "stat -c %s .env; cp .env copy; ls -A sub/.env; test -e sub/.env/inner || echo absent"

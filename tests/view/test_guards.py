@@ -169,6 +169,8 @@ def test_what_is_not_covered_is_said_at_start(sandlock, project):
     assert "matches nothing" in warnings("--fs-deny", "*.pem")
     os.link(project / ".env", project / "twin")
     assert "hard links" in warnings(*DENY)
+    os.link(project / "app/keys/id", project / "other-twin")
+    assert "app/keys/id' has other hard links" in warnings("--fs-protect", "app")
 
 
 @pytest.mark.parametrize("abi", [2, None])
