@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "proxy/http/http1_reader.hpp"
 #include "proxy/secrets/base64.hpp"
+#include "proxy/secrets/disguises.hpp"
 #include "sandlock/error.hpp"
 
 namespace sandlock::proxy {
@@ -21,48 +22,6 @@ bool has_bit(std::uint64_t bits, size_t index) {
 std::optional<std::string> basic_login(const Field& field) {
   if (lower(std::string_view(field.value).substr(0, kBasic.size())) != kBasic) return std::nullopt;
   return from_base64(trim(std::string_view(field.value).substr(kBasic.size())));
-}
-
-// The letters of base64 that `text` alone decides, when it follows `offset` other bytes.
-std::string base64_core(const std::string& text, size_t offset) {
-  const size_t first = (offset * 8 + 5) / 6;
-  return to_base64(std::string(offset, ' ') + text)
-      .substr(first, (offset + text.size()) * 8 / 6 - first);
-}
-
-// As the usual libraries write it in a URL and in JSON.
-std::vector<std::string> escaped_forms(const std::string& value) {
-  const auto with = [&](std::string_view kept, const auto& spell) {
-    std::string text;
-    for (const char letter : value) {
-      const std::string escaped = percent_encode({&letter, 1});
-      text += escaped.size() == 1 || kept.find(letter) != kept.npos ? cat(letter) : spell(escaped);
-    }
-    return text;
-  };
-  const auto as_is = [](const std::string& escaped) { return escaped; };
-  const auto by_code = [](const std::string& escaped) { return "\\u00" + escaped.substr(1); };
-  const auto by_small_code = [&](const std::string& escaped) { return lower(by_code(escaped)); };
-  const auto by_backslash = [](const std::string& escaped) {
-    return '\\' + percent_decode(escaped);
-  };
-  return {with("", as_is),          with("/", as_is),          with("", lower),
-          with("/=", by_code),      with("/+", by_small_code), with("+=", by_backslash),
-          with("+=/", by_backslash)};
-}
-
-std::vector<Disguise> disguises_for(const std::string& value, const std::string& placeholder) {
-  // A value that short would be found in any text.
-  if (value.size() != placeholder.size()) return {};
-  std::vector<Disguise> disguises{{value, placeholder}};
-  for (const std::string& escaped : escaped_forms(value)) {
-    if (std::ranges::count(disguises, escaped, &Disguise::real) > 0) continue;
-    disguises.push_back({escaped, placeholder + std::string(escaped.size() - value.size(), '_')});
-  }
-  for (const size_t offset : {0, 1, 2}) {
-    disguises.push_back({base64_core(value, offset), base64_core(placeholder, offset)});
-  }
-  return disguises;
 }
 
 // The cores alone would leave a letter at each end.
@@ -109,6 +68,12 @@ Keyring::Keyring(const protocol::proxy::Setup& setup, std::string_view values) {
     Key key{setup.names[index], std::string(lines.at(index)), setup.placeholders.at(index)};
     key.disguises = disguises_for(key.value, key.placeholder);
     keys_.push_back(std::move(key));
+  }
+  for (const Key& outer : keys_) {
+    for (const Key& inner : keys_) {
+      has_nested_values_ |=
+          inner.value != outer.value && outer.value.find(inner.value) != std::string::npos;
+    }
   }
   for (const std::string& text : setup.auth_rules) auth_rules_.push_back(parse_http_auth(text));
 }
@@ -177,6 +142,7 @@ Exposure Keyring::equip(Head& request, const protocol::proxy::Ruling& ruling) co
       std::ranges::copy(keys_[index].disguises, std::back_inserter(exposure.disguises));
     }
   }
+  if (has_nested_values_) add_half_masked(exposure.disguises);
   // What is compressed cannot be searched.
   request.set("Accept-Encoding", "identity");
   request.erase("Sec-WebSocket-Extensions");

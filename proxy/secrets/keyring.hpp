@@ -42,6 +42,7 @@ class Keyring {
   void add_credential(Head& request, const AuthRule& rule, Exposure& exposure) const;
 
   std::vector<Key> keys_;
+  bool has_nested_values_ = false;
   std::vector<AuthRule> auth_rules_;
 };
 

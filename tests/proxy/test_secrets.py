@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import json
 import os
 import re
 import signal
@@ -367,3 +368,36 @@ def test_it_works_in_a_root_of_the_sandboxs_own(sandlock, api):
     require(has_user_namespaces(), "user namespaces")
     result = sandlock.sh(f"{CURL} {WITH_KEY} {api.url}", *api.flags, "--chroot", "/").ok()
     assert api.requests[0]["authorization"] == f"Bearer {VALUE}" and VALUE not in result.stdout
+
+
+def by_code(letters, case):
+    return lambda text: "".join(f"\\u{ord(c):04{case}}" if c in letters else c for c in text)
+
+
+ENCODERS = {
+    "json": lambda text: json.dumps(text)[1:-1],
+    "go": lambda text: by_code("<>&", "x")(json.dumps(text)[1:-1]),
+    "gson": lambda text: by_code("<>&='", "x")(json.dumps(text)[1:-1]),
+    "dotnet": by_code("\"<>&'+`", "X"),
+    "quote_plus": urllib.parse.quote_plus,
+    "encodeURIComponent": lambda text: urllib.parse.quote(text, safe="!'()*"),
+    "base64url": lambda text: base64.urlsafe_b64encode(text.encode()).decode(),
+}
+
+
+def test_a_password_is_masked_as_each_usual_encoder_writes_it(sandlock, api):
+    password = 'ma~de"up $!&=+/ words(*)?>'
+    api.routes["*"] = lambda _: Response("\n".join(f(password) for f in ENCODERS.values()).encode())
+    shown = sandlock.sh(f"{CURL} {api.url}", *api.flags, env={"KEY": password}).ok().stdout
+    for (name, encode), line in zip(ENCODERS.items(), shown.splitlines(), strict=True):
+        assert len(line) == len(encode(password)) and encode(password)[2:-4] not in line, name
+
+
+@pytest.mark.parametrize("order", [["KEY", "PART"], ["PART", "KEY"]], ids=" ".join)
+def test_a_value_that_holds_another_is_masked_whole(sandlock, api, order):
+    values = {"PART": "made-up-name", "KEY": "made-up-name:the-private-half"}
+    whole = values["KEY"].encode()
+    api.routes["*"] = lambda _: Response(iter([whole, b" ", whole[:15], whole[15:]]))
+    flags = [*api.flags, *(f"--secret={name}@{api.place}" for name in order)]
+    shown = sandlock.sh(f"echo $KEY; {CURL} {api.url}", *flags, env=values).ok().stdout
+    assert len(shown.split()) == 3 and len(set(shown.split())) == 1
