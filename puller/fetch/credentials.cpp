@@ -29,17 +29,26 @@ std::vector<std::string> login_files() {
   return files;
 }
 
-// A key may be a host or a URL.
-Json entry_for(const Json& entries, const std::string& registry) {
+// A key is a URL, whose path means nothing, or a host with perhaps the start of a repository's
+// name. The longest start wins.
+Json entry_for(const Json& entries, const std::string& registry, const std::string& repository) {
+  Json best;
+  size_t longest = 0;
   for (const auto& [key, entry] : entries.items()) {
-    std::string_view host = key;
-    if (const size_t scheme = host.find("://"); scheme != std::string_view::npos) {
-      host.remove_prefix(scheme + 3);
-    }
-    host = host.substr(0, host.find('/'));
-    if ((host == "index.docker.io" ? kDefaultRegistry : host) == registry) return entry;
+    std::string_view rest = key;
+    const size_t scheme = rest.find("://");
+    if (scheme != std::string_view::npos) rest.remove_prefix(scheme + 3);
+    const std::string_view host = rest.substr(0, rest.find('/'));
+    if ((host == "index.docker.io" ? kDefaultRegistry : host) != registry) continue;
+    std::string_view start = scheme == std::string_view::npos ? rest.substr(host.size()) : "";
+    if (start.ends_with('/')) start.remove_suffix(1);
+    if (start == "/v1" || start == "/v2") start = "";
+    const bool fits = start.empty() || is_within('/' + repository, start);
+    if (!fits || (!best.is_null() && start.size() <= longest)) continue;
+    best = entry;
+    longest = start.size();
   }
-  return {};
+  return best;
 }
 
 // Nothing if it has none, which it says by failing.
@@ -73,13 +82,14 @@ std::optional<Credentials> ask_keeper(const std::string& keeper, const std::stri
   return Credentials{proxy::to_base64(cat(user, ':', json.value("Secret", "")))};
 }
 
-std::optional<Credentials> find_in(const Json& logins, const std::string& registry) {
-  Json keeper = entry_for(member(logins, "credHelpers"), registry);
+std::optional<Credentials> find_in(const Json& logins, const std::string& registry,
+                                   const std::string& repository) {
+  Json keeper = entry_for(member(logins, "credHelpers"), registry, repository);
   if (keeper.is_null()) keeper = member(logins, "credsStore");
   if (keeper.is_string() && !keeper.get<std::string>().empty()) {
     if (auto kept = ask_keeper(keeper, registry)) return kept;
   }
-  const Json entry = entry_for(member(logins, "auths"), registry);
+  const Json entry = entry_for(member(logins, "auths"), registry, repository);
   if (!entry.is_object()) return std::nullopt;
   // Written anew, since it goes into a header.
   std::string pair = proxy::from_base64(entry.value("auth", "")).value_or("");
@@ -92,12 +102,13 @@ std::optional<Credentials> find_in(const Json& logins, const std::string& regist
 
 }  // namespace
 
-std::optional<Credentials> find_credentials(const std::string& registry) {
+std::optional<Credentials> find_credentials(const std::string& registry,
+                                            const std::string& repository) {
   for (const std::string& path : login_files()) {
     const std::string text = read_file(path).value_or("");
     if (trim(text).empty()) continue;
     try {
-      if (auto found = find_in(Json::parse(text), registry)) return found;
+      if (auto found = find_in(Json::parse(text), registry, repository)) return found;
     } catch (const Json::exception&) {
       // The library's own message would quote a password.
       throw SandboxError(quote(path) + " is damaged; mend it, or remove it and log in again");

@@ -12,6 +12,7 @@ struct Credentials {
 };
 
 // It may run the user's docker-credential-* program. Throws.
-std::optional<Credentials> find_credentials(const std::string& registry);
+std::optional<Credentials> find_credentials(const std::string& registry,
+                                            const std::string& repository);
 
 }  // namespace sandlock::puller

@@ -69,7 +69,7 @@ class Registry final : public Source {
  public:
   explicit Registry(const ImageReference& reference)
       : reference_(reference),
-        credentials_(find_credentials(reference.place)),
+        credentials_(find_credentials(reference.place, reference.repository)),
         client_(reference.place),
         base_(Url::parse("https://" + (reference.place == kDefaultRegistry ? "registry-1.docker.io"
                                                                            : reference.place))
@@ -177,6 +177,7 @@ class Registry final : public Source {
         sink(bytes.substr(skipped));
       };
       client_.request(url, fields, "", [&](const Head& head) {
+        has_answered_ = true;
         const Sink keep = reply.keep(head);
         if (head.status == 200) repeated = received;
         return head.status == 200 || head.status == 206 ? take : keep;
@@ -203,7 +204,7 @@ class Registry final : public Source {
         return try_once(part, received, sink);
       } catch (const PassingFailure& failure) {
         if (dynamic_cast<const NoTls*>(&failure) != nullptr && base_.is_secure &&
-            base_.is_loopback()) {
+            base_.is_loopback() && !has_answered_) {
           base_.is_secure = false;
           continue;
         }
@@ -219,6 +220,7 @@ class Registry final : public Source {
   std::optional<Credentials> credentials_;
   HttpClient client_;
   Url base_;
+  bool has_answered_ = false;  // after that, a failed handshake is no reason to do without TLS
   std::string authorization_;
   std::string stated_digest_;  // of the last part
   std::chrono::seconds asked_wait_{0};

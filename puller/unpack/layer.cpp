@@ -79,6 +79,7 @@ class LayerWriter {
     const Fd source_folder = duplicate(source->folder);
     const Spot spot = root_.reach(path);
     if (spot.type() != 0) root_.remove(spot);
+    devices_.erase(spot.path);
     note_own(path);
     if (linkat(source_folder.get(), source->name.c_str(), spot.folder, spot.name.c_str(), 0) != 0) {
       fail(cat("link ", quote(path)));
@@ -109,6 +110,7 @@ class LayerWriter {
     const char* const name = spot.name.c_str();
     const char* const target = archive_entry_symlink(entry);
     bool made = false;
+    devices_.erase(spot.path);
     switch (archive_entry_filetype(entry)) {
       case AE_IFDIR:
         root_.set_folder(spot.path, mode, time);

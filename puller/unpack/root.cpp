@@ -91,7 +91,9 @@ std::optional<Root::Spot> Root::look_up(std::string_view path, bool makes) {
   const std::string name = names.back();
   names.pop_back();
   if (!enter(join(names, "/"), makes)) return std::nullopt;
-  return Spot{entered_.get(), name, cat(entered_path_, '/', name)};
+  std::string whole = cat(entered_path_, '/', name);
+  if (whole.size() > kLongestPath) fail(cat("follow ", quote(whole.substr(0, 64))), ENAMETOOLONG);
+  return Spot{entered_.get(), name, std::move(whole)};
 }
 
 std::optional<Root::Spot> Root::find(std::string_view path) {

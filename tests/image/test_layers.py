@@ -143,6 +143,12 @@ def test_devices_set_id_bits_and_attributes_are_left_out(sandlock, make):
         assert os.listxattr(root / name) == []
 
 
+def test_a_file_that_replaces_a_device_can_be_linked(sandlock, make):
+    members = [member("a", tarfile.CHRTYPE), file("a", "text"), hardlink("b", "a")]
+    sandlock("image", "pull", make(tar(members))).ok()
+    assert (rootfs(sandlock) / "b").read_text() == "text"
+
+
 def claiming(size):
     info, _ = file("huge", size=size)
     return info.tobuf(tarfile.GNU_FORMAT)
@@ -158,6 +164,10 @@ REFUSED = {
     "a file as the top": (lambda _: tar([file(".")]), "no folder"),
     "loop": (lambda _: tar([symlink("l", "l"), file("l/x")]), "symbolic links"),
     "too deep": (lambda _: tar([file("d/" * 2000 + "x")]), "too long"),
+    "too long by its last name": (
+        lambda _: tar([file(f"{'d' * 249}/" * 12 + "x" * 200)]),
+        "too long",
+    ),
     "too large": (lambda _: claiming(33 << 30), "32 GiB"),
     "cut short": (lambda _: claiming(5000) + b"x", "layer 2 of 2"),
     "no tar": (lambda _: b"\x1b[2J" * 999, "no tar archive"),

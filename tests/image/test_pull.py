@@ -4,6 +4,7 @@ import base64
 import contextlib
 import gzip
 import json
+import socket
 import subprocess
 import threading
 import time
@@ -195,6 +196,50 @@ def test_a_login_does_not_follow_a_redirect(sandlock, home):
         log_in(home, {"auths": {registry.address: {"auth": BASIC}}})
         assert says(sandlock, registry.ref) == "moved"
     assert [request.headers["Authorization"] for request in cdn.requests] == [None]
+
+
+def asks_for_login(request, _):
+    is_known = request.headers["Authorization"] == f"Basic {BASIC}"
+    return not is_known and request.reply(401, WWW_Authenticate='Basic realm="x"')
+
+
+def test_podmans_login_for_the_nearest_namespace_is_sent(sandlock, private):
+    other = {"auth": base64.b64encode(b"other:wrong").decode()}
+    with Scripted(saying("mine"), asks_for_login) as registry:
+        logins = {registry.address + path: other for path in ("", "/aaa", "/te", "/team/app/x")}
+        logins[f"{registry.address}/team"] = {"auth": BASIC}
+        (private / "xdg/containers").mkdir()
+        (private / "xdg/containers/auth.json").write_text(json.dumps({"auths": logins}))
+        assert says(sandlock, f"{registry.address}/team/app:v1") == "mine"
+    assert {one.headers["Authorization"] for one in registry.requests} == {None, f"Basic {BASIC}"}
+
+
+def test_a_registry_that_has_spoken_tls_gets_no_plain_request(sandlock, private, home):
+    authority, openings = Authority(private), []
+    tls = authority.context("127.0.0.1", protocols=["http/1.1"])
+
+    class DropsOne(Scripted):
+        def get_request(self):
+            caller, address = super().get_request()
+            openings.append(caller.recv(1, socket.MSG_PEEK))
+            if len(openings) == 3 or openings[-1] != b"\x16":
+                caller.recv(9999)
+                caller.close()
+                raise OSError
+            return tls.wrap_socket(caller, server_side=True), address
+
+    with DropsOne(saying("safe"), asks_for_login) as registry:
+        log_in(home, {"auths": {registry.address: {"auth": BASIC}}})
+        assert says(sandlock, registry.ref, env={"SSL_CERT_FILE": authority.pem}) == "safe"
+    assert len(openings) > 3 and set(openings) == {b"\x16"}
+
+
+def test_a_manifest_over_4_mib_is_refused(sandlock):
+    with Scripted(
+        saying(""), lambda one, body: one.reply(200, body + b" " * (4 << 20))
+    ) as registry:
+        sandlock("image", "pull", registry.ref).refused()
+    assert in_store() == []
 
 
 @pytest.mark.parametrize("part", ["manifest", "config", "layer"])
