@@ -17,12 +17,9 @@ constexpr std::string_view kPolicy = "Policies";
 constexpr auto kCommands = std::to_array<Subcommand>({
     {"run", run_command, kRun, "Run a command in a new sandbox",
      "run -w . -- make\n"
-     "run -i -w . -- bash\n"
      "run -p project -p python -- pytest\n"
      "run --net-allow example.com:443 -- curl https://example.com\n"
-     "run --workdir . --dry-run -- ./migrate.sh\n"
-     "run --image python:3.12 -- python -V\n"
-     "run --explain -- ./tool"},
+     "run --workdir . --dry-run -- ./migrate.sh"},
     {"start", start_command, kRun, "Start a sandbox in the background",
      "start --name dev -w .\nstart --name shell --tty -w . -- bash"},
     {"exec", exec_command, kRun, "Run a command in a live sandbox",

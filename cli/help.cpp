@@ -15,6 +15,11 @@ namespace {
 constexpr size_t kWidth = 80;
 constexpr size_t kWidestTerm = 27;
 
+// What most people need. A command that takes a policy lists these first.
+constexpr std::string_view kMostUsed =
+    "--profile --fs-write --fs-read --net-allow --secret --workdir --image --timeout --max-memory "
+    "--explain";
+
 struct Row {
   std::string group;
   std::string term;
@@ -83,9 +88,9 @@ std::string overview(std::string_view prefix) {
   const std::string usage = cat(heading("Usage"), " sandlock ", prefix, "COMMAND [OPTIONS]\n");
   if (!prefix.empty()) return usage + sections(rows);
   return cat(usage, "\nRun programs with only the files, network and resources that you grant.\n",
-             sections(rows),
              examples_section("run -w . -- make\nrun -p project -p python -- pytest\n"
                               "run --explain -- ./tool"),
+             sections(rows),
              "\nSee `sandlock COMMAND --help`, `sandlock --version` and `man sandlock`.\n");
 }
 
@@ -98,12 +103,20 @@ std::string command_help(const Syntax& syntax, std::string_view examples) {
     rows.push_back({"Arguments", positional.value_name, positional.help});
   }
   if (syntax.takes_command) usage += " [--] [COMMAND [ARG...]]";
+  std::vector<const OptionSpec*> first;
+  if (syntax.find("--profile") != nullptr) {
+    for (const std::string_view name : words(kMostUsed)) first.push_back(syntax.find(name));
+    std::erase(first, nullptr);
+  }
+  for (const OptionSpec* option : first)
+    rows.push_back({"Most used", term_of(*option), option->help});
   for (const OptionSpec& option : syntax.options) {
+    if (std::ranges::count(first, &option) > 0) continue;
     rows.push_back({option.group, term_of(option), option.help});
   }
   rows.push_back({"Options", "-h, --help", "Print this help"});
-  return cat(usage, "\n\n", wrap("", syntax.description, 0), sections(rows),
-             examples_section(examples));
+  return cat(usage, "\n\n", wrap("", syntax.description, 0), examples_section(examples),
+             sections(rows));
 }
 
 }  // namespace sandlock::cli

@@ -10,7 +10,7 @@ PolicyFlags::PolicyFlags(Parser& parser) {
   parser.group("Profiles");
   parser.option("-p,--profile", "PROFILE", "Start from a profile or a preset; repeatable",
                 [this](const std::string& name) { draft_.set("profile", name); });
-  parser.option("--profile-file", "FILE", "The same, from any file",
+  parser.option("--profile-file", "FILE", "Start from a profile in any file",
                 [this](const std::string& path) { draft_.set("profile_file", path); });
   for (const Option& option : policy_options()) {
     parser.group(option.group);

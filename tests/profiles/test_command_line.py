@@ -15,7 +15,7 @@ COMPLETIONS = ROOT / "completions"
 @pytest.fixture
 def helps(sandlock):
     """Each command's --help, by its name."""
-    listing = sandlock("--help").ok().stdout.split("Examples:")[0]
+    listing = sandlock("--help").ok().stdout.split("Running:")[1]
     names = re.findall(r"^  (\w+(?: \w+)?)(?:, \w+)?  ", listing, re.M)
     assert {"run", "learn", "profile show"} < set(names)
     return {name: sandlock(*name.split(), "--help").ok().stdout for name in names}
@@ -67,13 +67,14 @@ def test_help_fits_a_terminal_and_its_examples_parse(sandlock, helps):
     for name, text in helps.items():
         assert max(map(len, text.splitlines())) <= 80, name
         assert sandlock("help", *name.split()).ok().stdout == text
-        examples = text.split("Examples:\n")[1].splitlines()
+        examples = text.split("Examples:\n")[1].split("\n\n")[0].splitlines()
         assert examples
         for example in examples:
             # An unknown option before --help is an error.
             words = shlex.split(example.split(" -- ")[0])[1:]
             assert sandlock(*words, "--help").ok().stdout == text
-    assert re.search(r"^Files:\n  -r,.*^Network:\n +--net-allow", helps["run"], re.M | re.S)
+    first_screen = "\n".join(helps["run"].splitlines()[:24])
+    assert re.search(r"^Most used:\n  -p,.*--net-allow.*--explain", first_screen, re.M | re.S)
 
 
 @pytest.mark.parametrize(
