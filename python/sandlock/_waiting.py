@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from ._command import milliseconds
 
 T = TypeVar("T")
-_LONGEST_WAIT = 86400.0
+longest_wait = 86400.0
 # An event loop on one of these runs nothing until the wait is over.
 blocked_threads: set[int] = set()
 
@@ -28,8 +28,8 @@ class Wait(NamedTuple):
     deadline: float | None = None
 
     def seconds(self) -> float:
-        left = _LONGEST_WAIT if self.deadline is None else self.deadline - time.monotonic()
-        return max(0.0, min(left, _LONGEST_WAIT))
+        left = longest_wait if self.deadline is None else self.deadline - time.monotonic()
+        return max(0.0, min(left, longest_wait))
 
 
 Steps: TypeAlias = Generator[Wait, None, T]

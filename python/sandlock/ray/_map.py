@@ -181,16 +181,17 @@ class _Batch:
             raise answer.error
         return Finished(task.position, answer.value, answer.node)
 
+    def _cancel_pending(self) -> None:
+        """A task that is too busy to see its interrupt ends with its worker."""
+        left = list(self._pending)
+        for force, seconds in ((False, _LOOK_SECONDS), (True, _CLEAN_UP_SECONDS)):
+            for reference in left:
+                ray.cancel(reference, force=force)
+            if left:
+                left = ray.wait(left, num_returns=len(left), timeout=seconds, fetch_local=False)[1]
+
     def _clean_up(self) -> None:
-        for reference in self._pending:
-            ray.cancel(reference)
-        if self._pending:
-            ray.wait(
-                list(self._pending),
-                num_returns=len(self._pending),
-                timeout=_CLEAN_UP_SECONDS,
-                fetch_local=False,
-            )
+        self._cancel_pending()
         if not self._parcel:
             return
         errands = []

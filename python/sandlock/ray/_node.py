@@ -16,13 +16,16 @@ from typing import Any
 
 import ray
 
-from .. import PolicyError, Result, Sandbox, SandboxError, _native
+from .. import PolicyError, Result, Sandbox, SandboxError, _native, _waiting
 from .._process import Handle
 from ._files import unpack_files
 from ._order import Order
 from ._parcel import ABORT, Parcel, pack_snapshot, unpack_snapshot
 
 _SNAPSHOT_SECONDS = 7 * 86400  # until one with no given name expires
+
+# Ray cancels a task with no signal, so only a thread that wakes by itself sees it.
+_waiting.longest_wait = 0.25
 
 
 class Unfit(Exception):

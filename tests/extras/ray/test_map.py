@@ -151,12 +151,14 @@ def test_a_run_that_is_lost_too_often_is_reported_once(tmp_path):
 
 
 def test_closing_the_generator_ends_the_rest(tmp_path):
-    runs = itertools.chain([["true"]], itertools.repeat(["sleep", "600"]))
-    finishing = cluster_api.map(Sandbox(), runs)
+    runs = itertools.chain([["true"]], itertools.repeat(sh("echo >up; sleep 600")))
+    finishing = cluster_api.map(Sandbox(fs_writable=[tmp_path], cwd=tmp_path), runs)
     assert next(finishing).position == 0
-    wait_for(sandlock.list_sandboxes)
+    wait_for_file(tmp_path / "up")
+    worker = process_stat(sandlock.list_sandboxes()[0].supervisor_pid).ppid
     finishing.close()
     assert sandlock.list_sandboxes() == []
+    assert process_stat(worker).state != "Z"
 
 
 def test_no_secret_enters_rays_files(cluster, monkeypatch, serve_once):
