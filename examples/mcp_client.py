@@ -3,9 +3,8 @@
 import asyncio
 import os
 
-from mcp.types import TextContent
-
 from mcp import Client, StdioServerParameters
+from mcp.types import TextContent
 
 
 async def main() -> None:

@@ -32,7 +32,7 @@ bool take_available(int pipe, Excerpt& output) {
   return true;
 }
 
-std::string with_newline(std::string text) {
+std::string with_newline(const std::string& text) {
   return text.empty() || text.ends_with('\n') ? text : text + '\n';
 }
 

@@ -99,6 +99,7 @@ void Session::restore(const std::string& label) {
   const std::scoped_lock lock(mutex_);
   if (!labels_.contains(label)) {
     std::vector<std::string> known;
+    known.reserve(labels_.size());
     for (const auto& [each, snapshot] : labels_) known.push_back(quote(each));
     throw PolicyError(cat("there is no such snapshot; ",
                           known.empty() ? "none was taken" : "there are " + join(known, ", ")));

@@ -11,6 +11,9 @@ from pathlib import Path
 
 from support import SANDLOCK
 
+# A benchmark's own PATH has only the system's folders.
+CALLERS_PATH = os.environ.get("PATH")
+
 # Takes one sample.
 Contender = Callable[[], float]
 

@@ -17,6 +17,7 @@ constexpr std::int64_t kWeightOfHandle = 512 << 10;
 std::vector<std::string> texts_of(Napi::Value value) {
   const auto list = value.As<Napi::Array>();
   std::vector<std::string> texts;
+  texts.reserve(list.Length());
   for (std::uint32_t at = 0; at < list.Length(); ++at) texts.push_back(text_of(list.Get(at)));
   return texts;
 }

@@ -98,6 +98,20 @@ def test_a_record_of_another_version_is_left_alone(serve, server, box, home, sto
     assert "newer sandlock" in serve().stop() and len(stored()) == 2
 
 
+def test_a_record_that_cannot_be_read_halts_the_tidying(serve, server, box, home, stored):
+    box.sh("echo kept >file")
+    box.act("pause")
+    server.stop()
+    (record,) = home.glob(".local/state/sandlock/serve/*/paused.json")
+    whole, before = record.read_text(), stored()
+    record.write_text(whole[:20])
+    assert "cannot remove the snapshots" in serve().stop() and stored() == before
+    record.write_text(whole)
+    box.server = server = serve()
+    assert box.act("connect")[0] == 201 and box.sh("cat file") == (0, "kept\n")
+    assert server.api("DELETE", f"/sandboxes/{box.id}")[0] == 204 and not stored()
+
+
 def test_auto_pause_holds_for_the_servers_end_too(serve, server):
     wakes = server.create(autoPause=True, autoResume={"enabled": True})
     sleeps = server.create(autoPause=True, autoPauseMemory=False, timeout=0)

@@ -14,7 +14,7 @@ import pytest
 
 from image.helpers import Scripted, docker_registry, in_store, log_in, push
 from network.island import PUBLIC, Island
-from support import PATIENCE, children, wait_gone
+from support import PATIENCE, SANDLOCK, children, tool, wait_gone
 from support.authority import Authority
 from support.images import Image, busybox, digest, file, index_of, tar
 from view.helpers import killed_at
@@ -119,6 +119,27 @@ def test_list_and_remove(sandlock, make):
     sandlock("discard", "w").ok()
     sandlock("image", "remove", identity[:12]).ok()
     assert in_store() == []
+
+
+def test_a_record_that_cannot_be_read_holds_every_image(sandlock, make, home):
+    image = make()
+    sandlock.sh("true", "--image", image, "--on-exit", "keep", "--name", "w").ok()
+    (home / ".local/state/sandlock/workspaces/w/workspace.json").write_text('{"version": 99}')
+    sandlock("image", "remove", image).refused("needed by 'w'")
+    sandlock("discard", "w").ok()
+    sandlock("image", "remove", image).ok()
+    assert in_store() == []
+
+
+def test_a_store_that_cannot_be_listed_does_not_pass_for_an_empty_one(sandlock, make, home):
+    image = make()
+    sandlock.sh("true", "--image", image, "--on-exit", "keep", "--name", "w").ok()
+    failing = [tool("strace"), "-fo/dev/null", "-einject=openat:error=EIO"]
+    failing += ["-P", home / ".local/state/sandlock/workspaces"]
+    result = subprocess.run([*failing, SANDLOCK, "image", "remove", image], capture_output=True)
+    assert result.returncode == 125 and b"cannot list" in result.stderr
+    assert sandlock.sh("echo whole", "--workspace", "w").ok().stdout == "whole\n"
+    sandlock("prune", "w", image).ok()
 
 
 def test_tls_and_a_password(sandlock, private, home):

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import anyio
-
 from mcp import Client, StdioServerParameters
 
 
