@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace sandlock::git {
@@ -28,6 +29,12 @@ using TrackedVisitor = std::function<void(const Tracked&)>;
 // Returns what follows the entries, unless there was a fault.
 std::optional<std::string_view> parse_index(std::string_view bytes, size_t id_size,
                                             const TrackedVisitor& visit);
+
+// Gives how many bytes it has put there, or 0 at the end.
+using IndexSource = std::function<size_t(std::span<char>)>;
+// The same visits, with one piece in memory at a time. A large project's index has tens of MB.
+void stream_index(const IndexSource& fill, size_t id_size, const TrackedVisitor& visit,
+                  size_t piece = 64U << 10U);
 
 // A checksum of what is staged, which a refresh of the files' times leaves as it is. Nothing for an
 // index that is damaged, or split over two files.

@@ -123,9 +123,11 @@ void Repository::for_each_tracked(const TrackedVisitor& visit) const {
     if (name.starts_with("sharedindex.")) files.push_back(join_path(git_dir, name));
   });
   files.push_back(git_dir + "/index");
-  for (const std::string& file : files) {
-    parse_index(read_regular(file, kLargestIndex).value_or(""), sha256 ? kSha256Size : kSha1Size,
-                visit);
+  for (const std::string& path : files) {
+    auto file = open_regular(path, kLargestIndex);
+    if (!file) continue;
+    stream_index([&](std::span<char> buffer) { return file->fill(buffer); },
+                 sha256 ? kSha256Size : kSha1Size, visit);
   }
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -47,6 +48,20 @@ def test_a_tracked_file_is_hidden_once_it_has_edits(inside, work, version, hashi
     assert result.stdout == "" and "--skip-worktree" in result.stderr
     git("update-index", "--skip-worktree", names[1])
     assert inside(f"cat {names[1]}; git status --short").ok().stderr == ""
+
+
+@pytest.mark.parametrize("version", ["2", "4"])
+def test_an_index_is_read_to_its_end_however_large(inside, work, version):
+    put(work / "zz/.env", "tracked\n")
+    commit_all()
+    blob = git("rev-parse", "HEAD:zz/.env").strip()
+    names = [f"many/{number}{'x' * (number % 50)}" for number in range(5000)] + ["y" * 200_000]
+    lines = "".join(f"100644 {blob}\t{name}\n" for name in names)
+    subprocess.run(["git", "update-index", "--index-info"], input=lines, text=True, check=True)
+    git("update-index", "--index-version", version)
+    assert inside("cat zz/.env").ok().stdout == "tracked\n"
+    put(work / "zz/.env", "edited\n")
+    assert inside("cat zz/.env").ok().stdout == ""
 
 
 def test_git_works_around_tracked_templates_and_ignored_secrets(inside, work):
