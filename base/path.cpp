@@ -172,11 +172,12 @@ std::optional<std::string> environment(const char* name) {
 std::optional<std::string> account_home() {
   // getpwuid would load NSS modules, which a static program cannot do safely.
   const std::string accounts = read_file("/etc/passwd").value_or("");
+  const uid_t uid = geteuid();
+  const std::string digits = cat(uid, ':');
   for (const std::string_view line : split(accounts, '\n')) {
+    if (line.find(digits) == std::string_view::npos) continue;
     const auto fields = split(line, ':');
-    if (fields.size() >= 6 && to_number<uid_t>(fields[2]) == geteuid()) {
-      return std::string(fields[5]);
-    }
+    if (fields.size() >= 6 && to_number<uid_t>(fields[2]) == uid) return std::string(fields[5]);
   }
   return environment("HOME");
 }

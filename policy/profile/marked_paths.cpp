@@ -23,8 +23,31 @@ bool is_file(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
+// HOME and the account's own, looked up once, and only if they are asked about.
+class Homes {
+ public:
+  bool lie_in(const std::string& path) const {
+    if (!real_) real_ = look_up();
+    const auto is_inside = [&](const std::string& home) { return is_within(home, path); };
+    return path == "/" || std::ranges::any_of(*real_, is_inside);
+  }
+
+ private:
+  static std::vector<std::string> look_up() {
+    std::vector<std::string> real;
+    for (const auto& home : {home_folder(), account_home()}) {
+      if (home && std::ranges::count(real, *home) == 0) {
+        real.push_back(real_path(*home).value_or(*home));
+      }
+    }
+    return real;
+  }
+
+  mutable std::optional<std::vector<std::string>> real_;
+};
+
 // The folder above each "bin" that the program is found in, on PATH and along its links.
-std::vector<std::string> prefixes_of(const std::string& program) {
+std::vector<std::string> prefixes_of(const std::string& program, const Homes& homes) {
   std::vector<std::string> prefixes;
   const std::string search = environment("PATH").value_or("");
   for (const std::string_view folder : split(search, ':')) {
@@ -33,8 +56,11 @@ std::vector<std::string> prefixes_of(const std::string& program) {
     for (int links = 0; links < kMostLinks; ++links) {
       const std::string parent = parent_path(path);
       const auto real = real_path(parent);
-      if (real && real->ends_with("/bin") && !covers_home(parent_path(*real))) {
-        prefixes.push_back(parent_path(*real));
+      if (real && real->ends_with("/bin")) {
+        std::string prefix = parent_path(*real);
+        if (!homes.lie_in(prefix) && std::ranges::count(prefixes, prefix) == 0) {
+          prefixes.push_back(std::move(prefix));
+        }
       }
       const auto target = read_link(path);
       if (!target) break;
@@ -130,10 +156,7 @@ std::vector<std::string> parts_of_config(const std::string& path) {
 }  // namespace
 
 bool covers_home(const std::string& path) {
-  const auto covers = [&](const std::optional<std::string>& home) {
-    return home && is_within(real_path(*home).value_or(*home), path);
-  };
-  return path == "/" || covers(home_folder()) || covers(account_home());
+  return Homes().lie_in(path);
 }
 
 std::vector<std::string> select_paths(const std::string& path, const PathMarks& marks,
@@ -142,11 +165,13 @@ std::vector<std::string> select_paths(const std::string& path, const PathMarks& 
   if (marks.git == GitPart::Tree || marks.git == GitPart::Data)
     return parts_of_repository(path, marks.git);
   if (marks.beside.empty()) paths.push_back(path);
+  const Homes homes;
   for (const std::string& program : marks.beside) {
-    const std::vector<std::string> prefixes = prefixes_of(program);
+    const std::vector<std::string> prefixes = prefixes_of(program, homes);
     for (const std::string& prefix : prefixes) {
       // A link chose the later ones, and may have chosen a folder that a sandbox has filled.
       const std::string one = join_path(prefix, path);
+      if (std::ranges::count(paths, one) > 0) continue;
       if (&prefix == &prefixes.front() || is_within(real_path(one).value_or(one), prefix))
         paths.push_back(one);
     }
