@@ -44,10 +44,9 @@ def making(target: Path, *argv: object) -> Contender:
     timer = timed(*argv)
 
     def sample() -> float:
-        try:
-            return timer()
-        finally:
-            shutil.rmtree(target)
+        taken = timer()
+        shutil.rmtree(target)
+        return taken
 
     return sample
 
@@ -60,7 +59,7 @@ def measure(bench: Bench) -> None:
     subprocess.run(["git", "-C", origin, *author, "commit", "-qm", "Start"], check=True)
     make_npm_project(folder)
     wheels = [make_wheel(folder, f"made{number}") for number in range(PACKAGES)]
-    pip = ["/usr/bin/python3", "-m", "pip", "--disable-pip-version-check", "install", "--no-index"]
+    pip = ["/usr/bin/python3", "-Im", "pip", "--disable-pip-version-check", "install", "--no-index"]
     for title, presets, target, argv in (
         ("git clone", [], "copy", ["git", "clone", f"file://{origin}", "copy"]),
         ("npm ci", ["-p", "node"], "node_modules", [*NPM, "ci"]),

@@ -70,7 +70,7 @@ def measure(bench: Bench) -> None:
             {"sandlock": through(lasting), "subprocess": bare},
             against="subprocess",
             rounds=1000,
-            at_most=2.0,
+            at_most=1.4,
         )
     bench.compare(
         "Python: a captured run in a fresh sandbox",

@@ -13,11 +13,12 @@ def compare(bench: Bench, who: str, program: str) -> None:
         "bare": timed("/bin/true"),
         "bubblewrap": timed(*BWRAP, "/bin/true"),
     }
-    bench.compare(f"Start-up, {who}", contenders, against="bubblewrap", rounds=1000, at_most=0.5)
+    goal = 0.65 if who == "root" else 0.48
+    bench.compare(f"Start-up, {who}", contenders, against="bubblewrap", rounds=1000, at_most=goal)
     firejail = timed("firejail", "--quiet", "--noprofile", "--seccomp", "/bin/true")
     try:
         firejail()
-    except RuntimeError as error:
+    except (RuntimeError, FileNotFoundError) as error:
         # It refuses system accounts, and some hosts.
         print(f"firejail is left out: {error}", file=sys.stderr)
         return

@@ -27,8 +27,8 @@ def ours() -> list[int]:
     return [pid for pid, stat in stats.items() if stat and stat.name.startswith("sandlock")]
 
 
-def strike(dice: random.Random, victims: Callable[[], list[int]] = ours) -> None:
-    delay, choice = dice.uniform(0, 0.012) * dice.random(), dice.randrange(6)
+def strike(dice: random.Random, victims: Callable[[], list[int]] = ours, within=0.012) -> None:
+    delay, choice = dice.uniform(0, within) * dice.random(), dice.randrange(6)
     time.sleep(delay)
     if pids := victims():
         with contextlib.suppress(ProcessLookupError):
