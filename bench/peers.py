@@ -9,7 +9,7 @@ import sys
 from bench.harness import Bench
 from bench.harness.measuring import CALLERS_PATH, Figure
 from support import BUILD, ROOT
-from support.offline import OFFLINE
+from support.offline import OFFLINE_AND_ALONE
 
 PASSED = ("PATH", "HOME", "TMPDIR", "XDG_STATE_HOME", "SANDLOCK_RUNTIME_DIR", "SANDLOCK_BUILD")
 
@@ -24,6 +24,7 @@ def measure(bench: Bench) -> None:
         shutil.copy(nono, copies)
     variables = {name: os.environ[name] for name in PASSED if name in os.environ}
     variables |= {"PYTHONPATH": f"{ROOT}:{ROOT}/tests", "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [*OFFLINE, sys.executable, "-m", "bench.harness.beside_peers", str(copies)]
+    # multikernel/sandlock leaves System V segments behind.
+    command = [*OFFLINE_AND_ALONE, sys.executable, "-m", "bench.harness.beside_peers", str(copies)]
     output = subprocess.check_output(command + ["--quick"] * bench.quick, env=variables)
     bench.figures += [Figure(**fields) for fields in json.loads(output)]

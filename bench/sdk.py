@@ -1,13 +1,11 @@
 """The Python library, beside subprocess."""
 
-import contextlib
-import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bench.harness import BWRAP, Bench, Contender, stopwatch
+from bench.harness import BWRAP, Bench, Contender, python_host, stopwatch
 from support import BUILD
 
 if TYPE_CHECKING:
@@ -41,24 +39,6 @@ def through(sandbox: "Sandbox") -> Contender:
     return stopwatch(run)
 
 
-@contextlib.contextmanager
-def host_with_heap(size: int) -> Iterator[Contender]:
-    with subprocess.Popen(
-        [sys.executable, "-c", HOST, str(size)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-        env={**os.environ, "PYTHONPATH": PACKAGE},
-    ) as host:
-
-        def sample() -> float:
-            assert host.stdin and host.stdout
-            host.stdin.write(b"\n")
-            return float(host.stdout.readline())
-
-        yield sample
-
-
 def measure(bench: Bench) -> None:
     sys.path.insert(0, PACKAGE)
     from sandlock import Sandbox
@@ -83,7 +63,7 @@ def measure(bench: Bench) -> None:
         rounds=500,
         at_most=1.0,
     )
-    with host_with_heap(4 << 30) as large, host_with_heap(0) as small:
+    with python_host(HOST, 4 << 30, PACKAGE) as large, python_host(HOST, 0, PACKAGE) as small:
         bench.compare(
             "Python: a fresh sandbox from a host with a 4 GiB heap",
             {"sandlock": large, "small heap": small},

@@ -1,16 +1,13 @@
 """beside_peers FOLDER [--quick]: prints bench/peers.py's figures as JSON."""
 
-import contextlib
 import dataclasses
 import json
 import os
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from . import Bench, Contender, for_each_user, timed
+from . import Bench, for_each_user, python_host, timed
 
 COPIES = Path(sys.argv[1])
 
@@ -27,26 +24,11 @@ for _ in sys.stdin:
 """
 
 
-@contextlib.contextmanager
-def python_host(package: str) -> Iterator[Contender]:
-    with subprocess.Popen(
-        ["/usr/bin/python3", "-c", HOST, package],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-        env={**os.environ, "PYTHONPATH": str(COPIES / package)},
-    ) as host:
-
-        def sample() -> float:
-            assert host.stdin and host.stdout
-            host.stdin.write(b"\n")
-            return float(host.stdout.readline())
-
-        yield sample
-
-
 def compare(bench: Bench, who: str, program: str) -> None:
-    with python_host("sandlock") as ours, python_host("multikernel") as theirs:
+    with (
+        python_host(HOST, "sandlock", COPIES / "sandlock") as ours,
+        python_host(HOST, "multikernel", COPIES / "multikernel") as theirs,
+    ):
         contenders = {"sandlock": ours, "multikernel": theirs}
         title = f"Python: a fresh sandbox, {who}"
         bench.compare(title, contenders, against="multikernel", rounds=500, at_most=1.0)

@@ -1,11 +1,13 @@
 """Measuring contenders in turn, so that all of them see the same machine."""
 
+import contextlib
 import os
 import random
 import shutil
 import statistics
+import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +49,25 @@ def timed(*argv: object) -> Contender:
             raise RuntimeError(f"{words} ended with {os.waitstatus_to_exitcode(status)}")
 
     return stopwatch(run)
+
+
+@contextlib.contextmanager
+def python_host(program: str, argument: object, package: object) -> Iterator[Contender]:
+    """A program that prints one sample for each line that it reads. `package` is its PYTHONPATH."""
+    with subprocess.Popen(
+        ["/usr/bin/python3", "-c", program, str(argument)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+        env={**os.environ, "PYTHONPATH": str(package)},
+    ) as host:
+
+        def sample() -> float:
+            assert host.stdin and host.stdout
+            host.stdin.write(b"\n")
+            return float(host.stdout.readline())
+
+        yield sample
 
 
 @dataclass

@@ -1,5 +1,7 @@
 // Stopping a sandbox: for its user, or for a client that reads its workspace.
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "base/text.hpp"
 #include "broker/files/folder_move.hpp"
@@ -36,12 +38,22 @@ void Sandbox::resume(Command* command) {
 void Sandbox::end_pause(const Frozen& frozen) {
   if (frozen == hold_) is_hold_whole_ = false;
   // It counts as paused until it runs, or its stop would be taken for job control.
-  worker_.run([frozen] { thaw(*frozen); },
-              [this, frozen] {
-                std::erase_if(pauses_, [&](const Pause& each) { return each.frozen == frozen; });
-                if (frozen == hold_) hold_.reset();
-                changed();
-              });
+  worker_.run(
+      [frozen, pauses = pauses_] {
+        ProcessList ours = std::exchange(*frozen, {});
+        // One that was slow to stop is in two pauses, and waits for the end of both.
+        std::set<pid_t> held;
+        for (const Pause& other : pauses) {
+          for (const ProcessInfo& process : *other.frozen) held.insert(process.pid);
+        }
+        std::erase_if(ours, [&](const ProcessInfo& process) { return held.contains(process.pid); });
+        thaw(ours);
+      },
+      [this, frozen] {
+        std::erase_if(pauses_, [&](const Pause& each) { return each.frozen == frozen; });
+        if (frozen == hold_) hold_.reset();
+        changed();
+      });
 }
 
 Sandbox::Frozen Sandbox::hold() {

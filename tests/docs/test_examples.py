@@ -151,7 +151,7 @@ def run_shell(sandlock, text, work):
 
 
 @pytest.mark.leaves_files
-@pytest.mark.parametrize(("language", "text"), blocks())
+@pytest.mark.parametrize(("language", "text"), list(blocks()))
 def test_example(sandlock, stage, work, language, text):
     text = re.sub(r"python:3\.12|node:22|debian:12", stage, text)
     text = re.sub("/home/me/project|/srv/fixtures", str(work), text)

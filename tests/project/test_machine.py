@@ -35,6 +35,7 @@ def test_shells_and_terminals_work(inside, home, first_terminal):
     assert re.fullmatch(f"hi\n{first_terminal}\n", inside(script).ok().stdout)
 
 
+@pytest.mark.only_by("mounts")
 def test_system_v_ipc_is_private_unless_asked_for(sandlock):
     made = bare("ipcmk", "-M", "64").stdout.split()[-1].decode()
     try:

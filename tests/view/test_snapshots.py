@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import PYTHON, wait_for
+from support import PYTHON, children, process_stat, wait_for, wait_running
 from support.control import Control
 from view.helpers import keep, killed_at, populate, snapshot, states, stored, texts
 
@@ -151,6 +152,24 @@ def test_nothing_is_removed_from_under_anything(sandlock, base):
     sandlock("discard", "second").ok()
     sandlock("discard", "base").ok()
     assert stored() == []
+
+
+def test_a_snapshot_wakes_nothing_that_was_slow_to_stop_for_a_pause(sandlock):
+    # A parent takes no SIGSTOP until its vfork is over, and this child waits for a FIFO.
+    program = """import os, time
+os.mkfifo("fifo")
+os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "fifo", 0, 0)])
+time.sleep(600)"""
+    sandlock.start("--workdir", ".", "--name", "w", "--on-error", "abort")
+    sandlock.popen("exec", "w", "--", PYTHON, "-c", program)
+    parent = wait_running("python3")
+    (child,) = wait_for(lambda: children(parent))
+    sandlock("pause", "w").ok()
+    sandlock("snapshot", "w", "s").ok()
+    os.kill(child, signal.SIGKILL)
+    wait_for(lambda: process_stat(parent).state == "T", "the parent to stop")
+    sandlock("resume", "w").ok()
+    wait_for(lambda: process_stat(parent).state == "S", "the parent to go on")
 
 
 def make_newer(name):
