@@ -96,7 +96,7 @@ class Entries {
     const size_t end = length == kLongestName ? name.find('\0') : length - kept;
     if (end >= name.size()) return false;
     path_.resize(kept);
-    path_.append(name.data(), end);
+    path_ += name.substr(0, end);
     rest = name.substr(end + 1);
     // Older versions pad each entry to a multiple of eight bytes.
     padding_ = version_ < 4 ? (8 - (entry.size() - rest.size()) % 8) % 8 : 0;

@@ -310,7 +310,8 @@ Process submit_stages(nb::handle pairs) {
   std::list<Command> commands;
   std::vector<client::Step> steps;
   for (const nb::handle pair : pairs) {
-    const client::Site& site = client::site_of(nb::cast<Sandbox&>(pair[0]));
+    const nb::object sandbox = pair[0];
+    const client::Site& site = client::site_of(nb::cast<Sandbox&>(sandbox));
     steps.push_back({site, commands.emplace_back(read_command(pair[1]))});
   }
   return Process(client::Job::submit(steps, How));
