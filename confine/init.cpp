@@ -4,12 +4,14 @@
 //   launcher  shared layer, seccomp               starts commands that bring their own file layer
 //   main      shared layer, seccomp, file layer   starts all other commands, and reaps
 //
-// The janitor is outside the filter because the filter's broker dies with the supervisor. The
-// workload reaches none of them: init is not dumpable, and reads only from the supervisor.
+// The janitor is outside the filter because the filter's broker dies with the supervisor, and any
+// trapped call of the other two then fails. So once a command may exist, only the janitor exits.
+// The workload reaches none of them: init is not dumpable, and reads only from the supervisor.
 #include "confine/init.hpp"
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,9 +37,15 @@ void await_input(int fd) {
   retry([&] { return poll(&input, 1, -1); });
 }
 
-[[noreturn]] void give_up(int lifeline, const std::exception& error) {
+[[noreturn]] void fail_to_start(int lifeline, const std::exception& error) {
   write_all(lifeline, error.what());
   _exit(kStatusFailure);
+}
+
+// Makes the janitor act as if the supervisor had died.
+void call_janitor(int lifeline, const std::exception& error) {
+  write_all(lifeline, error.what());
+  shutdown(lifeline, SHUT_RD);
 }
 
 void end_everything(std::chrono::milliseconds grace) {
@@ -74,8 +82,8 @@ struct Gate {
   std::vector fds{broker_end.get()};
   if (view.mounts) fds.insert(fds.end(), {root.get(), view.mounts.get(), view.empty_folder.get()});
   if (send_with_fds(lifeline, {&kInitOk, 1}, fds) < 0 && errno != EPIPE) {
-    give_up(lifeline,
-            SandboxError("cannot pass on the seccomp listener: " + describe_errno(errno)));
+    call_janitor(lifeline,
+                 SandboxError("cannot pass on the seccomp listener: " + describe_errno(errno)));
   }
   for (Fd* sent : {&broker_end, &root, &view.mounts, &view.empty_folder}) sent->reset();
   await_input(lifeline);
@@ -93,7 +101,7 @@ void run_launcher(const InitPlan& plan, const InitSockets& sockets, Gate& gate) 
     gate.pass([&] { gate.keepers.insert(launch.start_kept(plan.restraints)); });
   }
 } catch (const std::exception& error) {
-  give_up(sockets.lifeline, error);
+  call_janitor(sockets.lifeline, error);
 }
 
 // The command that is init's own child, if there is one.
@@ -173,17 +181,22 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
     Fd broker_end = install_brokered_filter(plan.filter);
     std::thread(run_launcher, std::cref(plan), std::cref(sockets), std::ref(gate)).detach();
     listener.set_value(std::move(broker_end));
+  } catch (const std::system_error& error) {
+    fail_to_start(sockets.lifeline,
+                  SandboxError("cannot start a thread: " + describe_errno(error.code().value())));
+  } catch (const std::exception& error) {
+    fail_to_start(sockets.lifeline, error);
+  }
+  try {
     // The first command's streams and program join the file layer, so it is sealed only now.
     await_input(sockets.shared_layer);
     if (!enforce_ruleset(plan.ruleset.fd())) fail("enforce Landlock");
     close(plan.ruleset.fd());
     serve(plan, sockets, gate);
-  } catch (const std::system_error& error) {
-    give_up(sockets.lifeline,
-            SandboxError("cannot start a thread: " + describe_errno(error.code().value())));
   } catch (const std::exception& error) {
-    give_up(sockets.lifeline, error);
+    call_janitor(sockets.lifeline, error);
   }
+  for (;;) pause();
 }
 
 }  // namespace sandlock::confine

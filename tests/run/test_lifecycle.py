@@ -66,6 +66,29 @@ def test_no_descendant_outlives_a_killed_keeper(sandlock, private, kind, victim)
     assert not [*private.glob("tmp/*"), *private.glob("run/*")]
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--net-allow localhost:9 --net-allow name.invalid",
+        "--net-private",
+        "--net-local",
+        "--fs-broker -w . --fs-deny hidden",
+        "--explain",
+        "--ask",
+        "--max-cpu-time 1m",
+        "-p project",
+    ],
+)
+def test_no_option_lets_the_tree_outlive_the_supervisor(anywhere, private, flags):
+    """Each sends other calls to the broker, and so makes other calls of init's fail without it."""
+    process = launch(anywhere, STRAYS["ignores TERM"], "--grace", "100ms", *flags.split())
+    process.kill()
+    process.wait(30)
+    wait_for(lambda: not descendants(os.getpid()), "an empty tree")
+    anywhere.run("--", "true").ok()
+    assert not [*private.glob("tmp/*"), *private.glob("run/*")]
+
+
 def test_a_workload_that_attacks_init_ends_only_itself(sandlock):
     for name in ("KILL", "STOP"):
         script = f"setsid sleep 300 & kill -{name} $PPID; sleep 300"

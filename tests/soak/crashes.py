@@ -13,6 +13,8 @@ from support.processes import Orphanage
 
 # The short ones let the kill land in the clean-up.
 WORKLOADS = ["true", "setsid sleep 60 &", "trap '' TERM; setsid sleep 60 & sleep 0.02"]
+# Each traps other calls, which fail once the supervisor is dead.
+POLICIES = [[], [], ["--net-allow", "name.invalid"], ["--ask"], ["--net-private"], ["--fs-broker"]]
 
 
 def assert_no_files() -> None:
@@ -41,14 +43,15 @@ def strike(dice: random.Random, victims: Callable[[], list[int]] = ours, within=
 
 
 def crash_run(sandlock: Sandlock, dice: random.Random, script: str) -> None:
-    process = sandlock.popen("run", *dice.choice([[], ["--tty"]]), "--grace", "5ms", "-e", script)
+    flags = [*dice.choice([[], ["--tty"]]), *dice.choice(POLICIES)]
+    process = sandlock.popen("run", *flags, "--grace", "5ms", "-e", script)
     strike(dice)
     process.communicate(timeout=30)
 
 
 def crash_start(sandlock: Sandlock, dice: random.Random, script: str) -> None:
     flags = ["--name", "victim", "--grace", "5ms", *dice.choice([[], ["--tty"]])]
-    process = sandlock.popen("start", *flags, "--", "sh", "-c", script)
+    process = sandlock.popen("start", *flags, *dice.choice(POLICIES), "--", "sh", "-c", script)
     strike(dice)
     process.communicate(timeout=30)
     wait_for(lambda: not descendants(os.getpid()), "the sandbox to end")
