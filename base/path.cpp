@@ -31,9 +31,21 @@ bool remove_leaf(int folder, const char* name) {
          (errno == ENOTDIR && unlinkat(folder, name, 0) == 0);
 }
 
+// Absolute, with no name that is empty, "." or "..".
+bool is_plainly_spelt(std::string_view path) {
+  const auto holds = [&](std::string_view part) { return path.find(part) != path.npos; };
+  return path.starts_with('/') && !path.ends_with('/') && !path.ends_with('.') && !holds("//") &&
+         !holds("./");
+}
+
 }  // namespace
 
 std::optional<std::string> real_path(const std::string& path) {
+  // realpath makes a call for each name, and most paths are real already.
+  if (is_plainly_spelt(path)) {
+    if (open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS)) return path;
+    if (errno == ENOENT) return std::nullopt;
+  }
   std::array<char, PATH_MAX> buffer;
   if (realpath(path.c_str(), buffer.data()) == nullptr) return std::nullopt;
   return buffer.data();

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/path.hpp"
@@ -41,16 +42,29 @@ bool holds_any(const std::string& folder, const std::vector<std::string>& paths)
                              [&](const std::string& path) { return is_within(path, folder); });
 }
 
+std::set<std::string_view> children_leading_to(const std::vector<std::string>& paths,
+                                               const std::string& folder) {
+  std::set<std::string_view> names;
+  for (std::string_view path : paths) {
+    if (path == folder || !is_within(path, folder)) continue;
+    path.remove_prefix(folder == "/" ? 1 : folder.size() + 1);
+    names.insert(path.substr(0, path.find('/')));
+  }
+  return names;
+}
+
 // Landlock has no deny rule, so a folder with something to hide is granted child by child.
 void grant_around(const Ruleset& ruleset, int parent, const char* name, const std::string& path,
                   const std::vector<std::string>& except) {
+  const std::set<std::string_view> special = children_leading_to(except, path);
   const Fd folder = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   for_each_entry(folder.get(), [&](const char* child, unsigned char type) {
     if (type == DT_LNK) return;  // a link is judged by where it leads
-    const std::string below = join_path(path, child);
-    if (std::ranges::count(except, below) > 0) return;
-    if (holds_any(below, except)) {
-      grant_around(ruleset, folder.get(), child, below, except);
+    if (special.contains(child)) {
+      const std::string below = join_path(path, child);
+      if (std::ranges::count(except, below) == 0) {
+        grant_around(ruleset, folder.get(), child, below, except);
+      }
     } else if (const Fd handle = open_at(folder.get(), child, O_PATH | O_NOFOLLOW)) {
       ruleset.allow(handle.get(), type == DT_DIR || (type == DT_UNKNOWN && is_folder(handle.get()))
                                       ? kRead

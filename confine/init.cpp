@@ -9,6 +9,7 @@
 // The workload reaches none of them: init is not dumpable, and reads only from the supervisor.
 #include "confine/init.hpp"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -150,6 +151,7 @@ void reap(DirectCommand& command, int lifeline, Gate& gate) {
 
 void leave_the_caller(const InitPlan& plan, const InitSockets& sockets) {
   mask_all_signals(true);
+  reset_signal_actions();  // for every command
   // A signal to the supervisor's group must not take both cleaners at once.
   check(setpgid(0, 0), "start a process group");
   close_others(0, std::array{sockets.lifeline, sockets.shared_layer, sockets.separate_layer,
@@ -175,6 +177,8 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
     plan.restraints.limits.pin_to_cores();
     drop_privileges();
     enforce_shared_layer(plan.enforcement);
+    mallopt(M_ARENA_MAX,
+            1);  // NOLINT(concurrency-mt-unsafe): a heap for each thread is slow to make
     std::thread(run_janitor, std::cref(plan), sockets.lifeline, listener.get_future(),
                 std::move(view), std::ref(gate))
         .detach();

@@ -1,5 +1,7 @@
 #include "git/index.hpp"
 
+#include <endian.h>
+
 #include <algorithm>
 #include <climits>
 #include <cstring>
@@ -24,10 +26,8 @@ constexpr std::uint64_t kFnvPrime = 0x100000001b3;
 // The bytes must be there.
 std::uint32_t big_endian(std::string_view bytes, size_t at, size_t size = 4) {
   std::uint32_t number = 0;
-  for (size_t next = at; next < at + size; ++next) {
-    number = number << 8U | static_cast<unsigned char>(bytes[next]);
-  }
-  return number;
+  std::memcpy(&number, &bytes[at], size);
+  return be32toh(number) >> (8 * (sizeof number - size));
 }
 
 // In version 4, how much of the last path to drop.
@@ -95,14 +95,14 @@ class Entries {
     const size_t length = flags & kLongestName;
     const size_t end = length == kLongestName ? name.find('\0') : length - kept;
     if (end >= name.size()) return false;
-    path_.resize(kept);
-    path_ += name.substr(0, end);
+    std::string_view path = name.substr(0, end);
+    if (version_ == 4) path = path_.erase(kept).append(path);
     rest = name.substr(end + 1);
     // Older versions pad each entry to a multiple of eight bytes.
     padding_ = version_ < 4 ? (8 - (entry.size() - rest.size()) % 8) % 8 : 0;
-    if (path_.size() >= PATH_MAX) return true;
+    if (path.size() >= PATH_MAX) return true;
     const std::uint32_t mode = big_endian(entry, 24);
-    visit_({.path = std::string_view(path_).substr(0, path_.find('\0')),
+    visit_({.path = path.substr(0, path.find('\0')),
             .id = entry.substr(kStatSize, id_size_),
             .ctime_seconds = big_endian(entry, 0),
             .ctime_nanoseconds = big_endian(entry, 4),
@@ -119,7 +119,7 @@ class Entries {
   std::uint32_t version_ = 0;
   std::uint32_t left_ = 0;
   size_t padding_ = 0;
-  std::string path_;
+  std::string path_;  // the last one, on which version 4 builds
 };
 
 }  // namespace

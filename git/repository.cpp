@@ -112,7 +112,7 @@ Config Repository::own_config() const {
   return read_config(std::array{common_dir + "/config", git_dir + "/config.worktree"});
 }
 
-void Repository::for_each_tracked(const TrackedVisitor& visit) const {
+void Repository::for_each_tracked(const TrackedVisitor& visit, std::string_view bound) const {
   if (git_dir.empty()) return;
   const bool sha256 =
       std::ranges::count(own_config().values("extensions.objectformat"), "sha256") > 0;
@@ -126,8 +126,13 @@ void Repository::for_each_tracked(const TrackedVisitor& visit) const {
   for (const std::string& path : files) {
     auto file = open_regular(path, kLargestIndex);
     if (!file) continue;
-    stream_index([&](std::span<char> buffer) { return file->fill(buffer); },
-                 sha256 ? kSha256Size : kSha1Size, visit);
+    bool is_past = false;
+    const TrackedVisitor watch = [&](const Tracked& tracked) {
+      is_past = tracked.path > bound;
+      visit(tracked);
+    };
+    stream_index([&](std::span<char> buffer) { return is_past ? 0 : file->fill(buffer); },
+                 sha256 ? kSha256Size : kSha1Size, bound.empty() ? visit : watch);
   }
 }
 

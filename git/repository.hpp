@@ -25,7 +25,8 @@ struct Repository {
   // Where a linked worktree's record says that its `.git` is; empty for any other.
   [[nodiscard]] std::string recorded_marker() const;
   [[nodiscard]] Config own_config() const;
-  void for_each_tracked(const TrackedVisitor& visit) const;
+  // The index is sorted, so with `bound` it is read only until a path comes after that.
+  void for_each_tracked(const TrackedVisitor& visit, std::string_view bound = {}) const;
   // Whether something that only git's data could show ties that data to this work tree. Without
   // it, `.git` may have been planted to reach another repository.
   [[nodiscard]] bool is_proven() const;

@@ -16,6 +16,7 @@ namespace sandlock::project {
 namespace {
 
 constexpr int kDeepestMixedFolder = 8;
+constexpr char kAfterSlash = '/' + 1;
 
 bool is_python_environment(const std::string& folder) {
   return access((folder + "/pyvenv.cfg").c_str(), F_OK) == 0 ||
@@ -49,12 +50,16 @@ class SecretFinder {
         wanted.push_back(rebase(path, repository.top, "/").substr(1));
       }
       if (wanted.empty()) continue;
-      repository.for_each_tracked([&](const git::Tracked& file) {
+      // What is missed in a forged index counts as untracked, and is hidden.
+      std::string bound;
+      for (const std::string& path : wanted) bound = std::max(bound, path + kAfterSlash);
+      const auto note = [&](const git::Tracked& file) {
         if (std::ranges::any_of(wanted,
                                 [&](const auto& one) { return is_within(file.path, one); })) {
           staged_[join_path(repository.top, file.path)] = {std::string(file.id), file.is_skipped};
         }
-      });
+      };
+      repository.for_each_tracked(note, bound);
     }
   }
 

@@ -159,15 +159,16 @@ bool covers_home(const std::string& path) {
   return Homes().lie_in(path);
 }
 
-std::vector<std::string> select_paths(const std::string& path, const PathMarks& marks,
-                                      bool is_glob) {
+std::vector<std::string> select_paths(const std::string& path, const PathMarks& marks, bool is_glob,
+                                      KnownPrefixes& known) {
   std::vector<std::string> paths;
   if (marks.git == GitPart::Tree || marks.git == GitPart::Data)
     return parts_of_repository(path, marks.git);
   if (marks.beside.empty()) paths.push_back(path);
   const Homes homes;
   for (const std::string& program : marks.beside) {
-    const std::vector<std::string> prefixes = prefixes_of(program, homes);
+    if (!known.contains(program)) known[program] = prefixes_of(program, homes);
+    const std::vector<std::string>& prefixes = known[program];
     for (const std::string& prefix : prefixes) {
       // A link chose the later ones, and may have chosen a folder that a sandbox has filled.
       const std::string one = join_path(prefix, path);

@@ -213,7 +213,7 @@ class Loader {
       const std::string cause = describe_errno(errno);
       throw PolicyError(cat("cannot create ", quote(path), ": ", cause));
     }
-    for (const std::string& one : select_paths(path, marks, is_glob)) {
+    for (const std::string& one : select_paths(path, marks, is_glob, prefixes_)) {
       if (option.is_list() && !listed_.insert(cat(option.name, '=', one)).second) continue;
       option.set(profile_.policy, one);
       if (ceiling_ != nullptr && marks.optional) profile_.optional_paths.insert(one);
@@ -239,6 +239,7 @@ class Loader {
   std::vector<std::string> chain_;  // the profiles whose `extends` is being followed
   std::set<std::string> applied_;
   std::set<std::string> listed_;
+  KnownPrefixes prefixes_;
   std::string missing_;  // the error for the first grant that does not exist
 };
 

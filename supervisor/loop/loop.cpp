@@ -72,11 +72,12 @@ struct Watch::State : std::enable_shared_from_this<State> {
 };
 
 Watch::Watch(Loop& loop, Fd fd) : state_(std::make_shared<State>(loop.state_->context)) {
-  set_nonblocking(fd.get());
   boost::system::error_code error;
   std::ignore = state_->descriptor.assign(fd.get(), error);
   if (error) fail("watch a descriptor", error.value());
   fd.release();
+  std::ignore = state_->descriptor.native_non_blocking(true, error);
+  if (error) fail("watch a descriptor", error.value());
 }
 
 Watch& Watch::operator=(Watch&& other) noexcept {

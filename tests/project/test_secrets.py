@@ -64,6 +64,15 @@ def test_an_index_is_read_to_its_end_however_large(inside, work, version):
     assert inside("cat zz/.env").ok().stdout == ""
 
 
+def test_the_index_is_read_past_the_whole_of_a_tracked_folder(inside, work):
+    """It sorts after `.env.local`, and fills more than one piece of the index."""
+    names = [".env.local", *(f".env/{number:0200}" for number in range(600))]
+    for name in names:
+        put(work / name, "tracked\n")
+    commit_all()
+    assert inside(f"cat {names[0]} {names[-1]}").ok().stdout == "tracked\n" * 2
+
+
 def test_git_works_around_tracked_templates_and_ignored_secrets(inside, work):
     put(work / ".gitignore", ".env\n")
     put(work / ".env.example", "KEY=\n")

@@ -72,6 +72,27 @@ TEST_CASE("remove_tree copes with locked folders and follows no link") {
   CHECK(remove_tree(top));
 }
 
+TEST_CASE("real_path agrees with the C library") {
+  std::string top = real_path(environment("TMPDIR").value_or("/tmp")).value() + "/unit-XXXXXX";
+  REQUIRE(mkdtemp(top.data()) != nullptr);
+  REQUIRE(make_folders(top + "/a/b.", 0700));
+  REQUIRE(symlink("a/b.", (top + "/link").c_str()) == 0);
+  REQUIRE(symlink("none", (top + "/dangling").c_str()) == 0);
+  REQUIRE(open_path(top + "/file", O_CREAT | O_WRONLY, 0600));
+  const auto names = split("a b. link dangling file none . .. ", ' ');
+  for (const std::string_view first : names) {
+    for (const std::string_view second : names) {
+      const std::string path = cat(top, '/', first, '/', second);
+      std::array<char, PATH_MAX> expected{};
+      const int error = realpath(path.c_str(), expected.data()) == nullptr ? errno : 0;
+      const auto real = real_path(path);
+      CHECK((real ? 0 : errno) == error);
+      if (real) CHECK(*real == expected.data());
+    }
+  }
+  CHECK(remove_tree(top));
+}
+
 TEST_CASE("a descriptor has one owner, and closing keeps errno") {
   Pipe pipe = make_pipe();
   CHECK(fcntl(pipe.read.get(), F_GETFD) == FD_CLOEXEC);
