@@ -31,7 +31,7 @@ Verdict Dispatcher::wait_and_handle(Call call, MustWait wait) {
   SignalWatch signals(signals_that_end_a_wait());
   for (;;) {
     const auto answer =
-        oversight.questions.await(wait.ticket, std::chrono::milliseconds(SignalWatch::kSliceMs));
+        oversight.questions.await(wait.ticket, std::chrono::milliseconds(SignalWatch::slice_ms()));
     if (!call.waiting()) return Verdict::answered();
     if (answer) {
       call.note_answer(wait, *answer);

@@ -50,6 +50,10 @@ Verdict answer_later(const Call& call, Routes::Handler work) {
   return Verdict::answered();
 }
 
+int count_later_answers() {
+  return blocked;
+}
+
 void await_later_answers() {
   while (blocked > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }

@@ -32,5 +32,6 @@ void answer_with(const Call& call, const Routes::Handler& handler);
 Verdict answer_later(const Call& call, Routes::Handler work);
 // Until all such threads are done.
 void await_later_answers();
+int count_later_answers();
 
 }  // namespace sandlock::broker

@@ -1,12 +1,20 @@
 #include "broker/core/signal_watch.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/uapi.hpp"
+#include "broker/core/routes.hpp"
 
 namespace sandlock::broker {
+
+int SignalWatch::slice_ms() {
+  constexpr int kShortestSliceMs = 20;
+  constexpr int kMostLooksInAMs = 4;
+  return std::max(kShortestSliceMs, count_later_answers() / kMostLooksInAMs);
+}
 
 int SignalWatch::look(const Call& call) {
   const std::string status = call.status();

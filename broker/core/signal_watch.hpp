@@ -10,7 +10,8 @@ namespace sandlock::broker {
 
 class SignalWatch {
  public:
-  static constexpr int kSliceMs = 20;  // between two looks
+  // Between two looks. It grows when many calls wait, or the looks alone would fill a core.
+  static int slice_ms();
 
   // `heeded` has a bit for each signal that counts, as in /proc/PID/status.
   explicit SignalWatch(std::uint64_t heeded = UINT64_MAX) : heeded_(heeded) {}

@@ -51,7 +51,7 @@ Verdict Wall::answer_apart(const Call& call, Routes::Handler act) const {
     std::thread actor(std::move(task));
     SignalWatch signals;
     int interruption = 0;
-    while (result.wait_for(std::chrono::milliseconds(SignalWatch::kSliceMs)) !=
+    while (result.wait_for(std::chrono::milliseconds(SignalWatch::slice_ms())) !=
            std::future_status::ready) {
       if (interruption == 0) interruption = later.waiting() ? signals.look(later) : EINTR;
       if (interruption != 0) pthread_kill(actor.native_handle(), SIGRTMIN);

@@ -19,7 +19,7 @@ SocketWait::SocketWait(const Call& call, int socket, int timeout_option)
 
 int SocketWait::pause(short events, int timed_out) {
   pollfd state{events == 0 ? -1 : socket_, events, 0};
-  const bool ready = poll(&state, 1, events == 0 ? 2 : SignalWatch::kSliceMs) > 0;
+  const bool ready = poll(&state, 1, events == 0 ? 2 : SignalWatch::slice_ms()) > 0;
   if (!call_.waiting()) return EINTR;
   if (deadline_ && std::chrono::steady_clock::now() >= *deadline_) return timed_out;
   const int interruption = ready ? 0 : signals_.look(call_);

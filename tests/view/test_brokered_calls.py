@@ -106,6 +106,27 @@ def test_a_fifo_waits_for_its_other_end_and_stalls_nobody(anywhere):
     assert anywhere.sh(script, *FLAGS).ok().stdout == "through\n"
 
 
+@pytest.mark.once
+@pytest.mark.unsanitized
+def test_only_so_many_opens_wait_at_once(sandlock):
+    code = """import errno, os, queue, threading
+def read():
+    try:
+        os.close(os.open("fifo", os.O_RDONLY))
+        results.put("opened")
+    except OSError as error:
+        results.put(errno.errorcode[error.errno])
+os.mkfifo("fifo")
+results = queue.Queue()
+threading.stack_size(1 << 16)
+for _ in range(1025):
+    threading.Thread(target=read).start()
+first = results.get()
+os.open("fifo", os.O_RDWR | os.O_NONBLOCK)
+print(first, "opened" in [results.get() for _ in range(1024)])"""
+    assert sandlock.run(*FLAGS, "--", PYTHON, "-c", code).ok().stdout == "ENOBUFS True\n"
+
+
 def test_a_signal_ends_the_wait_for_a_fifo(sandlock, work):
     os.mkfifo(work / "fifo")
     code = """import os, signal
