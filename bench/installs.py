@@ -63,11 +63,11 @@ def measure(bench: Bench) -> None:
     for title, presets, target, argv in (
         ("git clone", [], "copy", ["git", "clone", f"file://{origin}", "copy"]),
         ("npm ci", ["-p", "node"], "node_modules", [*NPM, "ci"]),
-        ("pip install", ["-p", "python"], "venv", [*pip, "--target", "venv", *wheels]),
+        ("pip install", ["-p", "python"], "venv", [*pip, "--prefix", "venv", *wheels]),
     ):
         inside = [bench.sandlock, "run", "-p", "project", *presets, "--"]
         contenders = {
             "sandlock": making(folder / target, *inside, *argv),
             "bare": making(folder / target, *argv),
         }
-        bench.compare(f"`{title}`, -p project", contenders, against="bare", rounds=10, at_most=1.1)
+        bench.compare(f"`{title}`, -p project", contenders, against="bare", rounds=30, at_most=1.1)
