@@ -2,6 +2,8 @@
 
 import shutil
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -255,3 +257,17 @@ def test_a_server_audits_each_sandbox_and_a_template_cannot_choose_the_file(serv
     assert server.create().sh("echo x >file; /bin/cat file")[0] == 0
     assert '/bin/cat"' in (work / "log").read_text()
     assert "--audit" in refusal(server, templateID="spy")
+
+
+def test_a_grant_below_a_private_tmp_is_not_dropped_in_silence(sandlock, serve):
+    with tempfile.TemporaryDirectory(prefix="slt-", dir="/tmp") as folder:
+        sandlock("serve", "--port", 0, "-w", "/tmp", "-r", folder).refused(folder, "separately")
+        assert serve("-r", folder).create().sh(f"ls {folder}")[0] == 0
+
+
+def test_a_template_may_name_a_default_grant_or_a_missing_library_folder(serve, profile):
+    missing = [path for path in ("/lib32", "/lib64", "/libx32") if not Path(path).exists()]
+    require(missing, "a host that lacks one of them")
+    profile("ported", f'[filesystem]\nread = ["/usr/share", "{missing[0]}"]')
+    assert serve("-r", missing[0]).create(templateID="ported").sh("ls /usr/share")[0] == 0
+    assert "/usr/share" in refusal(serve("--no-defaults", "-r", "/usr/bin"), templateID="ported")

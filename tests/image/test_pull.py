@@ -4,6 +4,7 @@ import base64
 import contextlib
 import gzip
 import json
+import shutil
 import socket
 import subprocess
 import threading
@@ -159,6 +160,15 @@ def test_tls_and_a_password(sandlock, private, home):
         assert "wrong" not in trusting.run("--image", reference).refused("401", "again").stderr
         log_in(home, {"auths": {f"https://{address}/v1/": {"auth": BASIC}}})
         assert says(trusting, reference) == "private"
+
+        (private / "trust" / address).mkdir(parents=True)
+        shutil.copy(authority.pem, private / "trust" / address / "ca.crt")
+        as_etc = 'mount -t tmpfs none /etc; mkdir /etc/docker; ln -s "$0" /etc/docker/certs.d; "$@"'
+        sandlock("image", "pull", reference).refused("not trusted")
+        (private / "certs").symlink_to(private / "trust" / address)
+        sandlock.under(SSL_CERT_DIR=f"/none:{private}/certs")("image", "pull", reference).ok()
+        with_etc = sandlock.under("unshare", "-Urm", "sh", "-ec", as_etc, private / "trust")
+        with_etc("image", "pull", reference).ok()
 
 
 def sign_token(pem, key):
@@ -423,3 +433,14 @@ def test_a_corporate_proxy(sandlock, island, private):
         there.under(NO_PROXY=".test")("image", "pull", "registry.test/app").refused("not resolve")
         there.under(NO_PROXY=None)("image", "pull", "registry.test/app").ok()
     assert asked[0].startswith("CONNECT registry.test:443 ") and BASIC in asked[0]
+
+
+def test_a_manifest_of_too_many_values_is_refused(sandlock):
+    def padded(count):
+        padding = b'{"padding":[%s0],' % (b"0," * count)
+        return lambda one, body: "manifests" in one.path and one.reply(200, padding + body[1:])
+
+    with Scripted(saying(""), padded(200_000)) as registry:
+        sandlock("image", "pull", registry.ref).refused("200000 values")
+    with Scripted(saying(""), padded(190_000)) as registry:
+        sandlock("image", "pull", registry.ref).ok()

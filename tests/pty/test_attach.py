@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from support import PYTHON, SANDLOCK, SANITIZED, wait_for, wait_gone, wait_running
+from support import PYTHON, SANDLOCK, SANITIZED, read_line, tool, wait_for, wait_gone, wait_running
 from support.processes import proc_number, stopped
 
 CTRL_C, DETACH = "\x03", "\x1d"
@@ -225,3 +225,17 @@ def test_a_stalled_client_blocks_nobody_and_costs_no_memory(sandlock, box, attac
         active.expect("42=answer")
         assert SANITIZED or proc_number(supervisor, "status", "VmHWM") - before < 8 << 10
     stalled.expect("42=answer")
+
+
+@pytest.mark.untraceable
+def test_the_loop_does_not_wait_for_the_renderer(sandlock, private, attach):
+    """The thread that forks a renderer waits for it, and then kills it."""
+    log = private / "trace"
+    traced = sandlock.under(tool("strace"), "-fo", log, "-e", "trace=kill")
+    starter = traced.popen("start", "--tty", "--", "sh", "-c", "echo drawn; sleep 300")
+    name = read_line(starter.stdout)
+    wait_for(lambda: "drawn" in sandlock("logs", name).stdout)
+    attach(name).expect_screen("drawn")
+    supervisor = sandlock.inspect(name)["supervisor_pid"]
+    killers = wait_for(lambda: re.findall(r"^(\d+) +kill\(\d+, SIGKILL", log.read_text(), re.M))
+    assert str(supervisor) not in killers

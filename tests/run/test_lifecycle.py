@@ -1,6 +1,7 @@
 """Nothing outlives a run; timeouts; forwarded signals."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -13,6 +14,7 @@ from support import (
     descendants,
     process_stat,
     read_line,
+    tool,
     wait_for,
     wait_gone,
     wait_running,
@@ -188,3 +190,14 @@ def test_orphans_are_reaped_while_the_command_runs(sandlock):
     orphan = int(read_line(process.stdout))
     wait_gone(orphan)
     wait_for(lambda: process_stat(orphan) is None, "the zombie to go")
+
+
+@pytest.mark.untraceable
+def test_init_is_killed_last(sandlock, private):
+    """Or a supervisor that died in between would leave the rest running."""
+    traced = sandlock.under(tool("strace"), "-fo", private / "trace", "-e", "trace=kill")
+    script = "trap '' TERM; setsid sleep 300 & echo $PPID $!"
+    init, stray = traced.sh(script, "--grace", "1ms").ok().stdout.split()
+    events = (private / "trace").read_text()
+    death = re.search(rf"^{stray} +\+\+\+ killed by SIGKILL", events, re.M)
+    assert death.start() < events.index(f"kill({init}, SIGKILL")

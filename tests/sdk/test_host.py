@@ -13,6 +13,7 @@ import pytest
 from sandlock import Sandbox
 from sdk.helpers import host_argv, in_host, open_fds, sh, tree_pids
 from support import SANDLOCK, children, read_line, wait_for, wait_for_file, wait_gone
+from support.processes import wakeups
 
 
 def test_32_threads_making_500_runs_leak_nothing(box):
@@ -240,3 +241,48 @@ def test_the_mcp_client_talks_to_a_confined_stdio_server(work, outside):
             return [answer.content[0].text for answer in answers]
 
     assert asyncio.run(main()) == ["x" * 300000, "Permission denied"]
+
+
+def test_an_interruption_while_leaving_with_waits_for_the_tree(work):
+    script = """
+        sb = Sandbox(fs_writable=["."], grace=600)
+        try:
+            with sb:
+                sb.run(["sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", *TREE])
+                sys.stdin.readline()
+        except KeyboardInterrupt:
+            print([pid for pid in open("pids").read().split() if os.path.exists("/proc/" + pid)])
+    """
+    with subprocess.Popen(host_argv(script), stdin=-1, stdout=-1) as host:
+        pids = tree_pids()
+        host.stdin.write(b"\n")
+        host.stdin.flush()
+        wait_for(lambda: "poll" in open(f"/proc/{host.pid}/wchan").read())
+        slept = wakeups(host.pid)
+        host.send_signal(signal.SIGINT)
+        wait_for(lambda: wakeups(host.pid) > slept, "the host to go on waiting")
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        assert host.communicate()[0] == b"[]\n"
+
+
+def test_a_thread_may_change_the_environment_while_supervisors_start():
+    in_host("""
+        import threading
+        def churn():
+            while not done.is_set():
+                for number in range(300):
+                    os.environ[f"CHURN{number}"] = "x"
+                for number in range(300):
+                    del os.environ[f"CHURN{number}"]
+
+        done = threading.Event()
+        sys.setswitchinterval(1e-4)
+        threading.Thread(target=churn, daemon=True).start()
+        for _ in range(40):
+            seen = [name for name in Sandbox().run(["env"]).stdout.split() if b"CHURN" in name]
+            numbers = [int(name[5:-2]) for name in seen]
+            # As it was at one instant.
+            assert not seen or numbers == list(range(numbers[0], numbers[-1] + 1)), numbers
+        done.set()
+    """)

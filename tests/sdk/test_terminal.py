@@ -171,3 +171,15 @@ def test_ctrl_z_stops_the_host_with_its_command(terminal):
     shell.line("fg")
     os.kill(shell.wait_foreground("cat"), signal.SIGTERM)
     shell.expect("status 143")
+
+
+def test_foreground_does_not_wait_for_a_termination(box, work):
+    script = "trap ': >asked' TERM; echo up; while :; do read line && exit; done"
+    with box.terminal(sh(script)) as shell:
+        read_until(shell, b"up")
+        ending = threading.Thread(target=shell.terminate, args=[600])
+        ending.start()
+        wait_for((work / "asked").exists)
+        assert shell.foreground().pgid in (0, shell.pid) and ending.is_alive()
+        shell.write("\n")
+        ending.join()

@@ -1,13 +1,15 @@
 """--workdir, and the life of a kept workspace."""
 
 import json
+import os
 import random
 import shutil
+import stat
 import subprocess
 
 import pytest
 
-from support import tool, wait_for
+from support import require, tool, wait_for
 from view.helpers import changes, git, keep, paused, populate, stored, texts
 
 BEFORE = {"edited": "1\n", "gone": "2\n", "same": "3\n"}
@@ -268,3 +270,12 @@ def test_diff_of_a_live_sandbox(sandlock, project):
     assert sandlock("diff", name).ok().stdout == LISTING
     assert sandlock.listed()[name]["state"] == "paused"
     sandlock("diff", sandlock.start()).refused("has no workspace")
+
+
+@pytest.mark.once
+def test_a_real_device_is_not_taken_for_a_deletion(sandlock, work):
+    require(os.geteuid() == 0, "root")
+    os.mknod("device", stat.S_IFCHR | 0o600, os.makedev(1, 3))
+    result = sandlock.sh("chmod 640 device", "--workdir", ".")
+    assert "D device" not in changes(result)
+    assert (work / "device").is_char_device()
