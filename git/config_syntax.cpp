@@ -158,11 +158,6 @@ bool Entry::is_among(std::string_view globs) const {
                              [&](std::string_view glob) { return name_matches(glob, key); });
 }
 
-bool Entry::is_true() const {
-  const std::string text = lower(value.value_or("true"));
-  return !text.empty() && text != "false" && text != "no" && text != "off" && text != "0";
-}
-
 ParsedConfig parse_config(std::string_view text) {
   return ConfigParser(text).parse();
 }

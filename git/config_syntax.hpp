@@ -19,7 +19,6 @@ struct Entry {
   [[nodiscard]] std::string_view name() const;
   // Whether one of the space-separated globs matches the key.
   [[nodiscard]] bool is_among(std::string_view globs) const;
-  [[nodiscard]] bool is_true() const;
 
   auto operator<=>(const Entry&) const = default;
 };

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "e2b/plan/ceiling.hpp"
+#include "e2b/plan/narrowing.hpp"
 #include "e2b/wire/notice.hpp"
 
 namespace sandlock::e2b {

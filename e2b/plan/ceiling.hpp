@@ -1,12 +1,9 @@
-// The server's policy is a ceiling: templates and requests may narrow it, and never widen it.
+// The server's policy is a ceiling: templates may narrow it, and never widen it.
 // Whatever would widen it throws PolicyError.
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <vector>
 
-#include "e2b/plan/order.hpp"
 #include "policy/profile/profile.hpp"
 #include "sandlock/policy.hpp"
 
@@ -28,17 +25,5 @@ bool is_private_place(const std::string& path);
 void drop_spare_grants(profile::Profile& profile, const Policy& ceiling, bool has_private_places);
 // The profile's grants, under the restrictions of both.
 Policy apply_template(const Policy& ceiling, Policy profile);
-
-void narrow_network(Policy& policy, const Egress& egress);
-void narrow_memory(Policy& policy, std::uint64_t bytes);
-// The cores that it may run on.
-std::vector<std::uint64_t> usable_cores(const Policy& policy);
-void narrow_cores(Policy& policy, size_t count);
-
-[[nodiscard]] bool has_network(const Policy& policy);
-// With the `net_allow` of `rules` in place of its own.
-[[nodiscard]] bool has_network(const Policy& policy, const Policy& rules);
-// One more --net-deny, which opens nothing else, as a list of denials alone would.
-void add_denial(Policy& policy, std::string rule);
 
 }  // namespace sandlock::e2b

@@ -9,6 +9,7 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "e2b/plan/ceiling.hpp"
+#include "e2b/plan/narrowing.hpp"
 #include "image/store.hpp"
 #include "policy/checks.hpp"
 #include "policy/http_rules.hpp"

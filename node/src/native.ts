@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 
 import { PolicyError, SandboxError } from "./errors.js";
+import type { AccessRequest } from "./oversight.js";
 
 export interface Handle<Kind extends string> {
   readonly kind: Kind;
@@ -36,14 +37,8 @@ export interface Ending {
   stderrTruncated: boolean;
 }
 
-export interface Question {
+export interface Question extends AccessRequest {
   question: number;
-  operation: string;
-  target: string;
-  program: string;
-  pid: number;
-  allow: string[];
-  sensitive: string;
 }
 
 interface Addon {

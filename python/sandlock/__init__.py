@@ -11,13 +11,14 @@ from ._aliases import min_landlock_abi, parse_ports
 from ._command import StdioMode
 from ._image import Image, ImageConfig, pull_image
 from ._lacking import refuse_import as _refuse_import
+from ._live import ConnectedSandbox, connect, list_sandboxes
 from ._native import DEFAULT_CAPTURE_LIMIT, landlock_abi_version, list_profiles
 from ._native import VERSION as __version__
 from ._pipeline import Gather, GatherPipeline, NamedStage, Pipeline, Stage
 from ._policy import BranchAction, Protection
 from ._process import Process, Terminal
 from ._results import Change, Denial, DryRunResult, ExitReason, Foreground, Result, SandboxInfo
-from ._sandbox import ConnectedSandbox, Sandbox, confine, connect, list_sandboxes, load_profile
+from ._sandbox import Sandbox, confine, load_profile
 from .exceptions import (
     BranchConflictError,
     BranchError,

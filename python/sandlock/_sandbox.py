@@ -1,9 +1,8 @@
-"""Sandboxes: described by a policy, or found by name."""
+"""Sandboxes that a policy describes."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import weakref
 from collections.abc import Callable
@@ -13,13 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 from . import _lacking, _native
 from ._access import OnAccess, serve
 from ._aliases import also_as, speak_multikernel
-from ._command import Argv, Data, Env, StrPath, encode, make_command, milliseconds
+from ._command import Argv, Data, Env, StrPath, encode, make_command
+from ._live import Live, await_end, check_options, encode_name
 from ._native import DEFAULT_CAPTURE_LIMIT
-from ._policy import TABLE, BranchAction, Options, changed_options, from_native, to_native
-from ._process import HandleT
-from ._results import DryRunResult, Result, SandboxInfo, make_result, warn_of
+from ._policy import BranchAction, Options, changed_options, from_native, to_native
+from ._results import DryRunResult, Result, warn_of
 from ._runner import Runner, note_workspace
-from ._waiting import Steps, Wait, block, checkpoint, deadline_in, passed, suspend
+from ._waiting import Steps, block, checkpoint, suspend
 from .exceptions import (
     BranchConflictError,
     BranchError,
@@ -40,31 +39,6 @@ class _Open(NamedTuple):
     on_access: OnAccess | None
 
 
-def _await_end(site: _native.Sandbox) -> Steps[tuple[Result, BaseException | None]]:
-    """Waits for a sandbox that is closing, and gives any interruption for the caller to raise."""
-    interruption = None
-    while (fields := site.poll()) is None:
-        try:
-            yield Wait(site.fd())
-        except (GeneratorExit, OSError):
-            raise
-        except BaseException as error:
-            interruption = error
-    return make_result(fields), interruption
-
-
-def _check_options(function: str, options: dict[str, Any]) -> None:
-    for unknown in options.keys() - {option for option, _, _ in TABLE}:
-        usual = f"{function}() got an unexpected keyword argument {unknown!r}"
-        raise TypeError(_lacking.OPTIONS.get(unknown, usual))
-
-
-def _encode_name(name: str | None) -> bytes:
-    if name == "":
-        raise PolicyError("the name is empty; pass None to have one generated")
-    return encode(name or "")
-
-
 def _drop_snapshot(name: str, host: int) -> None:
     # A fork's workspace may still stand on it. It then expires by itself.
     with contextlib.suppress(SandboxError):
@@ -72,53 +46,8 @@ def _drop_snapshot(name: str, host: int) -> None:
             _native.discard_workspace(encode(name))
 
 
-class _Live(Runner):
-    """What needs a sandbox that is up."""
-
-    def _live_site(self) -> _native.Sandbox:
-        raise NotImplementedError
-
-    def inspect(self) -> dict[str, Any]:
-        """What `sandlock inspect` prints."""
-        return dict(json.loads(self._live_site().inspect()))
-
-    def ports(self) -> dict[int, int]:
-        """The host's port for each TCP port that the host can reach, where the two differ."""
-        if self._is_lasting():
-            listed = self.inspect().get("ports", [])
-            pairs = [(one["port"], one["host_port"]) for one in listed if one["protocol"] == "tcp"]
-            return {port: host_port for port, host_port in pairs if host_port not in (None, port)}
-        pid = self.pid
-        names = [info.name for info in list_sandboxes() if pid and info.pid == pid]
-        try:
-            return connect(names[0]).ports() if names else {}
-        except SandboxError:  # it has ended meanwhile
-            return {}
-
-    def snapshot(self, name: str | None = None) -> str:
-        """Records the workspace's files, for `from_snapshot`, and returns the snapshot's name.
-
-        One that is given no name is removed after a week, if nothing then stands on it.
-        """
-        return self._live_site().snapshot(_encode_name(name))
-
-    def allow(self, **rules: Any) -> list[str]:
-        """As `sandlock allow`, for a sandbox with `adjustable`. Returns its warnings.
-
-        It takes `fs_readable`, `fs_writable`, `net_allow`, `net_allow_bind`, `http_allow` and
-        `unix_allow`.
-        """
-        _check_options("allow", rules)
-        return self._live_site().allow(to_native(rules))
-
-    def revoke(self, **rules: Any) -> list[str]:
-        """As `sandlock revoke`. What is open already stays open."""
-        _check_options("revoke", rules)
-        return self._live_site().revoke(to_native(rules))
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
-class Sandbox(Options, _Live):
+class Sandbox(Options, Live):
     """A policy, and the commands that run under it.
 
     Outside `with`, each call gets a fresh sandbox. Inside it, one stays up and serves every call.
@@ -167,7 +96,7 @@ class Sandbox(Options, _Live):
         """As `run`, in a fresh sandbox whose writes to `workdir` are listed and discarded."""
         command = make_command(argv, env, cwd, timeout, input, capture_limit, max_cpu_time)
         policy = _native.dry_run_policy(self._policy())
-        site = _native.Sandbox.per_command(policy, b"" if self._open else _encode_name(self.name))
+        site = _native.Sandbox.per_command(policy, b"" if self._open else encode_name(self.name))
         serve(site, self.on_access)
         return DryRunResult(**vars(block(self._run(command, site))))
 
@@ -188,7 +117,7 @@ class Sandbox(Options, _Live):
         """Inside `with`, of the live workspace. Outside it, of the one that was last left."""
         if self._open or not self._kept:
             return super().snapshot(name)
-        return _native.snapshot_workspace(encode(self._kept[0]), _encode_name(name))
+        return _native.snapshot_workspace(encode(self._kept[0]), encode_name(name))
 
     def fork(self, n: None = None, **options: Any) -> Sandbox:
         """A Sandbox with these options and the given ones, which starts from a snapshot taken now.
@@ -228,7 +157,7 @@ class Sandbox(Options, _Live):
             if self._open:
                 raise SandboxError("this Sandbox is already in a `with`; use another one")
             policy = self._policy()
-            site = _native.Sandbox.start(policy, _encode_name(self.name))
+            site = _native.Sandbox.start(policy, encode_name(self.name))
             try:
                 warn_of(site.warnings())
                 serve(site, self.on_access)
@@ -256,7 +185,7 @@ class Sandbox(Options, _Live):
             return
         try:
             opened.site.request_close(success, None)
-            self.outcome, interruption = yield from _await_end(opened.site)
+            self.outcome, interruption = yield from await_end(opened.site)
             note_workspace(self._kept, self.outcome)
             with self._lock:
                 ended = list(self._lingering)
@@ -286,7 +215,7 @@ class Sandbox(Options, _Live):
     def _site(self) -> _native.Sandbox:
         policy, opened = self._policy(), self._open
         if not opened:
-            site = _native.Sandbox.per_command(policy, _encode_name(self.name))
+            site = _native.Sandbox.per_command(policy, encode_name(self.name))
             serve(site, self.on_access)
             return site
         if not policy.same(opened.policy) or self.on_access != opened.on_access:
@@ -295,97 +224,6 @@ class Sandbox(Options, _Live):
 
 
 speak_multikernel(Sandbox)
-
-
-class ConnectedSandbox(_Live):
-    """A live sandbox that something else started, and that outlives this handle.
-
-    Until `spawn` or `create` is called, `pid`, `is_running`, `wait`, `kill`, `pause` and `resume`
-    stand for the sandbox itself.
-    """
-
-    def __init__(self, name: str, *, on_access: OnAccess | None = None) -> None:
-        super().__init__()
-        self._native = _native.Sandbox.connect(encode(name))
-        self.name = name
-        self._answerers = serve(self._native, on_access)
-
-    def __enter__(self) -> ConnectedSandbox:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """Kills what `spawn` and `create` started through this handle, and ends `on_access`."""
-        for process in self._spawned:
-            process.__exit__()
-        for answerer in self._answerers:
-            answerer.close()
-
-    def _live_site(self) -> _native.Sandbox:
-        return self._native
-
-    def terminate(self, grace: float | None = None) -> Result:
-        """Ends the whole sandbox, as `sandlock kill` does."""
-        return block(self._terminate(grace))
-
-    @property
-    def pid(self) -> int | None:
-        if self._latest:
-            return super().pid
-        return self.inspect().get("pid") or None if self.is_running else None
-
-    @property
-    def is_running(self) -> bool:
-        return super().is_running if self._latest else self._native.poll() is None
-
-    def kill(self) -> None:
-        if self._latest:
-            super().kill()
-        else:
-            self.terminate(0)
-
-    def pause(self) -> None:
-        (self._find_latest() or self._native).pause()
-
-    def resume(self) -> None:
-        (self._find_latest() or self._native).resume()
-
-    def _site(self) -> _native.Sandbox:
-        return self._native
-
-    def _is_lasting(self) -> bool:
-        return True
-
-    def _note(self, handle: HandleT) -> HandleT:
-        # Only `spawn` and `create` count, so that what `kill` means does not hang on timing.
-        return handle
-
-    def _terminate(self, grace: float | None) -> Steps[Result]:
-        self._native.request_kill(milliseconds("grace", grace))
-        result, interruption = yield from _await_end(self._native)
-        if interruption:
-            raise interruption
-        return result
-
-    def _wait(self, timeout: float | None) -> Steps[Result]:
-        if self._latest:
-            return (yield from super()._wait(timeout))
-        deadline = deadline_in(timeout)
-        while (fields := self._native.poll()) is None:
-            # It is not ours to end.
-            if passed(deadline):
-                raise TimeoutError(f"sandbox {self.name!r} is still running")
-            yield Wait(self._native.fd(), deadline=deadline)
-        return make_result(fields)
-
-
-def connect(name: str, *, on_access: OnAccess | None = None) -> ConnectedSandbox:
-    """A live sandbox of this user, however it was started."""
-    return ConnectedSandbox(name, on_access=on_access)
-
-
-def list_sandboxes() -> list[SandboxInfo]:
-    """The live sandboxes of this user, sorted by name."""
-    return [SandboxInfo(row[0], row[1] or None, *row[2:]) for row in _native.list_sandboxes()]
 
 
 @also_as("sandbox", "policy")
@@ -412,7 +250,7 @@ def load_profile(profile: str | os.PathLike[str] | None = None, /, **options: An
     if profile is None:
         raise TypeError("load_profile() needs a profile")
     name, on_access = options.pop("name", None), options.pop("on_access", None)
-    _check_options("load_profile", options)
+    check_options("load_profile", options)
     load = _native.load_profile if isinstance(profile, str) else _native.load_profile_file
     values = from_native(load(encode(profile), to_native(options)))
     values |= {option: False for option, value in options.items() if value is False}
