@@ -308,6 +308,7 @@ void Command::on_ended(bool alone) {
 
 void Command::on_channel_closed() {
   channel_.release();
+  if (loan_) loan_->recall_witness();
   if (!empty() && !(failure_ && keeper_ == 0)) {
     // Init says why for its own child. Without a keeper, we could not tell this tree from others.
     if (!direct_) sandbox_.end(ExitReason::Killed, {}, "the command's reaper was killed");

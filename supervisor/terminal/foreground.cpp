@@ -42,9 +42,9 @@ bool is_dead_group(pid_t group) {
       if (signal->ssi_code == SI_KERNEL) kill(-caller_group, static_cast<int>(signal->ssi_signo));
     }
   }
+  setpgid(0, 0);  // as in `recall_witness`, since even a zombie holds its group
   if (!state.lent) _exit(0);
 
-  setpgid(0, 0);
   const auto restore = [&] {
     if (tcsetpgrp(terminal, caller_group) == 0) tcsetattr(terminal, TCSANOW, &state.modes);
   };
@@ -131,8 +131,12 @@ bool TerminalLoan::take_back(const Lister& members) {
   return ours || (was_lent && group == caller_group_);
 }
 
+void TerminalLoan::recall_witness() const {
+  if (witness_ != 0) setpgid(witness_, witness_);
+}
+
 void TerminalLoan::end(const Lister& members, bool clean) {
-  if (witness_ != 0) setpgid(witness_, witness_);  // so that the command's group can be dead
+  recall_witness();
   termios now{};
   if (!take_back(members) || !modes_ || tcgetattr(terminal(), &now) != 0) return;
   // What `stty` set on purpose stays, as with no sandbox. Raw mode never does.

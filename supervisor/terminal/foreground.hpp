@@ -25,6 +25,9 @@ class TerminalLoan {
 
   // The command's group exists.
   void lent_to(pid_t group);
+  // Out of that group, so that it can be dead. Until it is, the init of a pid namespace cannot
+  // exit.
+  void recall_witness() const;
   // Gives the terminal to the group that had it last, if the caller is in the foreground.
   bool hand_over();
   // Returns it to the caller, if one of `members`' groups, or a dead one, still has it.

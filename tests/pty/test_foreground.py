@@ -5,7 +5,16 @@ import signal
 
 import pytest
 
-from support import PYTHON, SANDLOCK, process_stat, wait_for, wait_running
+from support import (
+    PYTHON,
+    SANDLOCK,
+    has_user_namespaces,
+    process_stat,
+    require,
+    tool,
+    wait_for,
+    wait_running,
+)
 
 # Prints the process's group, session, terminal and that terminal's foreground group.
 WHERE = "cut -d' ' -f5-8 /proc/self/stat"
@@ -88,6 +97,34 @@ def test_interactive_without_a_terminal_still_runs(sandlock):
 )
 def test_a_script_gets_the_terminal_back(terminal, arguments, status):
     assert_script_can_read(script(terminal, f"sandlock run -i {arguments}"), status)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("-- true", 0),
+        ("--max-cpu-time 1m -- true", 0),
+        ("--grace 1ms -e 'sleep 300 & exit 3'", 3),
+        ("-t 200ms -- sleep 300", 124),
+    ],
+)
+def test_the_witness_does_not_hold_a_pid_namespace_open(terminal, arguments, status):
+    require(has_user_namespaces(), "user namespaces")
+    assert_script_can_read(script(terminal, f"sandlock run --isolate {arguments}"), status)
+
+
+def test_nor_when_init_is_killed(terminal):
+    require(has_user_namespaces(), "user namespaces")
+    session = script(terminal, "sandlock run --isolate -- cat")
+    os.kill(process_stat(session.wait_foreground("cat")).ppid, signal.SIGKILL)
+    assert_script_can_read(session)
+
+
+@pytest.mark.untraceable
+def test_ctrl_z_before_the_exec_does_not_hang_the_terminal(terminal):
+    shell = terminal()
+    ctrl_z = f"{tool('strace')} -fo /dev/null -e inject=chdir:signal=TSTP"
+    assert "42" in shell.run(f"{ctrl_z} sandlock run -i -- expr 6 '*' 7")
 
 
 def test_the_terminal_comes_back_when_the_supervisor_is_killed(sandlock, terminal):
