@@ -35,7 +35,7 @@ bool remove_leaf(int folder, const char* name) {
 bool is_plainly_spelt(std::string_view path) {
   const auto holds = [&](std::string_view part) { return path.find(part) != path.npos; };
   return path.starts_with('/') && !path.ends_with('/') && !path.ends_with('.') && !holds("//") &&
-         !holds("./");
+         !holds("./") && path.find('\0') == path.npos;
 }
 
 }  // namespace

@@ -10,9 +10,23 @@
 #include "base/text.hpp"
 
 namespace sandlock {
+namespace {
+
+int held_proc = -1;  // until the process exits
+
+}  // namespace
+
+void hold_proc() {
+  held_proc = open_path("/proc", O_PATH | O_DIRECTORY).release();
+}
+
+Fd open_proc(const std::string& entry) {
+  return held_proc < 0 ? open_path("/proc/" + entry, O_RDONLY)
+                       : open_at(held_proc, entry, O_RDONLY);
+}
 
 std::optional<ProcessInfo> read_process(pid_t pid) {
-  const auto text = read_file(cat("/proc/", pid, "/stat"));
+  const auto text = read_all(open_proc(cat(pid, "/stat")).get());
   // The name may hold anything, so the fields are counted from its last bracket.
   const size_t name_end = text ? text->rfind(')') : std::string::npos;
   if (!text || name_end == std::string::npos) return std::nullopt;
@@ -41,14 +55,16 @@ std::optional<std::chrono::nanoseconds> cpu_time_of(pid_t pid) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-std::vector<int> numbered_entries(const std::string& folder) {
+std::vector<int> numbered_entries(const Fd& folder) {
   std::vector<int> numbers;
-  if (const Fd handle = open_path(folder, O_RDONLY | O_DIRECTORY)) {
-    for_each_entry(handle.get(), [&](const char* name, unsigned char) {
-      if (const auto number = to_number<int>(name)) numbers.push_back(*number);
-    });
-  }
+  for_each_entry(folder.get(), [&](const char* name, unsigned char) {
+    if (const auto number = to_number<int>(name)) numbers.push_back(*number);
+  });
   return numbers;
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  return numbered_entries(open_path(folder, O_RDONLY | O_DIRECTORY));
 }
 
 std::string_view proc_field(std::string_view text, std::string_view key) {

@@ -32,10 +32,16 @@ struct ProcessInfo {
   [[nodiscard]] bool stopped() const { return state == 'T'; }
 };
 
+// For a process that is about to cover /proc. From then on, it reads that through a descriptor.
+void hold_proc();
+// Of a path below /proc.
+Fd open_proc(const std::string& entry);
+
 std::optional<ProcessInfo> read_process(pid_t pid);
 // Of all its threads. This is one system call, and exact. Nothing if the process is gone.
 std::optional<std::chrono::nanoseconds> cpu_time_of(pid_t pid);
 // The entries of a /proc folder that are numbers: processes, threads or descriptors.
+std::vector<int> numbered_entries(const Fd& folder);
 std::vector<int> numbered_entries(const std::string& folder);
 // The first word after "key:" in a file like /proc/PID/status; empty if there is none.
 std::string_view proc_field(std::string_view text, std::string_view key);

@@ -23,7 +23,7 @@ std::optional<Family> scan_if_needed() {
   static const bool listed = access("/proc/thread-self/children", F_OK) == 0;
   if (listed) return std::nullopt;
   Family family;
-  for (const pid_t pid : numbered_entries("/proc")) {
+  for (const pid_t pid : numbered_entries(open_proc("."))) {
     if (const auto process = read_process(pid)) family.emplace(process->parent, pid);
   }
   return family;
@@ -36,10 +36,11 @@ std::vector<pid_t> children(const ProcessInfo& process, const std::optional<Fami
     for (auto at = first; at != last; ++at) found.push_back(at->second);
     return found;
   }
-  const std::string tasks = cat("/proc/", process.pid, "/task");
+  const std::string tasks = cat(process.pid, "/task");
   for (const pid_t thread :
-       process.threads > 1 ? numbered_entries(tasks) : std::vector{process.pid}) {
-    const std::string text = read_file(cat(tasks, '/', thread, "/children")).value_or("");
+       process.threads > 1 ? numbered_entries(open_proc(tasks)) : std::vector{process.pid}) {
+    const Fd list = open_proc(cat(tasks, '/', thread, "/children"));
+    const std::string text = read_all(list.get()).value_or("");
     for (const std::string_view word : words(text)) {
       if (const auto pid = to_number<pid_t>(word)) found.push_back(*pid);
     }

@@ -74,6 +74,19 @@ struct Gate {
     const std::lock_guard lock(mutex);
     if (!closed) start();
   }
+
+  // A command that was stopped before its exec keeps its parent here, with the mutex.
+  void close(std::chrono::milliseconds patience) {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (!mutex.try_lock()) {
+      const ProcessList members = descendants(getpid());
+      thaw(members);
+      if (std::chrono::steady_clock::now() >= deadline) kill_round(members);
+      std::this_thread::sleep_for(1ms);
+    }
+    closed = true;
+    mutex.unlock();
+  }
 };
 
 [[noreturn]] void run_janitor(const InitPlan& plan, int lifeline, std::future<Fd> listener,
@@ -88,7 +101,7 @@ struct Gate {
   }
   for (Fd* sent : {&broker_end, &root, &view.mounts, &view.empty_folder}) sent->reset();
   await_input(lifeline);
-  gate.pass([&] { gate.closed = true; });
+  gate.close(plan.grace);
   end_everything(plan.grace);
   if (!plan.tmpdir.empty()) remove_tree(plan.tmpdir);
   _exit(0);
@@ -149,9 +162,19 @@ void reap(DirectCommand& command, int lifeline, Gate& gate) {
   }
 }
 
+// For every command. Init itself keeps them all blocked.
+void prepare_signals() {
+  reset_signal_actions();
+  // Until its exec, which undoes this, a command must not stop: its parent could not report that.
+  struct sigaction swallow{};
+  swallow.sa_handler = [](int) {};
+  swallow.sa_flags = SA_RESTART;
+  for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU}) sigaction(signal, &swallow, nullptr);
+}
+
 void leave_the_caller(const InitPlan& plan, const InitSockets& sockets) {
   mask_all_signals(true);
-  reset_signal_actions();  // for every command
+  prepare_signals();
   // A signal to the supervisor's group must not take both cleaners at once.
   check(setpgid(0, 0), "start a process group");
   close_others(0, std::array{sockets.lifeline, sockets.shared_layer, sockets.separate_layer,
@@ -169,6 +192,8 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
   std::promise<Fd> listener;
   try {
     leave_the_caller(plan, sockets);
+    // The janitor finds the tree there. A pid namespace has one of its own, and empties itself.
+    if ((namespace_flags(plan.view) & (CLONE_NEWNS | CLONE_NEWPID)) == CLONE_NEWNS) hold_proc();
     // Mounts come first: Landlock forbids them, and its rules must be on what they show.
     ViewHandles view = enter_view(plan.view);
     add_grants(plan.ruleset, plan.grants);

@@ -102,7 +102,6 @@ void Launch::become_command(const Restraints& restraints) {
   char go = 0;
   if (message_.parked && read(channel(), &go, 1) != 1) _exit(kStatusNotFound);
 
-  // Last, so that a signal cannot stop the command while its parent waits for the exec.
   mask_all_signals(false);
   must(restraints.denials.empty() || install_on_thread(restraints.denials), Step::Confine);
   char** argv = &strings_[message_.paths + 3];

@@ -11,6 +11,7 @@ import pytest
 from support import (
     PYTHON,
     alive,
+    children,
     descendants,
     process_stat,
     read_line,
@@ -79,16 +80,28 @@ def test_no_descendant_outlives_a_killed_keeper(sandlock, private, kind, victim)
         "--ask",
         "--max-cpu-time 1m",
         "-p project",
+        "--fs-hide /proc",
     ],
 )
 def test_no_option_lets_the_tree_outlive_the_supervisor(anywhere, private, flags):
-    """Each sends other calls to the broker, and so makes other calls of init's fail without it."""
+    """Each changes what init can see, or which of its calls fail without the broker."""
     process = launch(anywhere, STRAYS["ignores TERM"], "--grace", "100ms", *flags.split())
     process.kill()
     process.wait(30)
     wait_for(lambda: not descendants(os.getpid()), "an empty tree")
     anywhere.run("--", "true").ok()
     assert not [*private.glob("tmp/*"), *private.glob("run/*")]
+
+
+@pytest.mark.untraceable
+def test_a_command_stopped_before_its_exec_does_not_outlive_the_supervisor(sandlock, private):
+    log = private / "trace"
+    stopping = sandlock.under(tool("strace"), "-fo", log, "-e", "inject=setsid:signal=STOP")
+    tracer = stopping.popen("run", "--grace", "100ms", "--", "sleep", "300")
+    wait_for(lambda: log.exists() and "stopped by SIGSTOP" in log.read_text())
+    os.kill(children(tracer.pid)[0], signal.SIGKILL)
+    wait_for(lambda: not descendants(os.getpid()), "an empty tree")
+    sandlock.run("--", "true").ok()
 
 
 def test_a_workload_that_attacks_init_ends_only_itself(sandlock):
