@@ -214,7 +214,10 @@ void Guards::withhold(const std::string& host) {
 }
 
 void Guards::shield(const std::string& host) {
-  if (!draft_.may_be_written(host) || !pin(host).exists()) return;
+  // Under another root, not even a later grant reaches what is out of sight.
+  const bool is_out_of_sight = draft_.map.host("/") != "/" && draft_.map.aliases(host).empty();
+  const bool is_exposed = is_out_of_sight ? draft_.is_writable(host) : draft_.may_be_written(host);
+  if (!is_exposed || !pin(host).exists()) return;
   named_.shields.push_back(host);
   std::erase_if(covers_, [&](const auto& entry) { return is_within(entry.first, host); });
   raise(host, Cover::Denied);

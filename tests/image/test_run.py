@@ -184,6 +184,19 @@ def test_a_grant_of_the_home_does_not_reach_the_images(sandlock, ref, home):
     assert not (rootfs(sandlock) / "f").exists()
 
 
+@pytest.mark.parametrize("flags", ["--adjustable", "--ask --ask-timeout 1ms"])
+def test_its_rules_can_change_and_the_store_stays_out_of_reach(sandlock, ref, home, serve, flags):
+    port = serve().answer().port
+    name = sandlock.start("--image", ref, *flags.split())
+    dial = ["exec", name, "-e", f"wget -qO- http://127.0.0.1:{port}/"]
+    assert sandlock(*dial).returncode == 1
+    sandlock("allow", name, "--net-allow", f"127.0.0.1:{port}").ok()
+    sandlock(*dial).ok()
+    sandlock("allow", name, "-w", home).refused()
+    sandlock("exec", name, "-e", f"touch /new && test ! -e {home}").ok()
+    sandlock.run("--image", ref, *flags.split(), "-r", home).refused("grant less")
+
+
 def test_the_disk_limit_counts_the_layer(sandlock, ref):
     flags = ["--image", ref, "--max-disk", "1M"]
     assert sandlock.sh("head -c 3000000 /dev/zero > /big", *flags).status["reason"] == "disk"
