@@ -14,7 +14,7 @@ from support.extras import run_with_extras
 from support.host import private_environment
 from support.processes import Orphanage, stop_ignoring_signals
 
-from . import crashes, crowd, neighbours, parts, served
+from . import combinations, crashes, crowd, neighbours, parts, served
 
 
 def check_crowd(size: int, timed: bool) -> None:
@@ -59,6 +59,7 @@ def main() -> None:
     runs, size, exits = (count // (20 if options.short else 1) for count in (10_000, 1000, 5000))
     stage(f"{runs} killed runs, seed {options.seed}", lambda: crashes.run(runs, options.seed))
     stage(f"{size // 2} kills of the other parts", lambda: parts.run(size // 2, options.seed))
+    stage(f"{size} combinations of options", lambda: combinations.run(size, options.seed))
     stage(f"{size} sandboxes at once", lambda: check_crowd(size, timed=not options.short))
     stage(f"{exits} fast exits on a terminal", lambda: check_fast_exits(exits))
     servers = size // 10
