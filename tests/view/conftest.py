@@ -14,6 +14,16 @@ def namespaces():
 
 
 @pytest.fixture
+def tmpfs_stores():
+    """For a test that stores a workspace on a tmpfs of its own."""
+    with open(os.memfd_create("probe"), "rb") as file:
+        try:
+            os.setxattr(file.fileno(), "user.probe", b"")
+        except OSError:
+            require(False, "extended attributes on tmpfs, which it has from Linux 6.6")
+
+
+@pytest.fixture
 def elsewhere(work):
     """A folder on another file system than `work`."""
     folder = Path(tempfile.mkdtemp(prefix="slt-", dir="/dev/shm"))

@@ -305,7 +305,7 @@ def test_running_out_of_inodes_changes_nothing(sandlock):
 @pytest.mark.parametrize(
     ("action", "then"), [("commit", "true"), ("keep", "commit w"), ("keep", "commit --force w")]
 )
-def test_a_full_store_still_commits(sandlock, work, elsewhere, action, then):
+def test_a_full_store_still_commits(sandlock, work, tmpfs_stores, action, then):
     (work / "project").mkdir()
     fill = "echo work > a; cat /dev/zero > filler; true"
     script = f"""export XDG_STATE_HOME=$PWD; cd ../project

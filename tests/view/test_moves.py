@@ -91,7 +91,7 @@ def test_a_nested_sandbox_gains_no_rename(sandlock, work):
         assert os.listdir(work) == names
 
 
-def test_a_move_that_fills_the_disk_is_undone(sandlock, work, elsewhere):
+def test_a_move_that_fills_the_disk_is_undone(sandlock, work, tmpfs_stores):
     populate(work, {f"project/old/{name}": "x" * 400_000 for name in "abcd"})
     inside = f'! {PYTHON} -ISc "{RENAME}" old new && ls -A . old && cat old/* | wc -c'
     script = f"""mkdir small; mount -t tmpfs -o size=1m tmpfs small
