@@ -265,6 +265,7 @@ def test_a_grant_below_a_private_tmp_is_not_dropped_in_silence(sandlock, serve):
         assert serve("-r", folder).create().sh(f"ls {folder}")[0] == 0
 
 
+@pytest.mark.unsanitized  # --no-defaults needs a static file helper
 def test_a_template_may_name_a_default_grant_or_a_missing_library_folder(serve, profile):
     missing = [path for path in ("/lib32", "/lib64", "/libx32") if not Path(path).exists()]
     require(missing, "a host that lacks one of them")

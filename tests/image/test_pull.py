@@ -132,6 +132,7 @@ def test_a_record_that_cannot_be_read_holds_every_image(sandlock, make, home):
     assert in_store() == []
 
 
+@pytest.mark.untraceable
 def test_a_store_that_cannot_be_listed_does_not_pass_for_an_empty_one(sandlock, make, home):
     image = make()
     sandlock.sh("true", "--image", image, "--on-exit", "keep", "--name", "w").ok()

@@ -25,6 +25,7 @@ def test_that_umask_reaches_a_command_with_no_supervisor(sandlock, way):
     assert after(sandlock, "umask 177")(*way, "-e", "umask").ok().stdout == "0177\n"
 
 
+@pytest.mark.unsanitized  # ASan cannot follow a change of stacks
 def test_a_small_stack_is_the_commands_alone(sandlock, work):
     require(has_user_namespaces(), "user namespaces")
     small = after(sandlock, "ulimit -s 128")
