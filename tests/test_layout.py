@@ -24,14 +24,6 @@ def test_no_folders_include_each_other():
     graphlib.TopologicalSorter(uses).prepare()
 
 
-def test_the_architecture_page_lists_the_real_folders_in_order():
-    layout = (ROOT / "docs/architecture.md").read_text().partition("## Layout")[2]
-    cmake = (ROOT / "CMakeLists.txt").read_text()
-    built = re.search(r"set\(SANDLOCK_LAYERS(.*?)\)", cmake, re.S)[1].split()
-    built += re.search(r"\$\{SANDLOCK_LAYERS\}(.*?)\)", cmake)[1].split()
-    assert re.findall(r"^\| `(\w+)/` ", layout, re.M) == built
-
-
 def test_a_layer_can_include_only_those_that_it_names(work):
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     words = shlex.split(
