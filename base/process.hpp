@@ -34,7 +34,7 @@ struct ProcessInfo {
 
 // For a process that is about to cover /proc. From then on, it reads that through a descriptor.
 void hold_proc();
-// Of a path below /proc.
+// Opens a path below /proc, for reading.
 Fd open_proc(const std::string& entry);
 
 std::optional<ProcessInfo> read_process(pid_t pid);

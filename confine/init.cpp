@@ -202,8 +202,8 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
     plan.restraints.limits.pin_to_cores();
     drop_privileges();
     enforce_shared_layer(plan.enforcement);
-    mallopt(M_ARENA_MAX,
-            1);  // NOLINT(concurrency-mt-unsafe): a heap for each thread is slow to make
+    // A heap for each thread is slow to make.
+    mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe)
     std::thread(run_janitor, std::cref(plan), sockets.lifeline, listener.get_future(),
                 std::move(view), std::ref(gate))
         .detach();

@@ -25,8 +25,7 @@ class TerminalLoan {
 
   // The command's group exists.
   void lent_to(pid_t group);
-  // Out of that group, so that it can be dead. Until it is, the init of a pid namespace cannot
-  // exit.
+  // Takes the witness out of that group, whose id would keep a pid namespace from ending.
   void recall_witness() const;
   // Gives the terminal to the group that had it last, if the caller is in the foreground.
   bool hand_over();
