@@ -52,7 +52,7 @@ class SecretFinder {
       if (wanted.empty()) continue;
       // What is missed in a forged index counts as untracked, and is hidden.
       std::string bound;
-      for (const std::string& path : wanted) bound = std::max(bound, path + kAfterSlash);
+      for (const std::string& path : wanted) bound = std::max(bound, cat(path, kAfterSlash));
       const auto note = [&](const git::Tracked& file) {
         if (std::ranges::any_of(wanted,
                                 [&](const auto& one) { return is_within(file.path, one); })) {

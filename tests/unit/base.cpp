@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
+#include <cstdlib>
 
 #include "base/fd.hpp"
 #include "base/path.hpp"
