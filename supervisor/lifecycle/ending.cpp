@@ -132,7 +132,7 @@ Outcome Sandbox::describe() const {
   }
   if (!main_ && succeeded_ && error_.empty()) outcome = describe_end(0, std::nullopt);
   if (outcome.error.empty()) outcome.error = error_;
-  if (!survivors_.empty()) outcome.status = kStatusFailure;
+  if (!survivors_.empty() || lacks_broker_) outcome.status = kStatusFailure;
   outcome.cpu = std::max(outcome.cpu, std::chrono::milliseconds(children_.cpu_us() / 1000));
   outcome.peak_memory_bytes = std::max(
       {outcome.peak_memory_bytes, children_.peak_memory_bytes(), limits_.peak_memory_bytes()});

@@ -148,6 +148,7 @@ class Sandbox {
 
   std::optional<image::Image> find_origin(plan::Setting& setting);
   void start();
+  void start_broker();
   void end_pause(const Frozen& frozen);
   Lister teardown_targets();
   void finish();
@@ -194,6 +195,7 @@ class Sandbox {
   State state_ = State::Running;
   bool succeeded_ = false;
   bool was_stopped_ = false;
+  bool lacks_broker_ = false;
   bool released_ = false;
   std::optional<ExitReason> cause_;
   std::string error_;

@@ -1,6 +1,7 @@
 // From a policy to a sandbox that can take commands.
 #include <algorithm>
 #include <iterator>
+#include <system_error>
 
 #include "base/error.hpp"
 #include "image/store.hpp"
@@ -117,6 +118,14 @@ void Sandbox::start() {
   raise_descriptor_limit();  // only now, so that commands keep the caller's limit
 }
 
+void Sandbox::start_broker() try {
+  broker_->serve(first_call_.release());
+} catch (const std::system_error& error) {
+  lacks_broker_ = true;
+  end(ExitReason::Killed, 0ms,
+      cat("cannot start the broker's thread: ", describe_errno(error.code().value())));
+}
+
 void Sandbox::await_ready() {
   Fd listener = init_->await_ready(loop_, [this] {
     // The message may be older than a command that has started since.
@@ -130,7 +139,7 @@ void Sandbox::await_ready() {
   if (proxy_) proxy_->write_trust(init_->root(), *plan_);
   // The broker's thread starts with the first call, which many commands never make.
   first_call_ = Watch(loop_, std::move(listener));
-  first_call_.on_readable([this] { broker_->serve(first_call_.release()); });
+  first_call_.on_readable([this] { start_broker(); });
   if (const auto& project = plan_->privacy.project; project && project->vacancies().any()) {
     vacancy_watch_.emplace(loop_, worker_, project->vacancies());
   }

@@ -70,6 +70,15 @@ def test_each_call_fails_in_turn(sandlock, attempt, work, error, flags):
     assert not all(ran)
 
 
+@pytest.mark.unsanitized
+def test_a_broker_that_gets_no_thread_is_named(sandlock):
+    # Without -f, only the supervisor's first thread fails.
+    starved = sandlock.under(
+        tool("strace"), "-o", "/dev/null", "-e", "inject=clone3:error=EAGAIN:when=1"
+    )
+    assert starved.sh("echo ran", "--fs-broker").refused("broker's thread").stdout == ""
+
+
 @pytest.mark.parametrize("options", ["ro", "nr_inodes=1"], ids=["read-only", "full"])
 @pytest.mark.parametrize("folder", ["run", "tmp"])
 def test_a_full_or_read_only_disk(sandlock, attempt, private, folder, options):
