@@ -11,7 +11,7 @@ from support import Sandlock, Terminal, children, process_stat, wait_for
 from support.images import Image, busybox
 from support.processes import Orphanage
 
-from .crashes import assert_no_files
+from .crashes import assert_nothing_left
 
 # At most one of each line.
 OPTIONS = [
@@ -83,10 +83,7 @@ def run(count: int, seed: int) -> None:
             sandlock = Sandlock()
             try:
                 try_one(sandlock, line, ending)
-                left = orphans.clear(10)
-                assert not left, f"processes were left: {left}"
-                sandlock("run", "--", "true").ok()
-                assert_no_files()
+                assert_nothing_left(sandlock, orphans)
             except Exception:
                 print(f"round {number} failed, to be ended by {ending}: {line}")
                 raise

@@ -23,6 +23,14 @@ def assert_no_files() -> None:
     assert not left, f"files were left: {left}"
 
 
+def assert_nothing_left(sandlock: Sandlock, orphans: Orphanage) -> None:
+    """No process, and no file once the next run has cleared up."""
+    left = orphans.clear(10)
+    assert not left, f"processes were left: {left}"
+    sandlock("run", "--", "true").ok()
+    assert_no_files()
+
+
 def ours() -> list[int]:
     """The live processes of the sandlock program under this one."""
     stats = {pid: process_stat(pid) for pid in descendants(os.getpid())}
@@ -90,10 +98,7 @@ def run(count: int, seed: int) -> None:
         sandlock = Sandlock()
         try:
             crash(sandlock, dice, script)
-            left = orphans.clear(10)
-            assert not left, f"processes were left: {left}"
-            sandlock("run", "--", "true").ok()
-            assert_no_files()
+            assert_nothing_left(sandlock, orphans)
         except Exception:
             print(f"round {number} failed: {crash.__name__} with {script!r}")
             raise

@@ -16,7 +16,7 @@ from support.processes import Orphanage
 from tests.e2b.helpers import Server
 from view.helpers import states
 
-from .crashes import assert_no_files, ours, strike
+from .crashes import assert_nothing_left, ours, strike
 
 TOKEN = "made-up-0123456789abcdef"
 
@@ -125,11 +125,8 @@ def run(count, seed):
         with tempfile.TemporaryDirectory(dir=os.environ["HOME"]) as work, contextlib.chdir(work):
             try:
                 kill(sandlock, random.Random(f"{seed}.{number}"))
-                left = orphans.clear(10)
-                assert not left, f"processes were left: {left}"
-                sandlock("run", "--", "true").ok()
+                assert_nothing_left(sandlock, orphans)
                 assert not stored(), stored()
-                assert_no_files()
             except Exception:
                 print(f"round {number} failed: {kill.__name__}")
                 raise
