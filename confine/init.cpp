@@ -49,9 +49,8 @@ void call_janitor(int lifeline, const std::exception& error) {
   shutdown(lifeline, SHUT_RD);
 }
 
-void end_everything(std::chrono::milliseconds grace) {
+void end_everything(std::chrono::steady_clock::time_point deadline) {
   const Lister list = [] { return descendants(getpid()); };
-  const auto deadline = std::chrono::steady_clock::now() + grace;
   if (has_children()) signal_tree(list, SIGTERM, /*wake=*/true);
   while (has_children()) {
     if (std::chrono::steady_clock::now() >= deadline) {
@@ -76,8 +75,7 @@ struct Gate {
   }
 
   // A command that was stopped before its exec keeps its parent here, with the mutex.
-  void close(std::chrono::milliseconds patience) {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+  void close(std::chrono::steady_clock::time_point deadline) {
     while (!mutex.try_lock()) {
       const ProcessList members = descendants(getpid());
       thaw(members);
@@ -101,8 +99,9 @@ struct Gate {
   }
   for (Fd* sent : {&broker_end, &root, &view.mounts, &view.empty_folder}) sent->reset();
   await_input(lifeline);
-  gate.close(plan.grace);
-  end_everything(plan.grace);
+  const auto deadline = std::chrono::steady_clock::now() + plan.grace;
+  gate.close(deadline);
+  end_everything(deadline);
   if (!plan.tmpdir.empty()) remove_tree(plan.tmpdir);
   _exit(0);
 }
