@@ -13,6 +13,7 @@
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 
 namespace sandlock {
@@ -22,7 +23,7 @@ namespace {
 Fd open_for_removal(int parent, const std::string& name) {
   const Fd handle = open_at(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   if (!handle) return {};
-  chmod(fd_link(handle.get()).c_str(), S_IRWXU);
+  chmod_through_proc(handle.get(), S_IRWXU);
   return open_at(handle.get(), ".", O_RDONLY | O_DIRECTORY);
 }
 

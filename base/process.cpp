@@ -1,5 +1,6 @@
 #include "base/process.hpp"
 
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,6 +24,14 @@ void hold_proc() {
 Fd open_proc(const std::string& entry) {
   return held_proc < 0 ? open_path("/proc/" + entry, O_RDONLY)
                        : open_at(held_proc, entry, O_RDONLY);
+}
+
+void chmod_through_proc(int fd, mode_t mode) {
+  if (held_proc < 0) {
+    chmod(fd_link(fd).c_str(), mode);
+  } else {
+    fchmodat(held_proc, cat("self/fd/", fd).c_str(), mode, 0);
+  }
 }
 
 std::optional<ProcessInfo> read_process(pid_t pid) {

@@ -141,10 +141,6 @@ class MountArranger {
     });
     wanted_["/proc"] = {Kind::Proc, "/proc", "",
                         policy_.image || (!written && !has_write_grant("/proc"))};
-    // The masks on the host's /proc lie beneath the new one.
-    for (const auto& [path, cover] : draft_.view.covers) {
-      if (cover >= Cover::Hidden && is_within(path, "/proc")) put({Kind::Mask, path});
-    }
   }
 
   void add_home(const Draft::Home& home) {

@@ -1,13 +1,15 @@
 #include "confine/view/covers.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
-#include <array>
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "confine/view/mount_calls.hpp"
 #include "confine/view/trees.hpp"
@@ -88,20 +90,6 @@ Fd make_pierced_mask(const std::string& path, Cover cover, const std::map<std::s
   return tree;
 }
 
-}  // namespace
-
-Cover cover_of(const Covers& covers, std::string path) {
-  for (;; path = parent_path(path)) {
-    if (const auto found = covers.find(path); found != covers.end()) return found->second;
-    if (path.size() <= 1) return Cover::Open;
-  }
-}
-
-std::string_view flag_of(Cover cover) {
-  constexpr std::array kFlags{"--fs-except", "--fs-protect", "--fs-hide", "--fs-deny"};
-  return kFlags.at(static_cast<size_t>(cover));
-}
-
 void mask(const std::string& path, Cover cover, const Fd& blanks) {
   const Fd place = locate(path);
   const std::string blank =
@@ -109,21 +97,12 @@ void mask(const std::string& path, Cover cover, const Fd& blanks) {
   attach(copy_tree(locate(blank, blanks.get())), place, path);
 }
 
-Fd cover_paths(const View& view) {
-  if (!view.pinned.empty()) pin(view.pinned);
-  const bool masks = std::ranges::any_of(view.covers | std::views::values,
-                                         [](Cover cover) { return cover >= Cover::Hidden; });
-  Fd blanks = masks || !view.stand_ins.empty() ? make_blanks(view) : Fd();
-  size_t number = 0;
-  for (const std::string& path : view.stand_ins | std::views::keys) {
-    attach(copy_tree(locate(cat('/', number++), blanks.get())), locate(path), path);
-  }
-
+void lay(const Covers& covers, const Fd& blanks) {
   std::map<std::string, Fd> open;
-  for (const auto& [path, cover] : view.covers) {
+  for (const auto& [path, cover] : covers) {
     if (cover == Cover::Open) open[path] = copy_tree(locate(path));
   }
-  for (const auto& [path, cover] : view.covers) {
+  for (const auto& [path, cover] : covers) {
     const auto first_inner = open.lower_bound(path + '/');
     if (cover == Cover::Open) {
       attach(open.at(path), locate(path), path);
@@ -138,7 +117,44 @@ Fd cover_paths(const View& view) {
       mask(path, cover, blanks);
     }
   }
+}
+
+}  // namespace
+
+Cover cover_of(const Covers& covers, std::string path) {
+  for (;; path = parent_path(path)) {
+    if (const auto found = covers.find(path); found != covers.end()) return found->second;
+    if (path.size() <= 1) return Cover::Open;
+  }
+}
+
+std::string_view flag_of(Cover cover) {
+  constexpr std::array kFlags{"--fs-except", "--fs-protect", "--fs-hide", "--fs-deny"};
+  return kFlags.at(static_cast<size_t>(cover));
+}
+
+Fd cover_paths(const View& view) {
+  if (!view.pinned.empty()) pin(view.pinned);
+  const bool masks = std::ranges::any_of(view.covers | std::views::values,
+                                         [](Cover cover) { return cover >= Cover::Hidden; });
+  Fd blanks = masks || !view.stand_ins.empty() ? make_blanks(view) : Fd();
+  size_t number = 0;
+  for (const std::string& path : view.stand_ins | std::views::keys) {
+    attach(copy_tree(locate(cat('/', number++), blanks.get())), locate(path), path);
+  }
+  lay(view.covers, blanks);
   return blanks;
+}
+
+void cover_own_proc(const Covers& covers, const Fd& blanks) {
+  Covers inside;
+  for (const auto& [path, cover] : covers) {
+    // The host's processes are not in it.
+    if (is_within(path, "/proc") && access(path.c_str(), F_OK) == 0) inside[path] = cover;
+  }
+  if (inside.empty()) return;
+  hold_proc();  // the janitor finds the tree there
+  lay(inside, blanks);
 }
 
 }  // namespace sandlock::confine

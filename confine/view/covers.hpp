@@ -10,6 +10,7 @@ namespace sandlock::confine {
 
 // Returns the blanks that masks are made of, if any were needed.
 Fd cover_paths(const View& view);
-void mask(const std::string& path, Cover cover, const Fd& blanks);
+// The covers on the host's /proc lie beneath that of a pid namespace, so this lays them again.
+void cover_own_proc(const Covers& covers, const Fd& blanks);
 
 }  // namespace sandlock::confine

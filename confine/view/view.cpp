@@ -40,12 +40,10 @@ std::vector<Fd> prepare_mounts(std::span<const Mount> steps) {
   return trees;
 }
 
-void arrange(std::span<const Mount> steps, const std::vector<Fd>& trees, const Fd& blanks) {
+void arrange(std::span<const Mount> steps, const std::vector<Fd>& trees) {
   for (size_t at = 0; at < trees.size(); ++at) {
     const Mount& step = steps[at];
-    if (step.kind == Mount::Kind::Mask) {
-      mask(step.path, Cover::Denied, blanks);
-    } else if (!trees[at]) {
+    if (!trees[at]) {
       make_entry(step);
     } else {
       attach(trees[at], locate(step.path), step.path);
@@ -72,7 +70,7 @@ void enter_and_extend(const View& view, int mounts, std::span<const Mount> steps
   part_from_host(view);
   const std::vector<Fd> trees = prepare_mounts(steps);
   check(setns(mounts, CLONE_NEWNS), "join the sandbox's view");
-  arrange(steps, trees, Fd());
+  arrange(steps, trees);
 }
 
 }  // namespace
@@ -100,8 +98,9 @@ ViewHandles enter_view(const View& view) {
   const Fd blanks = cover_paths(view);
   const std::vector<Fd> trees = prepare_mounts(view.mounts);
   if (view.read_only) make_read_only(locate("/"));
-  arrange(view.mounts, trees, blanks);
+  arrange(view.mounts, trees);
   if (view.hostname) {
+    cover_own_proc(view.covers, blanks);
     check(sethostname(view.hostname->data(), view.hostname->size()), "set the hostname");
   }
   // The old current folder lies beneath the mounts.

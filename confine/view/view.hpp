@@ -48,8 +48,7 @@ struct Mount {
     Memory,     // a tmpfs; `source` is its options
     Proc,       // of the new pid namespace
     Terminals,  // a devpts of its own
-    Mask,
-    Folder,  // these three are made in a mount of the sandbox's own, in place of what is there
+    Folder,     // these three are made in a mount of the sandbox's own, in place of what is there
     File,
     Link,  // to `source`
   };

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import PYTHON, SANDLOCK, tool, wait_gone
-from view.helpers import changes, paused, populate, texts
+from view.helpers import changes, paused, populate, succeeding, texts
 
 
 @pytest.fixture
@@ -60,9 +60,33 @@ def test_processes_ipc_and_hostname_are_private(sandlock):
     assert len(spaces) == 4 and not {os.readlink(f"/proc/self/ns/{k}") for k in kinds} & {*spaces}
 
 
-def test_a_denial_in_proc_holds(sandlock):
-    sandlock.sh("cat /proc/version", "--isolate").ok()
-    assert "denied" in sandlock.sh("cat /proc/version", "--isolate", "--fs-deny", "/proc/v*").stderr
+IN_PROC = {
+    "version": "grep -q Linux /proc/version",
+    "empty version": "cat /proc/version && ! grep -q Linux /proc/version",
+    "status": "cat /proc/self/status",
+    "name": "echo x > /proc/self/comm",
+    "setting": "test -w /proc/sys/kernel/ns_last_pid",
+}
+
+
+@pytest.mark.parametrize(
+    ("guards", "left"),
+    [
+        ("", "version, status, name, setting"),
+        ("--fs-deny /proc/v*", "status, name, setting"),
+        ("--fs-hide /proc/version", "empty version, status, name, setting"),
+        ("--fs-protect /proc/sys", "version, status, name"),
+        ("--fs-protect /proc", "version, status"),
+        ("--fs-deny /proc", ""),
+        ("--fs-hide /proc", ""),
+        ("--fs-hide /proc --fs-except /proc/version", "version"),
+        ("--fs-deny /proc/{outsider}", "version, status, name, setting"),
+    ],
+)
+def test_guards_hold_in_the_private_proc(sandlock, guards, left):
+    flags = ["--isolate", "-r", "/", "-w", "/proc", *guards.format(outsider=os.getpid()).split()]
+    expected = [IN_PROC[name] for name in left.split(", ") if name]
+    assert succeeding(sandlock, [*IN_PROC.values()], *flags) == expected
 
 
 def test_multiprocessing_and_ptys(sandlock):
