@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <future>
 #include <set>
@@ -58,7 +59,9 @@ void end_everything(std::chrono::steady_clock::time_point deadline) {
       kill_round(list());
     }
     while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
-    std::this_thread::sleep_for(1ms);
+    // One that is stuck in the kernel may stay so for days.
+    const auto overdue = std::chrono::steady_clock::now() - deadline;
+    std::this_thread::sleep_for(std::clamp<std::chrono::nanoseconds>(overdue / 8, 1ms, 1s));
   }
 }
 
@@ -79,7 +82,10 @@ struct Gate {
     while (!mutex.try_lock()) {
       const ProcessList members = descendants(getpid());
       thaw(members);
-      if (std::chrono::steady_clock::now() >= deadline) kill_round(members);
+      if (std::chrono::steady_clock::now() >= deadline) {
+        if (getpid() == 1) return;  // our exit ends it, even if a guard hides it from us
+        kill_round(members);
+      }
       std::this_thread::sleep_for(1ms);
     }
     closed = true;
@@ -191,7 +197,7 @@ void run_init(const InitPlan& plan, const InitSockets& sockets) {
   std::promise<Fd> listener;
   try {
     leave_the_caller(plan, sockets);
-    // The janitor finds the tree there. A pid namespace has one of its own, and empties itself.
+    // The janitor finds the tree there. A pid namespace gets one of its own.
     if ((namespace_flags(plan.view) & (CLONE_NEWNS | CLONE_NEWPID)) == CLONE_NEWNS) hold_proc();
     // Mounts come first: Landlock forbids them, and its rules must be on what they show.
     ViewHandles view = enter_view(plan.view);

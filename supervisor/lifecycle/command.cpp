@@ -37,6 +37,7 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
       streams_(sandbox),
       first_denials_(sandbox.denials().mark()),
       deadline_(sandbox.loop()),
+      slow_launch_(sandbox.loop()),
       teardown_(
           sandbox.loop(), [this] { return lister(); },
           [this](ProcessList survivors) { give_up(std::move(survivors)); }) {
@@ -75,8 +76,18 @@ Command::Command(Sandbox& sandbox, PreparedCommand prepared, std::vector<Fd> fds
                              .pipes = pipes,
                              .grant_streams = !sandbox.policy().no_defaults}));
   channel_.on_readable([this] { catch_up(); });
+  watch_launch();
   program_ = std::move(belongings.program);
   if (loan_) sandbox.census().add(Census::Helper::Witness, loan_->witness());
+}
+
+// Stopped before it has told its pid, it would be beyond its timeout and every signal.
+void Command::watch_launch() {
+  slow_launch_.start(std::chrono::milliseconds(500), [this] {
+    if (state_ != State::Launching) return;
+    if (!sandbox_.has_paused(this)) sandbox_.worker().run([list = lister()] { thaw(list()); });
+    watch_launch();
+  });
 }
 
 Command::~Command() {
@@ -248,6 +259,7 @@ void Command::on_report(const Report& report, pid_t sender) {
 void Command::on_forked(pid_t pid, pid_t inner_pid) {
   pid_ = pid;
   inner_pid_ = inner_pid;
+  slow_launch_.cancel();
   advance_to(request_.parked ? State::Parked : State::Forked);
   if (loan_) loan_->lent_to(pid_);
   try {

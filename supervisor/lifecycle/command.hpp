@@ -1,12 +1,12 @@
 // One command of a sandbox, from its launch until nothing of it is left.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <algorithm>
 #include "broker/core/denials.hpp"
 #include "sandlock/outcome.hpp"
 #include "supervisor/lifecycle/command_streams.hpp"
@@ -96,6 +96,7 @@ class Command : public std::enable_shared_from_this<Command> {
   void advance_to(State state) { state_ = std::max(state_, state); }
   confine::SessionKind choose_session(pid_t caller);
   [[nodiscard]] bool is_held_briefly() const;
+  void watch_launch();
   void on_report(const confine::Report& report, pid_t sender);
   void on_forked(pid_t pid, pid_t inner_pid);
   void let_execute();
@@ -138,6 +139,7 @@ class Command : public std::enable_shared_from_this<Command> {
   std::optional<Outcome> outcome_;
   broker::DenialLog::Mark first_denials_;
   Timer deadline_;
+  Timer slow_launch_;
   Teardown teardown_;
 };
 

@@ -92,7 +92,7 @@ void Sandbox::reap() {
     } else if (pid == init_->pid()) {
       init_died = true;
       limits_.stop();
-      init_->reaped();
+      init_->forget();
       census_.set_init(-1);
     } else if (proxy_ && pid == proxy_->pid() && !WIFSTOPPED(status)) {
       proxy_->reaped(/*was_expected=*/teardown_.killing());

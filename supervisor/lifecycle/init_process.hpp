@@ -30,9 +30,9 @@ class InitProcess {
   InitProcess& operator=(const InitProcess&) = delete;
   ~InitProcess() { abandon(); }
 
-  // -1 once it has been reaped.
+  // -1 once it is forgotten, as after it has been reaped.
   [[nodiscard]] pid_t pid() const { return pid_; }
-  void reaped() { pid_ = -1; }
+  void forget() { pid_ = -1; }
   void kill();
   [[nodiscard]] bool killed() const { return killed_; }
   [[nodiscard]] broker::InitHandles handles() const;

@@ -29,9 +29,11 @@ Sandbox::Sandbox(Loop& loop, SandboxSettings settings)
 }
 
 Sandbox::~Sandbox() {
-  first_call_
-      .release();  // or a command that is starting would wait for the broker, and init for it
+  // Or a command that is starting would wait for the broker, and init for it.
+  first_call_.release();
   limits_.stop();
+  // Init outlasts a process that is stuck, and goes on trying without us.
+  if (!survivors_.empty()) init_->forget();
   // After a failure, the tree must be gone before the terminal and the files are.
   init_->abandon();
 }

@@ -121,7 +121,7 @@ void Sandbox::start() {
 void Sandbox::start_broker() try {
   broker_->serve(first_call_.release());
 } catch (const std::system_error& error) {
-  lacks_broker_ = true;
+  lacks_broker_ = !ending();  // an end that is under way keeps its status
   end(ExitReason::Killed, 0ms,
       cat("cannot start the broker's thread: ", describe_errno(error.code().value())));
 }

@@ -1,5 +1,6 @@
 """Nothing outlives a run; timeouts; forwarded signals."""
 
+import ctypes
 import os
 import re
 import signal
@@ -9,12 +10,15 @@ import time
 import pytest
 
 from support import (
+    PATIENCE,
     PYTHON,
     alive,
     children,
     descendants,
+    has_user_namespaces,
     process_stat,
     read_line,
+    require,
     tool,
     wait_for,
     wait_gone,
@@ -93,15 +97,68 @@ def test_no_option_lets_the_tree_outlive_the_supervisor(anywhere, private, flags
     assert not [*private.glob("tmp/*"), *private.glob("run/*")]
 
 
-@pytest.mark.untraceable
-def test_a_command_stopped_before_its_exec_does_not_outlive_the_supervisor(sandlock, private):
-    log = private / "trace"
+def test_closed_folders_are_removed_with_proc_hidden(sandlock, private):
+    require(has_user_namespaces(), "user namespaces")
+    script = "cd $TMPDIR; mkdir closed; : > closed/file; chmod 0 closed; echo ready"
+    process = launch(sandlock, script, "--fs-hide", "/proc")
+    assert [*private.glob("tmp/*/closed")]
+    process.kill()
+    process.wait(30)
+    wait_for(lambda: not descendants(os.getpid()), "an empty tree")
+    assert not [*private.glob("tmp/*/closed")]
+    sandlock.run("--", "true").ok()
+
+
+def stopped_before_its_exec(sandlock, log, *flags):
+    """The tracer of such a run."""
     stopping = sandlock.under(tool("strace"), "-fo", log, "-e", "inject=setsid:signal=STOP")
-    tracer = stopping.popen("run", "--grace", "100ms", "--", "sleep", "300")
+    tracer = stopping.popen("run", "--grace", "100ms", *flags, "--", "sleep", "300")
     wait_for(lambda: log.exists() and "stopped by SIGSTOP" in log.read_text())
+    return tracer
+
+
+@pytest.mark.untraceable
+@pytest.mark.parametrize("flags", ["", "--isolate --fs-hide /proc/1"])
+def test_a_command_stopped_before_its_exec_does_not_outlive_the_supervisor(
+    sandlock, private, flags
+):
+    require(not flags or has_user_namespaces(), "user namespaces")
+    tracer = stopped_before_its_exec(sandlock, private / "trace", *flags.split())
     os.kill(children(tracer.pid)[0], signal.SIGKILL)
     wait_for(lambda: not descendants(os.getpid()), "an empty tree")
     sandlock.run("--", "true").ok()
+
+
+@pytest.mark.untraceable
+@pytest.mark.parametrize("flags", ["", "--max-cpu-time 1m"], ids=["init's child", "kept"])
+def test_a_command_stopped_before_its_exec_can_be_ended(sandlock, private, flags):
+    timed = stopped_before_its_exec(sandlock, private / "timed", "-t", "100ms", *flags.split())
+    assert timed.wait(PATIENCE) == 124
+    signalled = stopped_before_its_exec(sandlock, private / "signalled", *flags.split())
+    os.kill(children(signalled.pid)[0], signal.SIGTERM)
+    assert signalled.wait(PATIENCE) in (-signal.SIGTERM, 128 + signal.SIGTERM)
+
+
+@pytest.mark.parametrize("flags", ["", "--isolate"])
+def test_a_process_that_outlives_sigkill_is_reported_and_not_waited_for(sandlock, flags):
+    """A tracer that holds it at its exit stands in for a dead file server."""
+    require(not flags or has_user_namespaces(), "user namespaces")
+    seize, detach, trace_exit = 0x4206, 17, 0x40
+    ptrace = ctypes.CDLL(None).ptrace
+    ptrace.argtypes = [ctypes.c_long] * 4
+    command = ("run", "--name", "stuck", *flags.split(), "-e", "echo ready; read _")
+    process = sandlock.popen(*command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert read_line(process.stdout) == "ready"
+    (stuck,) = children(children(process.pid)[0])
+    assert ptrace(seize, stuck, 0, trace_exit) == 0
+    try:
+        killed = sandlock("kill", "--grace", "0", "stuck")
+        assert process.wait(PATIENCE) == 125
+    finally:
+        ptrace(detach, stuck, 0, 0)
+    assert killed.returncode != 0 and str(stuck) in killed.stderr
+    assert "outlived SIGKILL" in read_line(process.stderr)
+    wait_for(lambda: not descendants(os.getpid()), "an empty tree")
 
 
 def test_a_workload_that_attacks_init_ends_only_itself(sandlock):

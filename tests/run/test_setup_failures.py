@@ -79,6 +79,13 @@ def test_a_broker_that_gets_no_thread_is_named(sandlock):
     assert starved.sh("echo ran", "--fs-broker").refused("broker's thread").stdout == ""
 
 
+@pytest.mark.unsanitized
+def test_a_broker_that_fails_only_during_the_grace_changes_no_status(sandlock):
+    starved = sandlock.under(tool("strace"), "-o", "/dev/null", "-e", "inject=clone3:error=EAGAIN")
+    stray = "trap 'chmod 600 ready; exit' TERM; : > ready; while :; do sleep 0.1; done"
+    starved.sh(f"({stray}) & until test -e ready; do :; done", "-w", ".").ok()
+
+
 @pytest.mark.parametrize("options", ["ro", "nr_inodes=1"], ids=["read-only", "full"])
 @pytest.mark.parametrize("folder", ["run", "tmp"])
 def test_a_full_or_read_only_disk(sandlock, attempt, private, folder, options):
