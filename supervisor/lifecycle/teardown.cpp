@@ -41,12 +41,13 @@ void Teardown::kill_now() {
     return found;
   };
   worker_.compute(kill_listed, [this, spent](ProcessList found) {
+    has_killed_ = true;
     if (spent > kPatience && phase_ == Phase::Killing) give_up_(std::move(found));
   });
 }
 
 bool Teardown::overdue() const {
-  return killing() && Clock::now() - killing_since_ > 250ms;
+  return killing() && has_killed_ && Clock::now() - killing_since_ > 250ms;
 }
 
 void Teardown::finish() {

@@ -33,7 +33,8 @@ class Teardown {
   Phase phase_ = Phase::Idle;
   Clock::time_point killing_since_;
   std::uint64_t rounds_ = 0;
-  Worker worker_;  // its own, so that no client's scan can delay a timeout
+  bool has_killed_ = false;  // on a busy machine, the first round alone can take long
+  Worker worker_;            // its own, so that no client's scan can delay a timeout
 };
 
 }  // namespace sandlock::supervisor

@@ -70,18 +70,22 @@ def test_each_call_fails_in_turn(sandlock, attempt, work, error, flags):
     assert not all(ran)
 
 
-@pytest.mark.unsanitized
-def test_a_broker_that_gets_no_thread_is_named(sandlock):
-    # Without -f, only the supervisor's first thread fails.
-    starved = sandlock.under(
-        tool("strace"), "-o", "/dev/null", "-e", "inject=clone3:error=EAGAIN:when=1"
+@pytest.fixture
+def starved(sandlock):
+    """A supervisor that gets no thread. Without -f, init still does."""
+    require(
+        os.uname().machine == "x86_64", "a C library that makes threads, but no forks, by clone3"
     )
+    return sandlock.under(tool("strace"), "-o", "/dev/null", "-e", "inject=clone3:error=EAGAIN")
+
+
+@pytest.mark.unsanitized
+def test_a_broker_that_gets_no_thread_is_named(starved):
     assert starved.sh("echo ran", "--fs-broker").refused("broker's thread").stdout == ""
 
 
 @pytest.mark.unsanitized
-def test_a_broker_that_fails_only_during_the_grace_changes_no_status(sandlock):
-    starved = sandlock.under(tool("strace"), "-o", "/dev/null", "-e", "inject=clone3:error=EAGAIN")
+def test_a_broker_that_fails_only_during_the_grace_changes_no_status(starved):
     stray = "trap 'chmod 600 ready; exit' TERM; : > ready; while :; do sleep 0.1; done"
     starved.sh(f"({stray}) & until test -e ready; do :; done", "-w", ".").ok()
 

@@ -118,7 +118,7 @@ def read():
         results.put(errno.errorcode[error.errno])
 os.mkfifo("fifo")
 results = queue.Queue()
-threading.stack_size(1 << 16)
+threading.stack_size(1 << 18)
 for _ in range(1025):
     threading.Thread(target=read).start()
 first = results.get()
