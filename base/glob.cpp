@@ -3,8 +3,6 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <string>
-#include <vector>
 
 #include "base/text.hpp"
 
@@ -14,7 +12,7 @@ namespace {
 struct Reach {
   bool covers = false;
   bool passes = false;
-  bool goes_on = false;
+  std::vector<std::string_view> remainders;
 };
 
 Reach follow(std::string_view pattern, std::string_view path) {
@@ -23,22 +21,21 @@ Reach follow(std::string_view pattern, std::string_view path) {
   // Whether the pattern so far can match exactly the first n names.
   std::vector<char> reached(names.size() + 1);
   reached.front() = 1;
-  bool passes = false;
-  bool goes_on = false;
+  Reach reach;
   for (const std::string_view part : split(pattern, '/')) {
     if (part.empty()) continue;
-    goes_on = goes_on || reached.back() != 0;
-    if (part == "**") {
-      std::fill(std::ranges::find(reached, 1), reached.end(), 1);
-      continue;
-    }
+    if (part == "**") std::fill(std::ranges::find(reached, 1), reached.end(), 1);
+    if (reached.back() != 0)
+      reach.remainders.push_back(pattern.substr(part.data() - pattern.data()));
+    if (part == "**") continue;
     for (size_t n = names.size(); n > 0; --n) {
       reached[n] = static_cast<char>(reached[n - 1] != 0 && name_matches(part, names[n - 1]));
     }
     reached.front() = 0;
-    passes = passes || reached.back() != 0;
+    reach.passes = reach.passes || reached.back() != 0;
   }
-  return {std::ranges::find(reached, 1) != reached.end(), passes, goes_on};
+  reach.covers = std::ranges::find(reached, 1) != reached.end();
+  return reach;
 }
 
 }  // namespace
@@ -61,7 +58,13 @@ bool pattern_passes(std::string_view pattern, std::string_view path) {
 }
 
 bool pattern_goes_below(std::string_view pattern, std::string_view folder) {
-  return follow(pattern, folder).goes_on;
+  return !follow(pattern, folder).remainders.empty();
+}
+
+std::vector<std::string> pattern_remainders(std::string_view pattern, std::string_view path) {
+  const Reach reach = follow(pattern, path);
+  if (reach.covers) return {""};
+  return {reach.remainders.begin(), reach.remainders.end()};
 }
 
 }  // namespace sandlock

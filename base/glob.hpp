@@ -2,7 +2,9 @@
 // match a leading dot too; a whole name `**` stands for any number of folders.
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace sandlock {
 
@@ -15,5 +17,7 @@ bool pattern_covers(std::string_view pattern, std::string_view path);
 bool pattern_passes(std::string_view pattern, std::string_view path);
 // Whether a match may lie below `folder`.
 bool pattern_goes_below(std::string_view pattern, std::string_view folder);
+// The ways in which the pattern can go on below `path`. An empty one means that it covers `path`.
+std::vector<std::string> pattern_remainders(std::string_view pattern, std::string_view path);
 
 }  // namespace sandlock

@@ -50,7 +50,7 @@ std::vector<std::string> readable_parts(const std::string& file, const std::stri
 std::string copy_global_config(const std::string& folder, const Reach& reach) {
   std::vector<Entry> entries;
   for (auto& [entry, file] : read_as_in(folder, global_config_files()).lines) {
-    if (holds_credential(entry) && !reach.has_file(file)) continue;
+    if (reach.is_closed(file) || (holds_credential(entry) && !reach.has_file(file))) continue;
     if (reach.has_keys || !entry.is_among(kSigningKeys)) entries.push_back(std::move(entry));
   }
   return format_config(entries);

@@ -15,6 +15,8 @@ std::vector<std::string> readable_parts(const std::string& file, const std::stri
 struct Reach {
   // Whether the sandbox may read a file anyway, so that its credentials are meant to be used.
   std::function<bool(const std::string&)> has_file;
+  // Whether a guard keeps all of a file from it.
+  std::function<bool(const std::string&)> is_closed;
   bool has_keys = false;  // to sign with
 };
 

@@ -44,14 +44,14 @@ view::Brokered plan_guards_by_name(const Policy& policy, view::Draft& draft, vie
   return brokered;
 }
 
-void drop_covered_places(view::Draft& draft, const view::Guards& guards) {
-  const auto is_covered = [&](const std::string& path) {
-    return guards.cover_of(draft.map.host(path)) != rules::Cover::Open;
+void drop_closed_places(view::Draft& draft, const view::Guards& guards) {
+  const auto is_closed = [&](const std::string& path) {
+    return guards.cover_of(draft.map.host(path)) >= rules::Cover::Hidden;
   };
   std::erase_if(draft.grants, [&](const rules::Grant& grant) {
-    return is_of_place(draft, grant) && is_covered(grant.path);
+    return is_of_place(draft, grant) && is_closed(grant.path);
   });
-  std::erase_if(draft.private_places, is_covered);
+  std::erase_if(draft.private_places, is_closed);
 }
 
 void redirect_places(view::Draft& draft, const std::string& scratch, view::Brokered& brokered) {

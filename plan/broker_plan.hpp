@@ -17,8 +17,8 @@ std::string make_empty_folder(const std::string& scratch);
 // `project` may be null.
 view::Brokered plan_guards_by_name(const Policy& policy, view::Draft& draft, view::Guards& guards,
                                    const project::Project* project);
-// So that a guard over all of a private place holds there.
-void drop_covered_places(view::Draft& draft, const view::Guards& guards);
+// No guard holds in a redirected place, so one that is denied or hidden whole is not made.
+void drop_closed_places(view::Draft& draft, const view::Guards& guards);
 // Turns the draft's mounts into redirects, and moves its grants to match.
 void redirect_places(view::Draft& draft, const std::string& scratch, view::Brokered& brokered);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/glob.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "git/config.hpp"
@@ -28,9 +29,12 @@ std::shared_ptr<project::PrivateHome> plan_home(view::Draft& draft, view::Guards
 
 void plan_git_config(const Policy& policy, const project::PrivateHome& home, view::Draft& draft,
                      const view::Guards& guards) {
-  const auto is_readable = [&](const std::string& path) {
+  const auto is_granted = [&](const std::string& path) {
     const auto real = real_path(path);
-    return real && draft.is_granted(*real) && guards.cover_of(*real) < confine::Cover::Hidden;
+    return real && draft.is_granted(*real);
+  };
+  const auto is_closed = [&](const std::string& path) {
+    return guards.cover_of(real_path(path).value_or(path)) >= confine::Cover::Hidden;
   };
   const std::string own = home_folder().value_or("");
   const std::array key_folders{draft.map.resolve(own + "/.gnupg").path,
@@ -40,7 +44,8 @@ void plan_git_config(const Policy& policy, const project::PrivateHome& home, vie
       std::ranges::any_of(draft.grants, [&](const rules::Grant& grant) {
         return is_within(grant.path, key_folders[0]) || is_within(grant.path, key_folders[1]);
       });
-  home.put_file(".gitconfig", git::copy_global_config(absolute_path("."), {is_readable, has_keys}));
+  home.put_file(".gitconfig",
+                git::copy_global_config(absolute_path("."), {is_granted, is_closed, has_keys}));
 
   for (const std::string& file : git::global_config_files()) {
     const view::Place place = draft.map.resolve(file);
@@ -63,6 +68,20 @@ void put_home_files(const Policy& policy, const project::PrivateHome* home) {
   set_variables(files, policy.home_files);  // so that the last for each path wins
   for (const std::string& file : files) {
     home->put_file(file.substr(0, file.find('=')), file.substr(file.find('=') + 1));
+  }
+}
+
+void warn_of_guarded_home_files(const Policy& policy, view::Draft& draft) {
+  if (!draft.home) return;
+  for (const std::string& file : policy.home_files) {
+    const std::string path = join_path(draft.home->path, file.substr(0, file.find('=')));
+    const auto covers = [&](const std::string& pattern) {
+      return pattern_covers(draft.map.glob(pattern, draft.cwd, /*walks=*/false).pattern, path);
+    };
+    if (draft.is_private(path) && std::ranges::any_of(policy.fs_protected, covers)) {
+      draft.warnings.push_back(cat("--fs-protect does not cover ", quote(path), ", which is the ",
+                                   "private home's; show a file there with --fs-mount and :ro"));
+    }
   }
 }
 

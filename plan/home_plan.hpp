@@ -19,5 +19,6 @@ void plan_git_config(const Policy& policy, const project::PrivateHome& home, vie
 std::vector<std::string> stray_variables(const view::Draft& draft);
 // --home-file. `home` may be null.
 void put_home_files(const Policy& policy, const project::PrivateHome* home);
+void warn_of_guarded_home_files(const Policy& policy, view::Draft& draft);
 
 }  // namespace sandlock::plan

@@ -1,12 +1,12 @@
 #include "plan/view_plan.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <iterator>
 #include <ranges>
 
-#include <sched.h>
 #include "base/glob.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -102,6 +102,26 @@ workspace::Record describe_project(const Setting& setting, const Draft& draft,
   return {.folder = folder, .guards = {std::move(kept)}};
 }
 
+void shield_stores(const workspace::Record& made, view::Guards& guards) {
+  const auto guards_the_image = [&] {
+    return !made.root.empty() &&
+           std::ranges::any_of(guards.paths_with(Cover::Frozen),
+                               [&](const auto& path) { return is_within(path, made.root); });
+  };
+  const bool was_guarded = guards_the_image();
+  for (const std::string& store : workspace::all_stores()) guards.shield(store);
+  guards.shield(made.layer.path);
+  for (const workspace::Layer& layer : made.below) guards.shield(layer.path);
+  if (made.root.empty()) return;
+  guards.shield(parent_path(made.root));
+  guards.unshield(made.root);
+  // A shield takes the place of every guard below it.
+  if (was_guarded && !guards_the_image()) {
+    throw PolicyError(cat("a guard on the image's files cannot hold beside a writable grant that ",
+                          "holds ", quote(parent_path(parent_path(made.root))), "; grant less"));
+  }
+}
+
 void plan_workspace(const Setting& setting, Draft& draft, view::Guards& guards) {
   using workspace::Side;
   workspace::Record record;
@@ -117,12 +137,7 @@ void plan_workspace(const Setting& setting, Draft& draft, view::Guards& guards) 
     }
     draft.view.overlays.push_back(std::move(overlay));
   }
-  for (const std::string& store : workspace::all_stores()) guards.shield(store);
-  guards.shield(made.layer.path);
-  for (const workspace::Layer& layer : made.below) guards.shield(layer.path);
-  if (made.root.empty()) return;
-  guards.shield(parent_path(made.root));
-  guards.unshield(made.root);
+  shield_stores(made, guards);
 }
 
 // The names inside of what mounts keep in place.
@@ -178,6 +193,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
     files.unset.emplace_back("GIT_CONFIG_GLOBAL");
   }
   put_home_files(policy, privacy.home.get());
+  if (!draft.by_name || means == Means::Broker) warn_of_guarded_home_files(policy, draft);
   if (policy.audit) guards.seal(audit_path(policy));
   if (draft.workdir || policy.image) plan_workspace(setting, draft, guards);
   view::Brokered brokered;
@@ -187,7 +203,7 @@ Files plan_by(Means means, const Policy& policy, const Setting& setting) {
     guards.apply(/*mounting=*/namespace_option(policy) != nullptr);
   }
   if (means != Means::Broker) choose_namespaces(policy, setting, draft.view);
-  if (draft.by_name) drop_covered_places(draft, guards);
+  if (means == Means::Broker) drop_closed_places(draft, guards);
   view::plan_mounts(policy, draft);
   plan_injected_bundles(policy, setting, means != Means::Broker, draft, guards);
 

@@ -187,12 +187,13 @@ void Draft::choose_cwd(const Policy& policy) {
 }
 
 bool Draft::is_granted(std::string_view host) const {
-  return std::ranges::any_of(grants,
-                             [&](const Grant& grant) {
-                               return !private_places.contains(grant.path) &&
-                                      is_within(host, map.host(grant.path));
-                             }) ||
-         is_moved(host);
+  const auto reaches = [&](const Grant& grant) {
+    if (private_places.contains(grant.path)) return false;
+    // A grant of another root also reaches what is mounted in that, such as the host's /proc.
+    return is_within(host, map.host(grant.path)) ||
+           (grant.path == "/" && !map.aliases(host).empty());
+  };
+  return std::ranges::any_of(grants, reaches) || is_moved(host);
 }
 
 bool Draft::is_writable(std::string_view host) const {
@@ -204,6 +205,14 @@ bool Draft::is_writable(std::string_view host) const {
 
 bool Draft::is_in_read_only_mount(std::string_view inside) const {
   return read_only_mounts_.contains(map.mount_of(inside));
+}
+
+bool Draft::is_private(std::string_view inside) const {
+  for (std::string path(inside); path != "/"; path = parent_path(path)) {
+    if (private_places.contains(path)) return true;
+    if (std::ranges::count(grants, path, &Grant::path) > 0) return false;
+  }
+  return false;
 }
 
 bool Draft::is_moved(std::string_view host) const {

@@ -1,12 +1,12 @@
 // The sandbox's paths and grants, while its view is being planned. Failures throw PolicyError.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "confine/grants.hpp"
 #include "confine/view/view.hpp"
 #include "view/path_map.hpp"
@@ -37,6 +37,8 @@ struct Draft {
   // Whether a host path is shown through --chroot or --fs-mount.
   [[nodiscard]] bool is_moved(std::string_view host) const;
   [[nodiscard]] bool is_in_read_only_mount(std::string_view inside) const;
+  // Whether it lies in a private place, and in no grant that shows the host's files there.
+  [[nodiscard]] bool is_private(std::string_view inside) const;
 
   // A path that an option names. It must exist.
   Place find(std::string_view flag, const std::string& path);

@@ -108,9 +108,17 @@ void Guards::name(Cover cover, const Matches& matches, const PathMap& map) {
   for (const std::string& link : matches.base.links) passed_.insert(map.host(link));
   for (const auto& [base, rest] : matches.starts) {
     named_.add(map.host(base), rest, cover);
-    if (!rest.starts_with("**/")) continue;
+    if (rest.empty()) continue;
+    // Past a mount point, the rest of the pattern holds for the mount's source.
     for (const auto& [inside, source] : map.shown()) {
-      if (inside != source && is_within(inside, base)) named_.add(source, rest, cover);
+      if (inside == base || !is_within(inside, base)) continue;
+      for (const std::string& more : pattern_remainders(rest, rebase(inside, base, "/"))) {
+        if (more.empty()) {
+          take_place(cover, map.resolve(inside), map);
+        } else {
+          named_.add(source, more, cover);
+        }
+      }
     }
   }
 }
@@ -336,25 +344,56 @@ void Guards::fix_stand_ins() {
   }
 }
 
+// The broker knows a mount by its path, which a rename of a folder above it would change.
+void Guards::pin_ways_to_mounts() {
+  for (const std::string& inside : draft_.map.shown() | std::views::keys) {
+    for (std::string above = parent_path(inside); above != "/"; above = parent_path(above)) {
+      passed_.insert(draft_.map.host(above));
+    }
+  }
+  for (const Grant& grant : draft_.grants) {
+    for (std::string above = parent_path(grant.path); draft_.is_private(above);
+         above = parent_path(above)) {
+      passed_.insert(draft_.map.host(above));
+    }
+  }
+}
+
 rules::NamedGuards Guards::apply_by_name() {
   narrow_grants();
   fix_stand_ins();
+  pin_ways_to_mounts();
   for (const auto& [host, cover] : covers_) named_.add(host, "", cover);
   named_.pinned = passed_;
   named_.exceptions = exceptions_.patterns();
   return named_;
 }
 
-void Guards::apply(bool mounting) {
-  narrow_grants();
-  fix_stand_ins();
-  // A mount shows part of a protected folder even where the folder itself is out of reach.
+// A protected folder may be out of reach, or be the root, which no mount can cover. Its guard then
+// moves to the mounts and the writable grants in it.
+void Guards::move_protection_into_reach() {
   for (const std::string& source : draft_.map.shown() | std::views::values) {
     if (cover_of(source) == Cover::Frozen) raise(source, Cover::Frozen);
   }
+  for (const Grant& grant : draft_.grants) {
+    const std::string host = draft_.map.host(grant.path);
+    if (grant.level != Level::Write || cover_of(host) != Cover::Frozen) continue;
+    if (host == "/") {
+      throw PolicyError(
+          "--fs-protect / with --fs-except cannot hold beside -w /; give -r /, and -w for each "
+          "exception");
+    }
+    raise(host, Cover::Frozen);
+  }
   std::erase_if(covers_, [&](const auto& entry) {
-    return entry.second == Cover::Frozen && !draft_.is_granted(entry.first);
+    return entry.second == Cover::Frozen && (entry.first == "/" || !draft_.is_granted(entry.first));
   });
+}
+
+void Guards::apply(bool mounting) {
+  narrow_grants();
+  fix_stand_ins();
+  move_protection_into_reach();
   // What an earlier sandbox deleted is out of sight, and has no place for a mount.
   const auto is_gone = [&](const std::string& host) { return draft_.map.stored(host).empty(); };
   std::erase_if(covers_, [&](const auto& entry) { return is_gone(entry.first); });

@@ -60,6 +60,8 @@ class Guards {
   void raise(const std::string& host, Cover cover);
   void refuse_covered_mounts() const;
   void narrow_grants();
+  void move_protection_into_reach();
+  void pin_ways_to_mounts();
   void split_grants(const confine::Covers& needed);
   [[nodiscard]] confine::Covers needed_covers() const;
   [[nodiscard]] bool holds_exception(const std::string& host) const;

@@ -226,3 +226,26 @@ def test_what_cannot_combine(sandlock, ref):
     sandlock.sh("true", "--image", ref, "--on-exit", "commit").refused("never written")
     sandlock.sh("true", "--image", ref, "--workdir", "/").refused("copy-on-write")
     assert stored() == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--isolate"], ["--fs-broker"]], ids=" ".join)
+def test_guards_hold_in_proc_and_dev(sandlock, ref, flags):
+    attempts = ["grep -q Linux /proc/version", "head -c 1 /dev/zero", "cat /proc/self/stat"]
+    guards = ["--fs-hide", "/proc/version", "--fs-deny", "/dev/zero"]
+    assert succeeding(sandlock, attempts, "--image", ref, *flags) == attempts
+    assert succeeding(sandlock, attempts, "--image", ref, *flags, *guards) == attempts[2:]
+
+
+def test_a_grant_that_holds_the_store_drops_no_guard(sandlock, ref):
+    sandlock("image", "pull", ref).ok()
+    flags = ["--image", ref, "--fs-mount", f"/state:{os.environ['XDG_STATE_HOME']}"]
+    sandlock.sh("cat /etc/passwd", *flags).ok()
+    sandlock.sh("cat /etc/passwd", *flags, "--fs-deny", "/etc/passwd").refused("grant less")
+
+
+def test_renaming_the_way_to_the_project_frees_no_secret(sandlock, ref, work):
+    populate(work, {".env": "secret"})
+    script = f"mv {work.parent} /moved; cat /moved/{work.name}/.env {work}/.env"
+    flags = ["--image", ref, "--fs-broker", "-w", "."]
+    assert "secret" not in sandlock.sh(script, *flags, "--as-project").stdout
+    assert "secret" in sandlock.sh(f"cat {work}/.env", *flags).stdout

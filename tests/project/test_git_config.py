@@ -198,3 +198,16 @@ def test_the_git_preset_alone_reads_includes_and_is_not_put_off_by_askpass(sandl
     put(home / ".gitconfig", "[core]\naskPass = /usr/bin/true\n[include]\npath = more\n")
     put(home / "more", IDENTITY)
     assert sandlock.sh("git config user.name", "-w", ".", "-p", "git").ok().stdout == "Tester\n"
+
+
+@pytest.mark.parametrize("guard", ["--fs-deny", "--fs-hide"])
+def test_a_guarded_file_of_the_global_config_is_not_copied(inside, home, guard):
+    put(home / ".gitconfig", "[alias]\nfirst = status\n[include]\npath = more\n")
+    put(home / "more", "[alias]\nsecond = status\n")
+
+    def aliases(*flags):
+        return inside("git config --name-only --get-regexp alias", *flags).stdout.split()
+
+    assert aliases() == ["alias.first", "alias.second"]
+    assert aliases(guard, home / "more") == ["alias.first"]
+    assert "alias.first" not in aliases(guard, home / ".gitconfig")
