@@ -26,12 +26,9 @@ Fd open_proc(const std::string& entry) {
                        : open_at(held_proc, entry, O_RDONLY);
 }
 
-void chmod_through_proc(int fd, mode_t mode) {
-  if (held_proc < 0) {
-    chmod(fd_link(fd).c_str(), mode);
-  } else {
-    fchmodat(held_proc, cat("self/fd/", fd).c_str(), mode, 0);
-  }
+bool chmod_through_proc(int fd, mode_t mode) {
+  return (held_proc < 0 ? chmod(fd_link(fd).c_str(), mode)
+                        : fchmodat(held_proc, cat("self/fd/", fd).c_str(), mode, 0)) == 0;
 }
 
 std::optional<ProcessInfo> read_process(pid_t pid) {

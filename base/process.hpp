@@ -37,7 +37,7 @@ void hold_proc();
 // Opens a path below /proc, for reading.
 Fd open_proc(const std::string& entry);
 // As fchmod, which takes no O_PATH descriptor.
-void chmod_through_proc(int fd, mode_t mode);
+bool chmod_through_proc(int fd, mode_t mode);
 
 std::optional<ProcessInfo> read_process(pid_t pid);
 // Of all its threads. This is one system call, and exact. Nothing if the process is gone.

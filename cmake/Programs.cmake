@@ -24,6 +24,8 @@ find_archive_first(CRYPTO_LIBRARY crypto)
 find_archive_first(Z_LIBRARY z)
 find_archive_first(ZSTD_LIBRARY zstd)
 find_archive_first(ARCHIVE_LIBRARY archive)
+# From 3.2 on, OpenSSL may be built to compress certificates.
+set(OPENSSL_LIBRARIES ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${Z_LIBRARY})
 list(TRANSFORM shared_only REPLACE "_static$" "")
 
 function(check_static_link variable)

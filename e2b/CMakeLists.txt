@@ -11,7 +11,7 @@ sandlock_uses(sandlock_e2b_wire base)
 
 sandlock_layer(e2b EXCEPT "/e2b/(main|wire/[^/]*|files/[^/]*)\\.cpp$"
   USES base policy rules protocol confine workspace image client
-  LINKS sandlock_e2b_wire Boost::headers ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${Z_LIBRARY})
+  LINKS sandlock_e2b_wire Boost::headers ${OPENSSL_LIBRARIES} ${Z_LIBRARY})
 
 # The bridge to a Jupyter kernel is part of the program, so that a template needs none of our files.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS guest/kernel_bridge.py)

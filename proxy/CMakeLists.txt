@@ -1,7 +1,7 @@
 find_package(Boost 1.81 CONFIG REQUIRED)
 
 sandlock_layer(proxy USES base policy rules protocol confine EXCEPT "/proxy/main\\.cpp$"
-  LINKS Boost::headers ${NGHTTP2_LIBRARY} ${SSL_LIBRARY} ${CRYPTO_LIBRARY})
+  LINKS Boost::headers ${NGHTTP2_LIBRARY} ${OPENSSL_LIBRARIES})
 sandlock_compile_apart(http/http1_reader.cpp)
 # Beast asserts that a last chunk never comes in two pieces, and copes when it does.
 target_compile_definitions(sandlock_proxy PRIVATE BOOST_DISABLE_ASSERTS)
