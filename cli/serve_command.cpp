@@ -98,7 +98,10 @@ int serve_command(const Arguments& arguments) {
 
   Arguments profile_command;
   Policy policy = flags.resolve(profile_command);
-  if (!parser.was_typed("--net-private")) policy.net_private = !policy.net_local;
+  // With a loopback of its own, --net-deny-bind alone would open no port.
+  if (!parser.was_typed("--net-private")) {
+    policy.net_private = !policy.net_local && policy.net_deny_bind.empty();
+  }
   validate_policy(policy);
   if (policy.workspace) {
     throw PolicyError("only one sandbox can go on in --workspace; snapshot it, and use --from");

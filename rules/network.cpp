@@ -78,7 +78,8 @@ NetworkRules::NetworkRules(const Policy& policy, bool is_literal)
   if (open_tcp_) open({"tcp://*"});
   for (const std::string& text : policy.net_deny) deny_.push_back(parse_net_rule(text));
   for (const auto& text : policy.net_allow_bind) allow_bind_.push_back({text, parse_ports(text)});
-  if (!is_literal && allow_bind_.empty() && !policy.net_deny_bind.empty()) {
+  const bool names_loopback = policy.net_local || policy.net_private || !policy.publish.empty();
+  if (!is_literal && allow_bind_.empty() && !names_loopback && !policy.net_deny_bind.empty()) {
     allow_bind_.push_back({"*", parse_ports("*")});
   }
   for (const std::string& text : policy.net_deny_bind) {
@@ -131,8 +132,12 @@ Decision NetworkRules::decide(const Bind& access) const {
 }
 
 Decision NetworkRules::decide(const Resolve& access) const {
+  // The supervisor makes the query, so no other denial stops it.
+  const bool closes_dns = std::ranges::any_of(deny_, [](const NetRule& rule) {
+    return covers_every_host(rule) && !rule.transport && rule.ports.contains(kDnsPort);
+  });
   const bool allowed = std::ranges::any_of(allow_, [&](const auto& rule) {
-    return rule.parsed.matches_name(access.name) || covers_every_host(rule.parsed);
+    return rule.parsed.matches_name(access.name) || (covers_every_host(rule.parsed) && !closes_dns);
   });
   return allowed ? Decision::allow() : Decision::deny(Remedy{"net_allow", access.name});
 }

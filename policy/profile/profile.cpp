@@ -73,7 +73,9 @@ class Loader {
     documents_.emplace_back(file, document);
     for (const Setting& setting : document.settings) {
       if (setting.option->name == "as_project") as_project_ = setting.value == "true";
-      if (setting.option->name == "net_private") asks_for_loopback_ = !file.path.empty();
+      if (setting.option->name == "net_private" && !file.path.empty()) {
+        asks_for_loopback_ = setting.value == "true";
+      }
     }
   }
 
@@ -111,7 +113,13 @@ class Loader {
     };
     if (!asks_for_loopback_ && (decides_ports(policy) || decides_ports(flags)))
       policy.net_private = false;
+    if (flags.net_private) policy.net_local = false;  // a flag beats a profile
     merge_policy(policy, flags);
+    if (skipped_host_ && policy.net_allow.empty() && !hosts_opened_by_denials(policy).empty()) {
+      throw PolicyError(
+          "every host that the profile would open is optional and not set, so the denials would "
+          "open all other hosts; set one, or add --net-allow '*' if you mean that");
+    }
     // With another root or mounts, grants name places that only the sandbox sees.
     if (!has_own_root(policy) && policy.fs_mount.empty() && !missing_.empty())
       throw PolicyError(missing_);
@@ -152,7 +160,7 @@ class Loader {
     if (!setting.expands) {
       option.set(profile_.policy, setting.prefix + setting.value);
     } else if (setting.host) {
-      apply_host(setting, *setting.host);
+      if (!apply_host(setting, *setting.host) && option.name != "net_deny") skipped_host_ = true;
     } else if (option.kind == ValueKind::Variable) {
       const auto* visible = ceiling_ != nullptr ? &ceiling_->env : nullptr;
       option.set(profile_.policy, setting.prefix + expand_fully(setting.value, visible));
@@ -168,9 +176,10 @@ class Loader {
     }
   }
 
-  void apply_host(const Setting& setting, const HostMarks& marks) {
+  // False if it is optional, and left out.
+  bool apply_host(const Setting& setting, const HostMarks& marks) {
     const bool is_optional = setting.marks.optional;
-    if (is_optional && !expand(setting.value).unset.empty()) return;
+    if (is_optional && !expand(setting.value).unset.empty()) return false;
     std::string rule = expand_fully(setting.value);
     if (marks.is_url) {
       const auto place = HostPort::of_url(rule);
@@ -182,16 +191,17 @@ class Loader {
     }
     if (!marks.file.empty()) {
       const std::string file = expand_fully(marks.file);
-      if (is_optional && access(file.c_str(), F_OK) != 0) return;
+      if (is_optional && access(file.c_str(), F_OK) != 0) return false;
       rule = cat(marks.variable, "=file:", file, '@', rule);
     } else if (!marks.variable.empty()) {
       const bool falls_back = !has_value(marks.variable) && has_value(marks.fallback);
-      if (is_optional && !falls_back && !has_value(marks.variable)) return;
+      if (is_optional && !falls_back && !has_value(marks.variable)) return false;
       rule = cat(marks.variable, falls_back ? "=env:" + marks.fallback : "", '@', rule);
     }
     if (listed_.insert(cat(setting.option->name, '=', rule)).second) {
       setting.option->set(profile_.policy, rule);
     }
+    return true;
   }
 
   void apply_path(const Stored& file, const Setting& setting) {
@@ -233,6 +243,7 @@ class Loader {
   std::vector<std::pair<Stored, Document>> documents_;  // each after those that it extends
   bool as_project_ = false;
   bool asks_for_loopback_ = false;  // a profile does that is not a preset
+  bool skipped_host_ = false;
   Profile profile_;
   std::string exec_;
   std::vector<std::string> args_;

@@ -50,11 +50,18 @@ void remove_rule(std::string_view flag, Texts& list, const std::string& value) {
 
 }  // namespace
 
-// In a profile, a list of denials alone would mean that everything else is open.
+// As a profile it must imply nothing more: there, denials alone open everything else, and a
+// secret's host is open unless a rule names it.
 Policy Adjuster::policy() const {
   Policy shown = standing_.policy;
-  if (shown.net_allow.empty() && hosts_opened_for_http(shown).empty()) shown.net_deny.clear();
-  if (shown.net_allow_bind.empty()) shown.net_deny_bind.clear();
+  if (shown.net_allow.empty() && hosts_opened_for_http(shown).empty()) {
+    shown.net_deny = shown.http_deny.empty() ? Texts() : Texts{"*"};
+  }
+  for (const std::string& rule : requests_opened_for_secrets(shown))
+    add_once(shown.http_deny, rule);
+  if (shown.net_allow_bind.empty() && rules::NetworkRules(shown).opens_ports()) {
+    shown.net_deny_bind.clear();
+  }
   return shown;
 }
 
@@ -79,7 +86,7 @@ Adjuster::Adjuster(const Policy& policy, const plan::Plan& plan, InitProcess& in
   if (own.net_allow.empty()) own.net_allow = hosts_opened_by_denials(own);
   for (const std::string& rule : requests_opened_for_secrets(policy))
     add_once(own.http_allow, rule);
-  if (own.net_allow_bind.empty() && !own.net_deny_bind.empty()) own.net_allow_bind = {"*"};
+  if (own.net_allow_bind.empty() && plan.rules->network().opens_ports()) own.net_allow_bind = {"*"};
 }
 
 void Adjuster::require_no_planted_link(std::string_view flag, const view::Place& place) const {

@@ -64,7 +64,7 @@ Command* Sandbox::kept_by(pid_t keeper) {
 
 std::string Sandbox::publish_port(const std::string& ports) {
   if (ending()) throw SandboxError(cat("sandbox ", quote(name()), " is ending"));
-  return publisher_->publish(parse_publication(ports), oversight_->rules()->network());
+  return publisher_->publish(parse_publication(ports), *oversight_->rules());
 }
 
 Adjuster& Sandbox::adjuster() {

@@ -56,14 +56,14 @@ std::string url_at(std::uint16_t host_port) {
 
 }  // namespace
 
-std::string Publisher::publish(const Publication& wanted, const rules::NetworkRules& rules) {
+std::string Publisher::publish(const Publication& wanted, const rules::Rules& rules) {
   const auto [port, host_port] = wanted;
-  if (!rules.decide(rules::Listen{Transport::Tcp, {loopback_v4(), port}}).allowed()) {
+  if (!rules.network().decide(rules::Listen{Transport::Tcp, {loopback_v4(), port}}).allowed()) {
     throw PolicyError(
         cat("the sandbox may not listen on port ", port, "; start it with --net-private"));
   }
   // Such a one is on the host's loopback as it is.
-  if (!rules.moves_port(Transport::Tcp, port) && host_port.value_or(port) == port)
+  if (!rules.network().moves_port(Transport::Tcp, port) && host_port.value_or(port) == port)
     return url_at(port);
   for (const auto& [at, door] : doors_) {
     if (door.port == wanted.port && wanted.host_port.value_or(at) == at) return url_at(at);
@@ -77,6 +77,10 @@ std::string Publisher::publish(const Publication& wanted, const rules::NetworkRu
                           describe_errno(errno), "; name another, or only the sandbox's"));
   }
   const std::uint16_t at = Address::of(listener.get()).endpoint().port;
+  if (rules.http().sends_values_to_loopback(at)) {
+    throw PolicyError(cat("the host's port ", at, " is sent a secret, which would then reach the ",
+                          "sandbox; publish on another, as HOST_PORT:", port));
+  }
   doors_[at] = {port, Watch(loop_, std::move(listener))};
   watch_doors();
   return url_at(at);

@@ -9,7 +9,7 @@
 
 #include "broker/net/own_ports.hpp"
 #include "protocol/replies.hpp"
-#include "rules/network.hpp"
+#include "rules/rules.hpp"
 #include "supervisor/ports/relay.hpp"
 
 namespace sandlock::supervisor {
@@ -21,7 +21,7 @@ class Publisher {
       : loop_(loop), own_(std::move(own)), rest_(loop) {}
 
   // Returns the URL. Throws PolicyError if the host's port is taken.
-  std::string publish(const Publication& wanted, const rules::NetworkRules& rules);
+  std::string publish(const Publication& wanted, const rules::Rules& rules);
   // A connection, perhaps still under way. Empty unless the sandbox itself listens there.
   [[nodiscard]] Fd dial(std::uint16_t port) const;
   void close();

@@ -1,12 +1,14 @@
 """`allow` and `revoke`."""
 
 import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import tomllib
 
 from live.helpers import Servant
-from support import SANDLOCK, has_user_namespaces, require
+from support import SANDLOCK, has_user_namespaces, require, tool
 from support.control import Control
 from support.servers import free_port
 from view.helpers import populate
@@ -85,6 +87,32 @@ def test_lone_denials_keep_their_meaning(sandlock, serve):
     assert "deny" not in sandlock("inspect", "box", "--toml").ok().stdout
     sandlock("allow", "box", "--net-allow", "127.0.0.1").ok()
     assert attempts() == ["EACCES", "ok"]
+
+
+def test_a_saved_policy_opens_nothing_that_was_revoked(sandlock, work, monkeypatch):
+    monkeypatch.setenv("KEY", "made-up-value")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler)
+    place = f"localhost:{server.server_port}"
+    fetch = ["--", tool("curl"), "-sf", f"http://{place}/"]
+
+    def fetches_after(flags, revoked):
+        name = sandlock.start("--adjustable-net", *flags)
+        sandlock("exec", name, *fetch).ok()
+        sandlock("revoke", name, *revoked).ok()
+        (work / "saved.toml").write_text(sandlock("inspect", name, "--toml").ok().stdout)
+        saved = sandlock.run("--profile-file", "saved.toml", *fetch)
+        assert saved.returncode != 125, saved
+        return saved.returncode == 0
+
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        rule = ["--net-allow", place]
+        assert not fetches_after([*rule, "--http-deny", f"* {place}/admin"], rule)
+        rule = ["--http-allow", f"GET {place}/*"]
+        others = ["--secret", f"KEY@{place}", "--http-allow", "GET other.test/*"]
+        others += ["--http-port", server.server_port]
+        assert not fetches_after([*rule, *others], rule)
+        server.shutdown()
 
 
 def test_the_network_is_replaced_whole_but_for_its_first_denials(sandlock, serve):

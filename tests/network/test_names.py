@@ -225,3 +225,10 @@ def test_a_lasting_sandbox_takes_commands_after_a_lookup(program):
     for _ in range(3):
         done = program("exec", name, "--", PYTHON, "-Sc", DIAL, input="good.test:8000\n")
         assert done.ok().stdout == f"{PUBLIC}\n"
+
+
+@pytest.mark.parametrize(("denial", "asks"), [(":53", False), ("udp://*", True), (RESOLVER, True)])
+def test_only_closing_port_53_stops_the_look_ups_of_an_open_network(ashore, island, denial, asks):
+    result = ashore.run("--net-deny", denial, "--", PYTHON, "-Sc", DIAL, input="good.test:8000\n")
+    assert result.ok().stdout.strip() == (PUBLIC if asks else "no")
+    assert bool(island.asked) == asks

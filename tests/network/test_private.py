@@ -400,3 +400,20 @@ def test_a_project_has_it_unless_it_has_rules_on_listening(anywhere):
         refused = anywhere.run("-p", "project", flag, "--", PYTHON, "-Sc", SERVER, "c", "", 3000)
         assert ["--net-local"] in [denial["allow"] for denial in refused.status["denials"]]
     anywhere.sh("true", "--net-local", "--net-private").refused("give one")
+
+
+@pytest.mark.parametrize("mode", [*MODES, "--publish=3000"])
+def test_a_denied_port_opens_no_other_beside_a_loopback(sandlock, mode):
+    def listening(host, port, *flags):
+        code = f"import socket; socket.create_server(({host!r}, {port})).close()"
+        return sandlock.run(*flags, "--", PYTHON, "-Sc", code).returncode == 0
+
+    closed, port = free_port(), free_port()
+    flags = [mode, "--net-deny-bind", closed, "--adjustable-net"]
+    assert listening("127.0.0.1", port, *flags) and not listening("127.0.0.1", closed, *flags)
+    # No interface has this address, so only the error tells whether the rules let it through.
+    code = f"import socket; socket.socket().bind(('192.0.2.1', {port}))"
+    assert "PermissionError" in sandlock.run(*flags, "--", PYTHON, "-Sc", code).stderr
+    assert "PermissionError" not in sandlock.run(*flags[1:], "--", PYTHON, "-Sc", code).stderr
+    shown = sandlock("inspect", sandlock.start(*flags), "--toml").ok().stdout
+    assert "deny_bind" in shown and "allow_bind" not in shown

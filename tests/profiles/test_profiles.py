@@ -267,3 +267,18 @@ def test_inspect_toml_round_trips(sandlock, work):
     second = sandlock.start("--profile-file", saved, cwd="/")
     assert sandlock("inspect", second, "--toml").ok().raw_stdout == saved.read_bytes()
     assert sandlock.inspect(second)["policy"] == sandlock.inspect(first)["policy"]
+
+
+def test_a_host_that_is_left_out_does_not_let_denials_open_the_rest(sandlock):
+    save("api", '[network]\nallow = [{ url = "${API_URL}", optional = true }]\ndeny = "10.0.0.0/8"')
+    sandlock.sh("true", "-p", "api").refused("--net-allow '*'")
+    sandlock.sh("true", "-p", "api", "--net-allow", "*").ok()
+    sandlock.sh("true", "-p", "api", env={"API_URL": "https://api.test"}).ok()
+
+
+def test_a_private_loopback_that_is_asked_for_stays(sandlock):
+    save("local", "[network]\nlocal = true")
+    save("private", "[network]\nprivate = true")
+    assert effective(sandlock, "-p", "local", "--net-private")["network"] == {"private": True}
+    flags = ["-p", "private", "-p", "project", "--net-allow-bind", "8081"]
+    assert effective(sandlock, *flags)["network"]["private"]

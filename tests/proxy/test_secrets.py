@@ -39,6 +39,7 @@ from support import (
 )
 from support.authority import Authority
 from support.origin import Response
+from support.servers import free_port
 
 
 def test_the_host_gets_the_value_and_the_sandbox_only_a_placeholder(everywhere, api):
@@ -202,6 +203,16 @@ def test_the_sandbox_cannot_stand_in_for_a_server_that_has_stopped(sandlock):
     box = Servant(sandlock, "--net-local", "--secret", f"KEY@localhost:{port}")
     assert box("serve", port, "127.0.0.1") == "EACCES"
     assert box("dial", port) == "ECONNREFUSED"
+
+
+def test_nor_can_it_be_published_in_that_servers_place(sandlock):
+    port = free_port()
+    secret = ["--secret", f"KEY@localhost:{port}"]
+    sandlock.sh("true", *secret, "--publish", f"{port}:3000").refused("secret", str(port))
+    name = sandlock.start(*secret, "--net-private")
+    sandlock("publish", name, f"{port}:3000").refused("secret")
+    sandlock("publish", name, f"{free_port()}:3000").ok()
+    sandlock.sh("true", "--publish", f"{port}:3000").ok()
 
 
 def memory_of(pid):
