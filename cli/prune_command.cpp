@@ -56,7 +56,13 @@ void find_workspaces(Items& items) {
   // What stands on a snapshot comes before it, so that a whole chain can be named at once.
   std::vector<workspace::Summary> all = workspace::list_kept();
   std::ranges::stable_sort(all, std::greater(), [](auto& one) { return one.record.below.size(); });
+  const std::vector<std::string> expired = workspace::list_expired();
   for (const workspace::Summary& kept : all) {
+    if (kept.state == "aside" && std::ranges::count(expired, kept.path) > 0) {
+      items.push_back(
+          {"aside", kept.name, kept.record.layer.path, false, [] { workspace::sweep(); }});
+      continue;
+    }
     const bool is_plain = kept.state != "snapshot" && kept.state != "aside";
     items.push_back({is_plain ? "workspace" : kept.state, kept.name, kept.record.layer.path, true,
                      [name = kept.name] { workspace::Workspace::discard(name, /*force=*/false); }});

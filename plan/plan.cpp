@@ -157,6 +157,11 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
       !hint.empty()) {
     plan.warnings.push_back(cat("no program fits in --max-memory ", *policy.max_memory, hint));
   }
+  const bool aborts =
+      policy.on_exit == BranchAction::Abort || policy.on_error == BranchAction::Abort;
+  if (aborts && !policy.workdir && !policy.fs_writable.empty()) {
+    plan.warnings.emplace_back("what is written under -w is never undone; use --workdir DIR");
+  }
   if (!host.has_datagrams()) do_without_datagrams(plan);
   set_resolver_options(policy, host, plan);
   if (needs_proxy(policy)) plan_trust(policy, files.own_folder, plan);

@@ -78,6 +78,22 @@ void choose_identity(const Policy& policy, confine::View& planned) {
   }
 }
 
+// A guard may name part of the workdir by a mount that shows it elsewhere.
+void add_patterns_through_mounts(const Draft& draft, const view::Place& workdir,
+                                 std::vector<std::string>& patterns) {
+  const std::string folder = draft.map.host(workdir.path);
+  const std::vector<std::string> given = patterns;
+  for (const auto& [inside, source] : draft.map.shown()) {
+    if (source == folder || !is_within(source, folder) || inside == "/") continue;
+    const std::string base = escape_glob(rebase(source, folder, workdir.path));
+    for (const std::string& pattern : given) {
+      for (const std::string& rest : pattern_remainders(pattern, inside)) {
+        if (!rest.empty()) patterns.push_back(join_path(base, rest));
+      }
+    }
+  }
+}
+
 // The project's folder, and what a commit must not write in it.
 workspace::Record describe_project(const Setting& setting, const Draft& draft,
                                    const view::Place& workdir, const view::Guards& guards) {
@@ -99,6 +115,7 @@ workspace::Record describe_project(const Setting& setting, const Draft& draft,
   if (!setting.origin.root.empty() || !draft.map.resolve(folder).exists()) {
     kept.aliases.push_back(folder);
   }
+  add_patterns_through_mounts(draft, workdir, kept.patterns);
   return {.folder = folder, .guards = {std::move(kept)}};
 }
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
@@ -55,12 +56,19 @@ Project::Project(view::Draft& draft, view::Guards& guards)
       if (is_above && draft.is_granted(top)) tops_.insert(top);
     }
   }
+  if (draft.workdir) {
+    workdir_ = draft.map.host(draft.workdir->path);
+    const auto holds_it = [&](const std::string& top) { return is_within(workdir_, top); };
+    if (std::ranges::none_of(tops_, holds_it)) tops_.insert(workdir_);
+  }
   if (!around.empty()) {
     const git::Repository& nearest = around.front();
     warn_of_layout(nearest, draft);
     // Commits would outlast a workspace that is thrown away.
-    if (lies_in_workdir(draft, folder_) && !nearest.git_dir.empty() &&
-        !lies_in_workdir(draft, nearest.common_dir)) {
+    const bool has_workspace =
+        lies_in_workdir(draft, folder_) ||
+        (draft.workdir && !nearest.top.empty() && is_within(workdir_, nearest.top));
+    if (has_workspace && !nearest.git_dir.empty() && !lies_in_workdir(draft, nearest.common_dir)) {
       guards.add_path(Cover::Frozen, nearest.common_dir);
     }
   }
@@ -168,11 +176,25 @@ void Project::protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& gu
   }
 }
 
-std::vector<std::string> Project::review() {
+// By name alone, so any new repository counts.
+std::set<std::string> Project::find_obeyed_in(std::span<const Change> pending) const {
+  std::set<std::string> found;
+  for (const auto& [kind, name] : pending) {
+    const std::string path = join_path(workdir_, name);
+    if (kind == 'D' || exceptions_.covers(path)) continue;
+    const auto surveyed = find_surveyed_name(tops_, path);
+    if (surveyed && is_obeyed(last_name(*surveyed))) found.insert(quote(*surveyed));
+    if (last_name(path) == ".git" && kind == 'A') found.insert(quote(path));
+  }
+  return found;
+}
+
+std::vector<std::string> Project::review(std::span<const Change> pending) {
   vacancies_.set_aside_intruders();
   vacancies_.release();
   std::vector<std::string> reports = vacancies_.reports();
   std::vector<std::string> named;
+  std::ranges::copy(find_obeyed_in(pending), std::back_inserter(named));
   try {
     const Survey found = survey(tops_);
     std::map<std::string, std::string> dangers = find_obeyed(folder_, found).dangers;

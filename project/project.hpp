@@ -3,11 +3,13 @@
 
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "project/obeyed.hpp"
 #include "project/vacancies.hpp"
+#include "sandlock/outcome.hpp"
 #include "view/brokered.hpp"
 #include "view/guards.hpp"
 
@@ -29,8 +31,9 @@ class Project {
       const;
   Vacancies& vacancies() { return vacancies_; }
 
-  // Once the workload is gone: what it left for the host to obey, for people.
-  std::vector<std::string> review();
+  // Once the workload is gone: what it left for the host to obey, for people. `pending` are the
+  // changes that wait in a workspace.
+  std::vector<std::string> review(std::span<const Change> pending);
 
  private:
   void hide_secrets(const Survey& found, const Obeyed& obeyed, view::Draft& draft,
@@ -38,7 +41,10 @@ class Project {
   void protect(const Obeyed& obeyed, view::Draft& draft, view::Guards& guards);
   void note_vacancy(const view::Place& place, const view::Draft& draft, view::Guards& guards);
 
+  [[nodiscard]] std::set<std::string> find_obeyed_in(std::span<const Change> pending) const;
+
   std::string folder_;
+  std::string workdir_;         // on the host; empty if there is none
   std::set<std::string> tops_;  // where the survey starts
   std::vector<std::string> open_configs_;
   Vacancies vacancies_;

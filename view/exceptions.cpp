@@ -50,10 +50,10 @@ bool Exceptions::lifts(const Place& place, const PathMap& map) const {
   return is_excepted(place.path) || std::ranges::any_of(place.links, is_excepted);
 }
 
-std::vector<std::string> Exceptions::matches(bool walks) const {
+std::vector<std::string> Exceptions::matches(const PathMap& host, bool walks) const {
   std::vector<std::string> found;
   for (const std::string& pattern : patterns_) {
-    for (const Place& place : PathMap().glob(pattern, "/", walks).places) {
+    for (const Place& place : host.glob(pattern, "/", walks).places) {
       if (place.exists() && covers(place.path)) found.push_back(place.path);
     }
   }

@@ -19,7 +19,7 @@ class Exceptions {
   // The same for a path that a guard's pattern led to, perhaps by a link that is excepted.
   [[nodiscard]] bool lifts(const Place& place, const PathMap& map) const;
   // The paths that match and exist.
-  [[nodiscard]] std::vector<std::string> matches(bool walks) const;
+  [[nodiscard]] std::vector<std::string> matches(const PathMap& host, bool walks) const;
 
  private:
   std::vector<std::string> patterns_;

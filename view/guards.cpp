@@ -36,7 +36,9 @@ Guards::Guards(const Policy& policy, Draft& draft) : draft_(draft), exceptions_(
   for (const std::string& pattern : policy.fs_denied) add(Cover::Denied, pattern);
   for (const std::string& pattern : policy.fs_hidden) add(Cover::Hidden, pattern);
   for (const std::string& pattern : policy.fs_protected) add(Cover::Frozen, pattern);
-  for (const std::string& host : exceptions_.matches(!draft_.by_name)) open_.insert(host);
+  for (const std::string& host : exceptions_.matches(draft_.map.of_host(), !draft_.by_name)) {
+    open_.insert(host);
+  }
   refuse_covered_mounts();
   if (!draft_.workdir) return;
   const std::string folder = draft_.map.host(draft_.workdir->path);
@@ -60,11 +62,14 @@ bool Guards::meets_a_mount(const std::string& host_pattern) const {
   if (draft_.is_moved(host_pattern)) return true;
   if (draft_.map.host("/") == "/") return false;
   // In another root, even a mount under its own name is not found from the caller's folder.
-  std::string base = host_pattern;
-  while (has_wildcard(base)) base = parent_path(base);
-  return std::ranges::any_of(draft_.mount_sources, [&](const Place& source) {
-    return is_within(base, source.path) || is_within(source.path, base);
-  });
+  const auto meets = [&](const std::string& base) {
+    return std::ranges::any_of(draft_.mount_sources, [&](const Place& source) {
+      return is_within(base, source.path) || is_within(source.path, base);
+    });
+  };
+  // A wildcard may match a link that leads there.
+  const Matches matches = draft_.map.of_host().glob(host_pattern, "/", /*walks=*/false);
+  return std::ranges::any_of(matches.starts | std::views::keys, meets);
 }
 
 void Guards::add(Cover cover, const std::string& pattern) {

@@ -78,7 +78,7 @@ const Record& LiveWorkspace::begin(const std::string& name, const Record& record
   Record whole = origin_;
   whole.folder = record.folder;
   whole.root = record.root;
-  whole.wants_root = on_exit_ == Fate::Keep || on_exit_ == Fate::Defer;
+  whole.wants_root = on_exit_ == Fate::Keep || on_exit_ == Fate::Defer || on_error_ == Fate::Defer;
   add_guards(whole, record);
   Workspace& made =
       workspace_.emplace(Workspace::create(name, std::move(whole), given_.fs_storage));

@@ -29,13 +29,18 @@ class Scan {
 
   Plan run() {
     visit(".", {});
+    // Once a moved file is edited, nothing tells which of the deleted ones it was.
+    const bool has_edited_move = !std::ranges::includes(displaced_, withheld_moves_);
     // An orphan was either renamed inside, which keeps its mtime, or deleted outside.
     for (Step& step : plan_.steps) {
       if (step.after && orphans_.contains(step.path) && !displaced_.contains(step.after->mtime)) {
         step.contested = true;
       }
       if (contested_.contains(step.path)) step.contested = step.changed;
-      if (is_stranded(step)) plan_.stranded.push_back(step.path);
+      const bool is_deleted_file = step.before && !step.before->is_folder() && !step.after;
+      if (is_stranded(step) || (has_edited_move && is_deleted_file)) {
+        plan_.stranded.push_back(step.path);
+      }
     }
     return std::move(plan_);
   }
@@ -134,6 +139,7 @@ class Scan {
     const Node& node = found->entry.node;
     if (!node.is_folder() && node.size > 0) {
       withheld_files_[{node.mtime, node.size}] |= found->copied_up;
+      if (found->copied_up && !lower_.find(path)) withheld_moves_.insert(node.mtime);
     }
     if (!node.is_folder() || is_too_deep(path)) return;
     for (const std::string& name : upper_.names(path)) note_withheld(child_path(path, name));
@@ -178,6 +184,7 @@ class Scan {
   Plan plan_;
   std::set<std::string> orphans_;  // copied up from a folder that has changed and lacks them
   std::set<Time> displaced_;       // the mtimes of the files that the plan deletes or replaces
+  std::set<Time> withheld_moves_;  // the mtimes of the withheld files that came from elsewhere
   // By mtime and size, which a move keeps: whether it was copied up.
   std::map<std::pair<Time, std::int64_t>, bool> withheld_files_;
 };

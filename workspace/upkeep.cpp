@@ -60,12 +60,13 @@ void remove_expired(const std::string& path) {
   if (old->names_above().empty()) old->discard();
 }
 
-void expire(const std::vector<std::string>& paths) {
+std::vector<std::string> expired_among(const std::vector<std::string>& paths) {
   std::vector<std::pair<Time, std::string>> newest_first;
   for (const std::string& path : paths) {
     if (const auto since = written_at(path, kExpiring)) newest_first.emplace_back(*since, path);
   }
   std::ranges::sort(newest_first, std::greater());
+  std::vector<std::string> expired;
   size_t count = 0;
   std::uint64_t bytes = 0;
   for (const auto& [since, path] : newest_first) {
@@ -74,12 +75,13 @@ void expire(const std::vector<std::string>& paths) {
     const bool overflows =
         size && count > 0 && (count == kMostAside || bytes + *size > kMostAsideBytes);
     if (is_old || overflows) {
-      remove_expired(path);
+      expired.push_back(path);
     } else if (size) {
       ++count;
       bytes += *size;
     }
   }
+  return expired;
 }
 
 // The layers under everything that is stored, but for those with these names.
@@ -101,6 +103,10 @@ std::vector<Summary> list_kept() {
   return summarise_unlocked(kKept);
 }
 
+std::vector<std::string> list_expired() {
+  return expired_among(stored_paths());
+}
+
 std::vector<Summary> list_abandoned() {
   return summarise_unlocked(kScratch);
 }
@@ -111,7 +117,7 @@ void sweep(const std::optional<std::string>& only) {
   for (const std::string& path : paths) {
     if (!exists(join_path(path, kKept))) clear_abandoned(path);
   }
-  if (!only) expire(paths);
+  if (!only) std::ranges::for_each(expired_among(paths), remove_expired);
 }
 
 void discard_unused(std::vector<Summary> snapshots) {

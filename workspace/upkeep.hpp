@@ -26,6 +26,8 @@ struct Summary {
 
 // Those that no sandbox is using, by name.
 std::vector<Summary> list_kept();
+// The paths of those that are past their time or over the bounds.
+std::vector<std::string> list_expired();
 // The scratch ones whose holders have died, which a sweep removes.
 std::vector<Summary> list_abandoned();
 

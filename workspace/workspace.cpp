@@ -55,6 +55,20 @@ std::string derive_name(const std::string& name, std::string_view kind) {
   return cat(stem, '.', kind, '-', lower(random_letters(kRandomSize)));
 }
 
+void require_no_loss(const std::string& name, const Record& record, const Record& added) {
+  Record next = record;
+  add_guards(next, added);
+  std::vector<std::string> lost = scan_layer(next).withheld;
+  if (lost.empty()) return;
+  const std::vector<std::string> before = scan_layer(record).withheld;
+  std::erase_if(lost,
+                [&](const std::string& path) { return std::ranges::count(before, path) > 0; });
+  if (lost.empty()) return;
+  throw PolicyError(cat("the new guards would keep the earlier work on ", name_some(lost),
+                        " from ever being committed; first run `sandlock commit ", name,
+                        " PATH`, or `sandlock snapshot` and use --from"));
+}
+
 }  // namespace
 
 Workspace Workspace::reserve(const std::string& store, const std::string& name) {
@@ -286,6 +300,7 @@ void add_guards(Record& record, const Record& more) {
 void Workspace::go_on(const Record& added) {
   require_whole();
   if (record_.layer.has_project) {
+    require_no_loss(name(), record_, added);
     remove_staging(record_);  // it holds other names for the layer's files
     // The new sandbox sees the project as it is now, so only today's conflicts carry over.
     const Time start = stamp_start(lock_.get());

@@ -150,14 +150,18 @@ void Sandbox::settle() {
                              was_stopped = was_stopped_ && error_.empty()]() mutable {
     try {
       broker::await_folder_moves();
-      if (workspace_) limits_.check_disk_at_end(outcome);
+      const bool may_commit = workspace_ && (outcome.reason == ExitReason::Exited || was_stopped);
+      if (may_commit && limits_.check_disk_at_end(outcome)) was_stopped = false;
       if (workspace_) workspace_->settle(outcome, was_stopped);
     } catch (const std::exception& error) {
       outcome.error = error.what();
       outcome.status = kStatusFailure;
     }
-    if (project != nullptr)
-      std::ranges::move(project->review(), std::back_inserter(outcome.warnings));
+    if (project != nullptr) {
+      const auto pending =
+          std::span(outcome.changes).first(outcome.workspace.empty() ? 0 : outcome.changes.size());
+      std::ranges::move(project->review(pending), std::back_inserter(outcome.warnings));
+    }
     return std::move(outcome);
   };
   worker_.compute(settle_files, [this](const Outcome& outcome) { publish(outcome); });

@@ -128,16 +128,15 @@ void Limits::on_breach(const Breach& breach) {
   for (const ProcessInfo& process : breach.busiest) signal_process(process, SIGKILL);
 }
 
-void Limits::check_disk_at_end(Outcome& outcome) const {
+bool Limits::check_disk_at_end(Outcome& outcome) const {
   const auto most = sandbox_.policy().max_disk;
-  if (!most || outcome.reason != ExitReason::Exited ||
-      stores_.in_folders(Stores::Walk::Insistent).disk <= *most)
-    return;
+  if (!most || stores_.in_folders(Stores::Walk::Insistent).disk <= *most) return false;
   const Outcome ended = describe_end(SIGKILL, ExitReason::Disk);
   outcome.reason = ended.reason;
   outcome.status = ended.status;
   outcome.exit_code = ended.exit_code;
   outcome.error = explain(ExitReason::Disk, nullptr);
+  return true;
 }
 
 void Limits::hold() {

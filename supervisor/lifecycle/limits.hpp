@@ -33,8 +33,8 @@ class Limits {
 
   // What to tell of a command that was ended for this reason.
   [[nodiscard]] std::string explain(ExitReason reason, const Command* command) const;
-  // For a run that ended before a poll saw it. Any thread may call it.
-  void check_disk_at_end(Outcome& outcome) const;
+  // For a run that ended before a poll saw it. True if it was over. Any thread may call it.
+  bool check_disk_at_end(Outcome& outcome) const;
 
   // Whether --cpu is kept by stopping the tree. `release` lets it go on until the next poll.
   [[nodiscard]] bool stops_processes() const;

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from image.helpers import in_store, rootfs
+from support import wait_for
 from support.images import symlink, tar
 from view.helpers import paused, populate, snapshot, states, stored, succeeding, texts
 
@@ -249,3 +250,11 @@ def test_renaming_the_way_to_the_project_frees_no_secret(sandlock, ref, work):
     flags = ["--image", ref, "--fs-broker", "-w", "."]
     assert "secret" not in sandlock.sh(script, *flags, "--as-project").stdout
     assert "secret" in sandlock.sh(f"cat {work}/.env", *flags).stdout
+
+
+def test_a_crash_sets_its_layer_aside_if_errors_are_deferred(sandlock, ref):
+    process = paused(sandlock, "echo work > /work", "--image", ref, "--on-error", "defer")
+    process.kill()
+    process.wait()
+    process.stdin.close()
+    wait_for(lambda: [*states(sandlock).values()] == ["aside"])
