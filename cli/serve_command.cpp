@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/policy_flags.hpp"
 #include "policy/handover.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/net_rules.hpp"
 #include "policy/options.hpp"
 
@@ -98,10 +99,8 @@ int serve_command(const Arguments& arguments) {
 
   Arguments profile_command;
   Policy policy = flags.resolve(profile_command);
-  // With a loopback of its own, --net-deny-bind alone would open no port.
-  if (!parser.was_typed("--net-private")) {
-    policy.net_private = !policy.net_local && policy.net_deny_bind.empty();
-  }
+  if (policy.net_allow_bind.empty()) policy.net_allow_bind = ports_opened_by_denials(policy);
+  if (!parser.was_typed("--net-private")) policy.net_private = !policy.net_local;
   validate_policy(policy);
   if (policy.workspace) {
     throw PolicyError("only one sandbox can go on in --workspace; snapshot it, and use --from");

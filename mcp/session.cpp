@@ -1,11 +1,15 @@
 #include "mcp/session.hpp"
 
+#include <sys/stat.h>
+
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "client/site.hpp"
 #include "policy/checks.hpp"
+#include "policy/http_rules.hpp"
 #include "policy/options.hpp"
 #include "protocol/values.hpp"
 
@@ -39,9 +43,38 @@ Outcome end_sandbox(Sandbox& sandbox) {
   return client::site_of(sandbox).wait();
 }
 
+// A live sandbox has such rules written out, so one that is implied again was revoked.
+void revoke_what_is_implied(Sandbox& sandbox, const Policy& policy) {
+  Policy implied;
+  if (policy.net_allow.empty()) implied.net_allow = hosts_opened_by_denials(policy);
+  if (policy.net_allow_bind.empty()) implied.net_allow_bind = ports_opened_by_denials(policy);
+  implied.http_allow = requests_opened_for_secrets(policy);
+  for (auto* rules : {&implied.net_allow, &implied.http_allow}) {
+    const std::set once(rules->begin(), rules->end());
+    rules->assign(once.begin(), once.end());
+  }
+  if (implied != Policy()) sandbox.revoke(implied);
+}
+
+// What tells apart the files that a new sandbox runs unconfined, which may lie in a grant.
+std::string stamp_programs() {
+  std::string stamp;
+  const auto add = [&](const std::string& path) {
+    struct stat info{};
+    stat(path.c_str(), &info);
+    stamp += cat(path, ' ', info.st_ino, ' ', info.st_ctim.tv_sec, '.', info.st_ctim.tv_nsec, '\n');
+  };
+  const std::string program = real_path(environment("SANDLOCK_PROGRAM").value_or("")).value_or("/");
+  add(program);
+  add(join_path(parent_path(program), "sandlock-proxy"));
+  add(join_path(parent_path(program), "../libexec/sandlock/sandlock-proxy"));
+  return stamp;
+}
+
 }  // namespace
 
-Session::Session(Policy policy, const std::string& name) : policy_(std::move(policy)) {
+Session::Session(Policy policy, const std::string& name)
+    : policy_(std::move(policy)), programs_(stamp_programs()) {
   if (policy_.workdir || policy_.from_snapshot || policy_.workspace) {
     keeps_by_default_ = !policy_.on_exit && !policy_.workspace;
     policy_.on_exit = policy_.on_exit.value_or(BranchAction::Keep);
@@ -69,6 +102,11 @@ void Session::require_same_paths(const Policy& policy) const {
   }
 }
 
+void Session::require_same_programs() const {
+  if (stamp_programs() == programs_) return;
+  throw PolicyError("sandlock's own programs have changed since this session began");
+}
+
 // With the rules of now, or a restore would undo the user's `sandlock revoke`.
 Policy Session::standing_policy() const {
   const auto live = protocol::Json::parse(sandbox_->inspect());
@@ -80,7 +118,8 @@ Policy Session::standing_policy() const {
       const auto member = std::get<std::vector<std::string> Policy::*>(find_option(name)->member);
       policy.*member = standing.*member;
     }
-    policy.net_deny = standing.net_deny;
+    // With nothing left to narrow, it shows no denials. They must hold for a later `allow`.
+    if (!policy.net_allow.empty()) policy.net_deny = standing.net_deny;
   }
   policy.workspace.reset();
   policy.image.reset();  // its tag may have moved
@@ -104,10 +143,15 @@ void Session::restore(const std::string& label) {
     throw PolicyError(cat("there is no such snapshot; ",
                           known.empty() ? "none was taken" : "there are " + join(known, ", ")));
   }
+  require_same_programs();
   if (!next_policy_) take_down();
-  require_same_paths(*next_policy_);  // again, now that nothing can change them
+  // Again, now that nothing can change them.
+  require_same_programs();
+  require_same_paths(*next_policy_);
   next_policy_->from_snapshot = labels_.at(label);
-  sandbox_ = std::make_shared<Sandbox>(Sandbox::start(*next_policy_, sandbox_->name()));
+  auto next = std::make_shared<Sandbox>(Sandbox::start(*next_policy_, sandbox_->name()));
+  if (has_adjustable_network(policy_)) revoke_what_is_implied(*next, *next_policy_);
+  sandbox_ = std::move(next);
   next_policy_.reset();
   if (!undone_.empty()) discard_if_unneeded(std::exchange(undone_, {}));
 }

@@ -28,9 +28,11 @@ class Session {
  private:
   [[nodiscard]] Policy standing_policy() const;
   void require_same_paths(const Policy& policy) const;
+  void require_same_programs() const;
   void take_down();
 
   Policy policy_;
+  std::string programs_;  // as they were at the start
   bool keeps_by_default_ = false;
   std::map<std::string, std::optional<std::string>> first_paths_;  // where each led
 

@@ -200,6 +200,16 @@ AuthRule parse_http_auth(std::string_view text) {
   return rule;
 }
 
+bool is_override_header(std::string_view name) {
+  constexpr std::string_view kOverrides =
+      "x-forwarded-host x-http-method x-http-method-override x-method-override x-original-url "
+      "x-rewrite-url";
+  if (!name.starts_with('x') && !name.starts_with('X')) return false;
+  std::string plain = lower(name);
+  std::ranges::replace(plain, '_', '-');
+  return std::ranges::count(words(kOverrides), plain) > 0;
+}
+
 std::vector<KeptValue> kept_values(const Policy& policy) {
   std::vector<KeptValue> values;
   const auto add = [&](const KeptValue& value) {
@@ -248,6 +258,12 @@ std::vector<std::string> hosts_opened_by_denials(const Policy& policy) {
     if (place.port) rules.push_back(as_net_rule(place, policy));
   }
   return rules;
+}
+
+std::vector<std::string> ports_opened_by_denials(const Policy& policy) {
+  const bool names_loopback = policy.net_local || policy.net_private || !policy.publish.empty();
+  if (policy.net_deny_bind.empty() || names_loopback) return {};
+  return {"*"};
 }
 
 std::vector<std::string> requests_opened_for_secrets(const Policy& policy) {

@@ -79,6 +79,8 @@ inline constexpr size_t kMostKeptValues = 64;
 
 // Whether it can name a header or a method.
 bool is_http_token(std::string_view text);
+// Whether some servers obey a header of this name in place of the request line.
+bool is_override_header(std::string_view name);
 HttpPattern parse_http_pattern(std::string_view text);
 SecretRule parse_secret(std::string_view text);
 KeptValue parse_credential(std::string_view text);
@@ -98,6 +100,8 @@ std::vector<std::uint16_t> default_http_ports(const Policy& policy);
 std::vector<std::string> hosts_opened_for_http(const Policy& policy);
 // The network rules that stand if `net_allow` is empty: a list of denials alone opens the rest.
 std::vector<std::string> hosts_opened_by_denials(const Policy& policy);
+// The same for --net-allow-bind.
+std::vector<std::string> ports_opened_by_denials(const Policy& policy);
 // The HTTP rules that keep each secret's host open, where --http-allow names only other hosts.
 std::vector<std::string> requests_opened_for_secrets(const Policy& policy);
 // Throws PolicyError for a combination of these options that cannot work.

@@ -77,10 +77,10 @@ NetworkRules::NetworkRules(const Policy& policy, bool is_literal)
   open(hosts_opened_for_http(policy));
   if (open_tcp_) open({"tcp://*"});
   for (const std::string& text : policy.net_deny) deny_.push_back(parse_net_rule(text));
-  for (const auto& text : policy.net_allow_bind) allow_bind_.push_back({text, parse_ports(text)});
-  const bool names_loopback = policy.net_local || policy.net_private || !policy.publish.empty();
-  if (!is_literal && allow_bind_.empty() && !names_loopback && !policy.net_deny_bind.empty()) {
-    allow_bind_.push_back({"*", parse_ports("*")});
+  for (const std::string& text : policy.net_allow_bind.empty() && !is_literal
+                                     ? ports_opened_by_denials(policy)
+                                     : policy.net_allow_bind) {
+    allow_bind_.push_back({text, parse_ports(text)});
   }
   for (const std::string& text : policy.net_deny_bind) {
     std::ranges::copy(parse_ports(text).ranges, std::back_inserter(deny_bind_.ranges));
@@ -131,13 +131,21 @@ Decision NetworkRules::decide(const Bind& access) const {
   return decide(Listen{access.transport, access.local});
 }
 
-Decision NetworkRules::decide(const Resolve& access) const {
-  // The supervisor makes the query, so no other denial stops it.
-  const bool closes_dns = std::ranges::any_of(deny_, [](const NetRule& rule) {
+// The supervisor makes the queries, so no other denial stops them.
+bool NetworkRules::closes_dns() const {
+  return std::ranges::any_of(deny_, [](const NetRule& rule) {
     return covers_every_host(rule) && !rule.transport && rule.ports.contains(kDnsPort);
   });
+}
+
+bool NetworkRules::would_open_dns(const NetRule& inner, const NetRule& own) const {
+  return !inner.name.empty() && covers_every_host(own) && closes_dns();
+}
+
+Decision NetworkRules::decide(const Resolve& access) const {
   const bool allowed = std::ranges::any_of(allow_, [&](const auto& rule) {
-    return rule.parsed.matches_name(access.name) || (covers_every_host(rule.parsed) && !closes_dns);
+    return rule.parsed.matches_name(access.name) ||
+           (covers_every_host(rule.parsed) && !closes_dns());
   });
   return allowed ? Decision::allow() : Decision::deny(Remedy{"net_allow", access.name});
 }
@@ -180,7 +188,10 @@ Decision NetworkRules::within(const NetworkRules& ceiling) const {
   if (local_ && !private_ && (!ceiling.local_ || ceiling.private_))
     return Decision::deny(Remedy{"net_local", "true"});
   for (const auto& rule : allow_) {
-    const auto holds_it = [&](const auto& outer) { return rule_within(rule.parsed, outer.parsed); };
+    const auto holds_it = [&](const auto& outer) {
+      return rule_within(rule.parsed, outer.parsed) &&
+             !ceiling.would_open_dns(rule.parsed, outer.parsed);
+    };
     if (std::ranges::none_of(ceiling.allow_, holds_it)) {
       return Decision::deny(Remedy{"net_allow", rule.text});
     }
@@ -200,7 +211,7 @@ std::vector<std::string> NetworkRules::narrowed_to(const std::string& host) cons
   const NetRule wanted = parse_net_rule(host);
   std::vector<std::string> narrowed;
   for (const auto& [text, outer] : allow_) {
-    if (!hosts_within(wanted, outer)) continue;
+    if (!hosts_within(wanted, outer) || would_open_dns(wanted, outer)) continue;
     std::vector<std::string> ports;
     ports.reserve(outer.ports.ranges.size());
     for (const auto& [first, last] : outer.ports.ranges) {

@@ -59,6 +59,9 @@ class NetworkRules {
   };
 
   [[nodiscard]] bool denies(Transport transport, const Endpoint& peer) const;
+  [[nodiscard]] bool closes_dns() const;
+  // Whether `inner` would have a name looked up that one of our rules leaves closed.
+  [[nodiscard]] bool would_open_dns(const NetRule& inner, const NetRule& own) const;
   [[nodiscard]] bool keeps_denials_of(const NetworkRules& ceiling) const;
 
   std::vector<Written<NetRule>> allow_;

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import PATIENCE, SANITIZED, Sandlock, Shell, Terminal  # noqa: E402
+from support import PATIENCE, SANDLOCK, SANITIZED, Sandlock, Shell, Terminal  # noqa: E402
 from support.host import IN_GUEST, private_environment  # noqa: E402
 from support.processes import Orphanage, stop_ignoring_signals  # noqa: E402
 from support.servers import Server  # noqa: E402
@@ -103,6 +104,18 @@ def sandlock(private):
 
 
 # A guest of `./dev matrix` has a real older kernel, and is too slow to imitate others as well.
+@pytest.fixture
+def installed(sandlock, private):
+    """A copy of the programs in `folder`, which a test may let a sandbox write."""
+    folder = private / "installed"
+    folder.mkdir()
+    for program in Path(SANDLOCK).parent.glob("sandlock*"):
+        shutil.copy(program, folder)
+    copy = sandlock.under("sh", "-c", 'shift; exec "$0" "$@"', folder / "sandlock")
+    copy.folder = folder
+    return copy
+
+
 @pytest.fixture(params=[None] if IN_GUEST else [2, 4, 6, None], ids=lambda abi: f"abi{abi or ''}")
 def abi(request):
     return request.param

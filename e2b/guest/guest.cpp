@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "client/site.hpp"
 #include "e2b/http/secrets.hpp"
+#include "e2b/wire/notice.hpp"
 
 namespace sandlock::e2b {
 namespace {
@@ -73,6 +74,9 @@ std::string Guest::close(bool is_wanted) {
   std::string trouble;
   try {
     const Outcome outcome = sandbox_.close(is_wanted);
+    for (const std::string& warning : outcome.warnings) {
+      if (is_wanted) notice(cat(plan_.id, ": ", warning));
+    }
     if (outcome.reason == ExitReason::Disk) trouble = "its workspace went over --max-disk";
     if (!is_wanted && !outcome.workspace.empty()) discard_workspace(outcome.workspace);
   } catch (const std::exception& error) {

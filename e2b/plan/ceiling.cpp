@@ -108,14 +108,23 @@ void require_all_fixed(const Policy& ceiling, const Policy& policy) {
 }
 
 // Each sandbox starts in another folder than the server's options had in mind.
-void anchor_patterns(Policy& ceiling) {
-  const std::optional<std::string>& start = ceiling.cwd ? ceiling.cwd : ceiling.workdir;
-  if (!start || start == real_path(".")) return;
-  for (Texts* patterns : {&ceiling.fs_denied, &ceiling.fs_hidden, &ceiling.fs_protected}) {
-    for (const std::string& pattern : Texts(*patterns)) {
-      if (!pattern.starts_with('/')) patterns->push_back(join_path(escape_glob(*start), pattern));
+void anchor_patterns(const Policy& ceiling, Policy& policy) {
+  const std::string here = absolute_path(".");
+  const std::string start = ceiling.cwd.value_or(ceiling.workdir.value_or(here));
+  const auto anchor = [](Texts& patterns, const std::string& folder) {
+    for (const std::string& pattern : Texts(patterns)) {
+      if (!pattern.starts_with('/')) patterns.push_back(join_path(escape_glob(folder), pattern));
+    }
+  };
+  if (start != here) {
+    for (Texts* patterns : {&policy.fs_denied, &policy.fs_hidden, &policy.fs_protected}) {
+      anchor(*patterns, start);
     }
   }
+  if (ceiling.chroot) return;  // an absolute one would name a path inside
+  // A relative one would follow a template to its own first folder.
+  for (const std::string& folder : std::set{here, start}) anchor(policy.fs_excepted, folder);
+  std::erase_if(policy.fs_excepted, [](const auto& pattern) { return !pattern.starts_with('/'); });
 }
 
 using rules::Level;
@@ -153,10 +162,14 @@ void require_within(const rules::Rules& wanted, const rules::Rules& ceiling) {
   const rules::Decision decision = wanted.within(ceiling);
   if (decision.remedy)
     exceeds(find_option(decision.remedy->option)->label(), decision.remedy->value);
-  // Every other denial is inherited. This one, alone, would open every other port.
-  if (!decision.allowed()) {
-    throw PolicyError("the server has --net-deny-bind, so `local` needs an `allow_bind` beside it");
-  }
+  if (!decision.allowed()) throw PolicyError("it would lose one of the server's denials");
+}
+
+// For a template with no network, which an inherited --http-deny alone would open.
+void drop_http_options(Policy& policy) {
+  policy.http_deny = policy.http_auth = policy.credentials = policy.http_inject_ca = {};
+  policy.http_ca = policy.http_key = policy.http_ca_out = std::nullopt;
+  policy.http_ports.clear();
 }
 
 // How a template's option meets the server's. One that is not listed is a grant that the server
@@ -216,6 +229,9 @@ Policy pin_paths(Policy ceiling) {
     throw PolicyError(
         "with --disable net-tcp no request could narrow the network; use --net-allow 'tcp://*'");
   }
+  if (!ceiling.home_files.empty()) {
+    throw PolicyError("--home-file is for one sandbox; put the file in a template's snapshot");
+  }
   if (!ceiling.publish.empty()) {
     throw PolicyError("--publish is for one sandbox; use --net-private, and `sandlock publish ID`");
   }
@@ -224,7 +240,7 @@ Policy pin_paths(Policy ceiling) {
     throw PolicyError(kept.label() + ": each sandbox reads the value anew; use env: or file:");
   }
   resolve_paths(ceiling);
-  anchor_patterns(ceiling);
+  anchor_patterns(ceiling, ceiling);
   drop_covered(ceiling);
   require_all_fixed(ceiling, ceiling);
   return ceiling;
@@ -261,10 +277,12 @@ void drop_spare_grants(profile::Profile& profile, const Policy& ceiling, bool ha
 
 Policy apply_template(const Policy& ceiling, Policy profile) {
   profile.home_caches.clear();
-  // For a project it is only a default.
-  const bool offers_loopback =
-      rules::NetworkRules(ceiling).is_local() && ceiling.net_deny_bind.empty();
-  if (profile.as_project && !offers_loopback) profile.net_private = false;
+  if (profile.net_allow_bind.empty()) profile.net_allow_bind = ports_opened_by_denials(profile);
+  if (ceiling.net_private || ceiling.net_local) {
+    profile.net_private = !profile.net_local;
+  } else if (profile.as_project && !rules::NetworkRules(ceiling).is_local()) {
+    profile.net_private = false;  // for a project it is only a default
+  }
   // A project may make these calls, which only the server can permit.
   for (const char* group : {"ptrace", "sysv_ipc"}) {
     if (profile.as_project && !ceiling.as_project && !holds(profile.extra_allow_syscalls, group)) {
@@ -273,10 +291,12 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
   }
   if (!profile.chroot) profile.chroot = ceiling.chroot;
   resolve_paths(profile);
+  anchor_patterns(ceiling, profile);
   drop_covered(profile);
   const rules::NetworkRules asked(profile);
   if (asked.connects()) append_all(profile.net_deny, ceiling.net_deny);
-  if (asked.opens_ports()) append_all(profile.net_deny_bind, ceiling.net_deny_bind);
+  if (asked.opens_ports() || asked.is_local())
+    append_all(profile.net_deny_bind, ceiling.net_deny_bind);
   require_within(rules::Rules(profile, {named_grants(profile)}),
                  rules::Rules(ceiling, {grants_with_defaults(ceiling)}));
   require_all_fixed(ceiling, profile);
@@ -291,6 +311,7 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
   profile.fs_mount.clear();
   if (!profile.cpu_cores.empty()) policy.cpu_cores.clear();
   merge_policy(policy, profile);
+  if (!asked.connects() && hosts_opened_for_http(policy).empty()) drop_http_options(policy);
   if (needs_proxy(policy)) {
     // It inherits these, and with them a network that it may not have asked for.
     if (!asked.connects())

@@ -38,6 +38,9 @@ std::vector<HeaderRule> read_header_rules(const Fields& rules) {
       if (!is_http_token(name) || value.empty() || !is_printable(value)) {
         refuse(cat("a header for ", quote(host), " needs a plain name, and one line of ASCII"));
       }
+      if (is_override_header(name)) {
+        refuse(cat("the header ", quote(name), " could change what a request means"));
+      }
       if (value.find("${e2b.") != std::string::npos) unsupported("${e2b...} in a header's value");
       headers.push_back({host, name, value});
     }

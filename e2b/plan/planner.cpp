@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "base/glob.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "e2b/plan/ceiling.hpp"
@@ -36,6 +37,35 @@ std::string safe_helper(const std::string& helper, const Policy& ceiling, const 
   const Fd file = open_path(copy, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IXUSR);
   if (!program || !file || !write_all(file.get(), *program)) fail("copy the file helper");
   return copy;
+}
+
+// A supervisor runs the proxy from one of these, unconfined at first and with every secret.
+std::string writable_proxy_folder(const std::string& helper, const Policy& ceiling) {
+  constexpr std::string_view kInstalled = "/libexec/sandlock";
+  std::vector folders{parent_path(helper)};
+  if (folders.front().ends_with(kInstalled)) {
+    folders.push_back(join_path(parent_path(parent_path(folders.front())), "bin"));
+  }
+  for (const std::string& folder : folders) {
+    const auto protects = [&](const std::string& pattern) {
+      return pattern_covers(real_path(pattern).value_or(absolute_path(pattern)), folder);
+    };
+    if (can_write(ceiling, folder + "/sandlock-proxy") &&
+        std::ranges::none_of(ceiling.fs_protected, protects)) {
+      return folder;
+    }
+  }
+  return "";
+}
+
+// It would lift the denial that keeps one of the server's own paths from every sandbox.
+void require_no_exception(const Policy& ceiling, const std::string& path) {
+  for (const std::string& given : ceiling.fs_excepted) {
+    const std::string pattern = real_path(given).value_or(given);
+    if (!pattern_covers(pattern, path) && !pattern_goes_below(pattern, path)) continue;
+    throw PolicyError(cat("--fs-except ", quote(given), " would open ", quote(path),
+                          ", which is the server's own; except less"));
+  }
 }
 
 // The places inside at which something of the host's is shown, each with whether it is read-only.
@@ -180,10 +210,13 @@ Planner::Planner(Policy ceiling, const std::string& helper, std::vector<std::str
       ceiling_(pin_paths(std::move(ceiling))),
       homes_(ceiling_),
       helper_(safe_helper(helper, ceiling_, homes_)),
+      writable_proxy_folder_(writable_proxy_folder(helper, ceiling_)),
       closed_(std::move(closed)),
       host_(std::make_shared<HostImage>()) {
   for (const std::string& path : secret) {
-    if (can_read(ceiling_, path)) ceiling_.fs_denied.push_back(escape_glob(path));
+    if (!can_read(ceiling_, path)) continue;
+    require_no_exception(ceiling_, path);
+    ceiling_.fs_denied.push_back(escape_glob(path));
   }
 }
 
@@ -201,11 +234,7 @@ Policy Planner::policy_of(const Template& source) const {
   try {
     profile::Profile loaded = profile::load_template(source.profile, ceiling_);
     drop_spare_grants(loaded, ceiling_, /*has_private_places=*/best_ != Layout::Folder);
-    Policy policy = apply_template(ceiling_, std::move(loaded.policy));
-    if ((ceiling_.net_private || ceiling_.net_local) && ceiling_.net_deny_bind.empty()) {
-      policy.net_private = !policy.net_local;
-    }
-    return policy;
+    return apply_template(ceiling_, std::move(loaded.policy));
   } catch (const Error& error) {
     throw PolicyError(cat("template ", quote(source.profile), ": ", error.what()));
   }
@@ -291,11 +320,21 @@ GuestPlan Planner::plan(const std::string& id, const Template& source, const Ord
   }
   if (has_network(policy)) policy.adjustable_net = true;
   add_header_rules(plan, order.egress.headers);
+  if (needs_proxy(policy) && !writable_proxy_folder_.empty()) {
+    throw PolicyError(cat("secrets and HTTP rules need sandlock's proxy, which a sandbox could ",
+                          "replace; start `sandlock serve` with --fs-protect ",
+                          shell_quote(writable_proxy_folder_)));
+  }
   if (const auto size = order.size.mebibytes) {
     narrow_memory(policy, static_cast<std::uint64_t>(*size) << 20U);
   }
   if (order.size.cores) narrow_cores(policy, *order.size.cores);
   choose_root(plan, source, at_best);
+  const bool could_have_layer = best_ == Layout::Layer && obstacle_to_layer().empty();
+  if (ceiling_.max_disk && could_have_layer && plan.layout != Layout::Layer) {
+    throw PolicyError(cat("template ", quote(source.profile), " cannot have a layer, and the ",
+                          "server's --max-disk would not count its home"));
+  }
   if (policy.image) plan.links = links_;
   lay_out(plan);
   return plan;

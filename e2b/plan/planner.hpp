@@ -74,6 +74,7 @@ class Planner {
   Policy ceiling_;
   Homes homes_;
   std::string helper_;
+  std::string writable_proxy_folder_;  // empty if there is none
   std::vector<std::string> closed_;
   Layout best_ = Layout::Layer;
   // Pinned by its lock when first used, so that all sandboxes share one copy of /etc.

@@ -11,10 +11,6 @@ namespace sandlock::proxy {
 namespace {
 
 constexpr size_t kLongestMethod = 32;
-// Some servers obey these in place of the request line.
-constexpr std::string_view kOverrides =
-    "x-forwarded-host x-http-method x-http-method-override x-method-override x-original-url "
-    "x-rewrite-url";
 
 struct Target {
   std::string_view origin;  // "http://host", if it is in the absolute form
@@ -87,9 +83,7 @@ void require_plain_meaning(const Head& request) {
     std::string name = lower(field.name);
     std::ranges::replace(name, '_', '-');
     const bool frames = name == "content-length" || name == "transfer-encoding";
-    const bool overrides =
-        name.starts_with("x-") && std::ranges::count(words(kOverrides), name) > 0;
-    if (overrides || (frames && !field.is(name))) {
+    if (is_override_header(name) || (frames && !field.is(name))) {
       throw PolicyError(cat("its ", name, " header could change what it means"));
     }
   }

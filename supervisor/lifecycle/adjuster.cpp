@@ -59,7 +59,7 @@ Policy Adjuster::policy() const {
   }
   for (const std::string& rule : requests_opened_for_secrets(shown))
     add_once(shown.http_deny, rule);
-  if (shown.net_allow_bind.empty() && rules::NetworkRules(shown).opens_ports()) {
+  if (shown.net_allow_bind.empty() && !ports_opened_by_denials(shown).empty()) {
     shown.net_deny_bind.clear();
   }
   return shown;
@@ -86,7 +86,7 @@ Adjuster::Adjuster(const Policy& policy, const plan::Plan& plan, InitProcess& in
   if (own.net_allow.empty()) own.net_allow = hosts_opened_by_denials(own);
   for (const std::string& rule : requests_opened_for_secrets(policy))
     add_once(own.http_allow, rule);
-  if (own.net_allow_bind.empty() && plan.rules->network().opens_ports()) own.net_allow_bind = {"*"};
+  if (own.net_allow_bind.empty()) own.net_allow_bind = ports_opened_by_denials(own);
 }
 
 void Adjuster::require_no_planted_link(std::string_view flag, const view::Place& place) const {

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from support import PYTHON, has_user_namespaces, require
+from support.servers import free_port
+from view.helpers import populate
 
 from .helpers import RAW, refusal
 
@@ -82,8 +84,97 @@ def test_the_network_cannot_be_opened_beside_the_rules(sandlock, serve, profile)
     sandlock("serve", "--port", 0, "--disable", "net-tcp").refused("--net-allow")
     profile("local", "[network]\nlocal = true")
     serve("--net-local").create(templateID="local")
-    server = serve("--net-local", "--net-deny-bind", 8080)
-    assert "--net-deny-bind" in refusal(server, templateID="local")
+    assert "--net-local" in refusal(serve(), templateID="local")
+
+
+@pytest.mark.parametrize(
+    ("flags", "template", "is_open"),
+    [
+        ("", "base", True),
+        ("", "plain", False),
+        ("-p private", "base", False),
+        ("--net-private", "private", False),
+        ("--net-local", "local", False),
+    ],
+)
+def test_a_denied_port_stays_closed_and_opens_others_only_alone(
+    serve, profile, flags, template, is_open
+):
+    profile("plain", "")
+    profile("private", "[network]\nprivate = true")
+    profile("local", "[network]\nlocal = true")
+    closed, port = free_port(), free_port()
+    box = serve("--net-deny-bind", closed, *flags.split()).create(templateID=template)
+
+    def is_refused(*address):
+        code = f"import socket; socket.socket().bind({address})"
+        return "PermissionError" in box.sh(f'{PYTHON} -Sc "{code}" 2>&1')[1]
+
+    assert is_refused("127.0.0.1", closed) and not is_refused("127.0.0.1", port)
+    # No interface has this address, so only the error tells whether the rules let it through.
+    assert is_refused("192.0.2.1", port) != is_open
+
+
+def test_a_denied_request_opens_no_network_to_a_template(serve, profile, open_port):
+    profile("plain", "")
+    server = serve("--net-allow", "*", "--http-deny", f"POST 127.0.0.1:{open_port}/*")
+    assert reaches(server.create(), open_port)
+    assert not reaches(server.create(templateID="plain"), open_port)
+
+
+def test_a_request_cannot_reopen_look_ups(serve):
+    network = {"allowOut": ["*.x.test"], "denyOut": ["0.0.0.0/0"]}
+    serve("--net-allow", "*").create(network=network)
+    assert "--net-allow" in refusal(serve("--net-allow", "*", "--net-deny", ":53"), network=network)
+
+
+def test_no_exception_opens_the_servers_own_files(sandlock, serve, private, work):
+    flags = ["-r", private, "--access-log", work / "log", "--fs-except"]
+    sandlock("serve", "--port", 0, *flags, work).refused("server's own")
+    assert serve(*flags, work / "other").create().sh(f"cat {work}/log")[0] != 0
+
+
+def test_relative_guards_mean_the_servers_folder(serve, profile, outside):
+    populate(outside, dict.fromkeys(["a.pem", "test.key", "prod/test.key"], ""))
+    profile("strict", f'[filesystem]\nread = ["{outside}"]\ndeny = ["a.pem"]')
+    profile("prod", f'[filesystem]\nread = ["{outside}"]\n[program]\ncwd = "{outside}/prod"')
+    guards = ["--fs-deny", f"{outside}/**/*.key", "--fs-except", "test.key"]
+    server = serve("-r", outside, "--cwd", outside, *guards)
+
+    def readable(template):
+        box = server.create(templateID=template)
+        names = ("a.pem", "test.key", "prod/test.key")
+        return [name for name in names if box.sh(f"cat {outside}/{name}")[0] == 0]
+
+    assert readable("base") == readable("prod") == ["a.pem", "test.key"]
+    assert readable("strict") == ["test.key"]
+
+
+def test_a_wildcard_guards_a_grant_that_it_reaches_by_a_link(serve, outside):
+    populate(outside, {"data/a/.env": "hush", "data/a/open": "", "projects/note": ""})
+    (outside / "projects/a").symlink_to(outside / "data/a")
+    flags = ["-w", outside / "projects/a", "--fs-deny", f"{outside}/projects/*/.env"]
+    box = serve(*flags).create()
+    assert box.sh(f"cat {outside}/projects/a/open")[0] == 0
+    assert box.sh(f"cat {outside}/projects/a/.env")[0] != 0
+
+
+def test_no_template_escapes_the_limit_on_disk(serve):
+    require(has_user_namespaces(), "user namespaces")
+    serve("-w", ".").create(templateID="project")
+    assert "--max-disk" in refusal(serve("-w", ".", "--max-disk", "5M"), templateID="project")
+
+
+def test_what_a_project_leaves_for_the_host_is_reported(serve, work):
+    require(has_user_namespaces(), "user namespaces")
+    server = serve("-p", "project")
+    assert server.create().sh(f"mkdir {work}/.vscode")[0] == 0
+    assert ".vscode" in server.stop()
+
+
+def test_a_home_file_is_refused_by_name(sandlock):
+    flags = ["--private-home", "--home-file", ".rc=text"]
+    sandlock("serve", "--port", 0, *flags).refused("--home-file", "snapshot")
 
 
 def test_a_template_reads_only_the_variables_that_the_server_passes(serve, profile, outside):

@@ -66,6 +66,7 @@ def test_a_header_rule_opens_nothing_and_stays_text(serve, origins):
     assert not api.requests
     for rule, mention in (
         (header_rule(api, **{"Key add-only": VALUE}), "plain name"),
+        (header_rule(api, X_HTTP_Method_Override=VALUE), "what a request means"),
         (header_rule(api, Key=f"{VALUE}\r\nMore: 1"), "one line"),
         (header_rule(api, Key=VALUE, Second=VALUE), "more than one"),
         (header_rule(api, Key="${e2b.identity.tokens.aws}"), "e2b"),
@@ -75,3 +76,13 @@ def test_a_header_rule_opens_nothing_and_stays_text(serve, origins):
         assert mention in said and VALUE not in said
     one = [{"transform": {"headers": {"Key": VALUE}}}]
     assert "only one" in refusal(server, network={"rules": {"*.a.test": one, "x.a.test": one}})
+
+
+def test_a_proxy_that_sandboxes_could_replace_is_not_run(serve, origins, installed):
+    api, _ = origins
+    flags = ["-w", installed.folder, "--net-allow", api.place]
+    rule = header_rule(api, Key=VALUE)
+    assert "--fs-protect" in refusal(serve(*flags, program=installed), network=rule)
+    box = serve(*flags, "--fs-protect", installed.folder, program=installed).create(network=rule)
+    assert box.sh(f"{CURL} -f {api.url}")[0] == 0
+    assert box.sh(f"rm {installed.folder}/sandlock-proxy")[0] != 0

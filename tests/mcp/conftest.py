@@ -57,9 +57,9 @@ class Client:
 def connect(sandlock):
     clients = []
 
-    def start(*flags):
+    def start(*flags, program=sandlock):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        clients.append(Client(sandlock.popen("mcp", "--grace=0.1", *flags, **streams)))
+        clients.append(Client(program.popen("mcp", "--grace=0.1", *flags, **streams)))
         clients[-1].greeting = clients[-1].ask("initialize", {"protocolVersion": "2025-06-18"})
         return clients[-1]
 

@@ -111,6 +111,47 @@ def test_a_restore_undoes_nothing_that_the_user_did(connect, sandlock, outside, 
     assert "kept as 'agent'" in agent.close()
 
 
+@pytest.mark.parametrize(
+    ("flags", "revoked"),
+    [
+        ("--net-deny-bind 8080", ["--net-allow-bind", "*"]),
+        ("--net-deny 127.0.0.2", ["--net-allow", "*"]),
+        ("--net-allow 127.0.0.1:9 --http-deny=POST~localhost/*", ["--net-allow", "127.0.0.1:9"]),
+        ("--secret KEY@a.test --http-allow=GET~b.test/*", ["--http-allow", "* a.test:443/*"]),
+    ],
+)
+def test_a_restore_brings_back_no_rule_that_was_implied(
+    connect, sandlock, monkeypatch, flags, revoked
+):
+    monkeypatch.setenv("KEY", "made-up-value")
+    flags = [flag.replace("~", " ") for flag in flags.split()]
+    agent = connect("--workdir", ".", "--adjustable-net", "--name", "agent", *flags)
+    agent.call("snapshot", name="early")
+
+    def network_rules():
+        policy = sandlock.inspect("agent")["policy"]
+        return {key: policy[key] for key in policy if key.startswith(("net_", "http_"))}
+
+    first = network_rules()
+    sandlock("revoke", "agent", *revoked).ok()
+    narrowed = network_rules()
+    agent.call("restore", name="early")
+    assert network_rules() == narrowed != first
+    sandlock("allow", "agent", *revoked).ok()
+    assert network_rules() == first
+
+
+@pytest.mark.parametrize("name", ["sandlock", "sandlock-proxy"])
+def test_a_restore_runs_no_program_that_the_model_has_replaced(connect, installed, outside, name):
+    agent = connect("--workdir", ".", "-w", installed.folder, program=installed)
+    agent.call("snapshot", name="early")
+    agent.call("restore", name="early")
+    path = installed.folder / name
+    agent.run(f"rm {path}; printf '#!/bin/sh\\n: > {outside}/ran' > {path}; chmod +x {path}")
+    assert "have changed" in agent.call("restore", name="early", fails=True)
+    assert not (outside / "ran").exists()
+
+
 def test_a_restore_follows_no_link_in_what_the_user_has_allowed_since(
     connect, sandlock, outside, home
 ):
