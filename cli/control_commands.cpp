@@ -1,6 +1,8 @@
 // The commands that look at or steer a live sandbox.
 #include <unistd.h>
 
+#include <utility>
+
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/live_sandbox.hpp"
@@ -31,6 +33,20 @@ void print_log(std::string_view data) {
   print(shown);
 }
 
+// Values are never shown, and a bare name in a profile would pass on the caller's own.
+std::string as_profile(const protocol::Json& sandbox) {
+  Policy policy = protocol::read_policy(sandbox.at("policy"));
+  std::string notes;
+  for (const auto& name : sandbox.value("withheld_env", std::vector<std::string>())) {
+    std::erase(policy.env, name);
+    notes += cat("# Left out, with its value: --env ", quote(name), '\n');
+  }
+  for (const std::string& file : std::exchange(policy.home_files, {})) {
+    notes += cat("# Left out, with its text: --home-file ", quote(file), '\n');
+  }
+  return notes + profile::to_toml(policy);
+}
+
 }  // namespace
 
 int inspect_command(const Arguments& arguments) {
@@ -39,8 +55,7 @@ int inspect_command(const Arguments& arguments) {
   parser.flag("--toml", "Print only the policy, as a profile", toml);
   const Message reply = ask(parse_name(parser, arguments), protocol::request::Inspect{});
   const protocol::Json& sandbox = *reply.expect<protocol::reply::Inspect>().sandbox;
-  print(toml ? profile::to_toml(protocol::read_policy(sandbox.at("policy")))
-             : protocol::display(sandbox, 2) + '\n');
+  print(toml ? as_profile(sandbox) : protocol::display(sandbox, 2) + '\n');
   return 0;
 }
 

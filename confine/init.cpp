@@ -99,11 +99,14 @@ struct Gate {
   Fd broker_end = listener.get();
   std::vector fds{broker_end.get()};
   if (view.mounts) fds.insert(fds.end(), {root.get(), view.mounts.get(), view.empty_folder.get()});
+  if (view.segments) fds.push_back(view.segments.get());
   if (send_with_fds(lifeline, {&kInitOk, 1}, fds) < 0 && errno != EPIPE) {
     call_janitor(lifeline,
                  SandboxError("cannot pass on the seccomp listener: " + describe_errno(errno)));
   }
-  for (Fd* sent : {&broker_end, &root, &view.mounts, &view.empty_folder}) sent->reset();
+  for (Fd* sent : {&broker_end, &root, &view.mounts, &view.empty_folder, &view.segments}) {
+    sent->reset();
+  }
   await_input(lifeline);
   const auto deadline = std::chrono::steady_clock::now() + plan.grace;
   gate.close(deadline);

@@ -11,7 +11,8 @@ namespace sandlock::confine {
 
 inline constexpr std::string_view kUnsupervisedLosses =
     "the modes, owners, times and attributes of outside files can be changed, there is no private "
-    "TMPDIR, and nothing ends what the command leaves running";
+    "TMPDIR, your terminal can be read even if it is no stream, and nothing ends what the command "
+    "leaves running";
 
 // Confines every thread, for good. `program` is an executable to grant along with the defaults.
 // Throws PolicyError, with nothing changed, for an option that needs a supervisor. The policy's

@@ -52,8 +52,12 @@ void set_resolver_options(const Policy& policy, const confine::Host& host, Plan&
     options.emplace_back("use-vc");  // it then asks its name server over TCP
   }
   if (policy.ask) options.emplace_back("timeout:30");
-  if (!options.empty())
-    set_variables(plan.environment, Environment{"RES_OPTIONS=" + join(options, " ")});
+  if (options.empty()) return;
+  constexpr std::string_view kName = "RES_OPTIONS=";
+  for (const std::string& text : plan.environment) {
+    if (text.starts_with(kName)) options.insert(options.begin(), text.substr(kName.size()));
+  }
+  set_variables(plan.environment, Environment{cat(kName, join(options, " "))});
 }
 
 void hand_files_to_broker(const Policy& policy, Plan& plan) {
@@ -160,7 +164,7 @@ Plan make_plan(const Policy& policy, const confine::Host& host, const Setting& s
   const bool aborts =
       policy.on_exit == BranchAction::Abort || policy.on_error == BranchAction::Abort;
   if (aborts && !policy.workdir && !policy.fs_writable.empty()) {
-    plan.warnings.emplace_back("what is written under -w is never undone; use --workdir DIR");
+    plan.warnings.emplace_back(kNothingToAbort);
   }
   if (!host.has_datagrams()) do_without_datagrams(plan);
   set_resolver_options(policy, host, plan);

@@ -89,4 +89,7 @@ Policy as_rule_change(const Policy& policy);
 // Throws PolicyError if a value or a combination is wrong, whatever the machine.
 void validate_policy(const Policy& policy);
 
+inline constexpr std::string_view kNothingToAbort =
+    "what is written under -w is never undone; use --workdir DIR";
+
 }  // namespace sandlock

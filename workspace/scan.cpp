@@ -29,7 +29,7 @@ class Scan {
 
   Plan run() {
     visit(".", {});
-    // Once a moved file is edited, nothing tells which of the deleted ones it was.
+    // Once a moved file is edited, nothing tells which of the displaced ones it was.
     const bool has_edited_move = !std::ranges::includes(displaced_, withheld_moves_);
     // An orphan was either renamed inside, which keeps its mtime, or deleted outside.
     for (Step& step : plan_.steps) {
@@ -37,8 +37,7 @@ class Scan {
         step.contested = true;
       }
       if (contested_.contains(step.path)) step.contested = step.changed;
-      const bool is_deleted_file = step.before && !step.before->is_folder() && !step.after;
-      if (is_stranded(step) || (has_edited_move && is_deleted_file)) {
+      if (is_stranded(step) || (has_edited_move && step.before && !step.before->is_folder())) {
         plan_.stranded.push_back(step.path);
       }
     }

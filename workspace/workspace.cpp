@@ -60,13 +60,13 @@ void require_no_loss(const std::string& name, const Record& record, const Record
   add_guards(next, added);
   std::vector<std::string> lost = scan_layer(next).withheld;
   if (lost.empty()) return;
-  const std::vector<std::string> before = scan_layer(record).withheld;
-  std::erase_if(lost,
-                [&](const std::string& path) { return std::ranges::count(before, path) > 0; });
+  const std::vector<Change> work = scan_layer(record).changes();
+  std::erase_if(lost, [&](const std::string& path) {
+    return std::ranges::none_of(work, [&](const Change& one) { return is_within(one.path, path); });
+  });
   if (lost.empty()) return;
   throw PolicyError(cat("the new guards would keep the earlier work on ", name_some(lost),
-                        " from ever being committed; first run `sandlock commit ", name,
-                        " PATH`, or `sandlock snapshot` and use --from"));
+                        " from ever being committed; first run `sandlock commit ", name, " PATH`"));
 }
 
 }  // namespace

@@ -88,6 +88,7 @@ ViewHandles enter_view(const View& view) {
   part_from_host(view);
   ViewHandles handles{open_path("/proc/self/ns/mnt", O_RDONLY)};
   check(handles.mounts.get(), "open the view's namespace");
+  if (view.own_ipc) handles.segments = open_path("/proc/sysvipc/shm", O_RDONLY);
   handles.empty_folder = make_file_system("tmpfs", "", MOUNT_ATTR_RDONLY);
   for (const Overlay& overlay : view.overlays) {
     if (mount_overlay(overlay)) continue;

@@ -82,6 +82,7 @@ struct View {
 struct ViewHandles {
   Fd mounts;        // its namespace
   Fd empty_folder;  // read-only, and with no parent
+  Fd segments;      // the list of its own System V shared memory, if it has any
 };
 
 // The CLONE_NEW* flags for init; 0 if the view is the host's.

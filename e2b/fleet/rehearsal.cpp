@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "e2b/fleet/fleet.hpp"
 #include "e2b/wire/notice.hpp"
+#include "policy/options.hpp"
 
 namespace sandlock::e2b {
 namespace {
@@ -30,6 +31,7 @@ std::vector<std::string> try_template(const Planner& planner, const Template& so
   guest.call_helper("ListDir", Object().text("path", "~"));
   require_apart(guest, planner.homes());
   std::vector<std::string> warnings = guest.sandbox().warnings();
+  std::erase(warnings, kNothingToAbort);  // the abort is ours
   guest.end();
   return warnings;
 }

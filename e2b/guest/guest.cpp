@@ -74,8 +74,10 @@ std::string Guest::close(bool is_wanted) {
   std::string trouble;
   try {
     const Outcome outcome = sandbox_.close(is_wanted);
+    const std::vector<std::string> of_start = sandbox_.warnings();
     for (const std::string& warning : outcome.warnings) {
-      if (is_wanted) notice(cat(plan_.id, ": ", warning));
+      if (is_wanted && std::ranges::count(of_start, warning) == 0)
+        notice(cat(plan_.id, ": ", warning));
     }
     if (outcome.reason == ExitReason::Disk) trouble = "its workspace went over --max-disk";
     if (!is_wanted && !outcome.workspace.empty()) discard_workspace(outcome.workspace);

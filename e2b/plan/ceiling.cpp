@@ -122,9 +122,7 @@ void anchor_patterns(const Policy& ceiling, Policy& policy) {
     }
   }
   if (ceiling.chroot) return;  // an absolute one would name a path inside
-  // A relative one would follow a template to its own first folder.
   for (const std::string& folder : std::set{here, start}) anchor(policy.fs_excepted, folder);
-  std::erase_if(policy.fs_excepted, [](const auto& pattern) { return !pattern.starts_with('/'); });
 }
 
 using rules::Level;
@@ -311,6 +309,10 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
   profile.fs_mount.clear();
   if (!profile.cpu_cores.empty()) policy.cpu_cores.clear();
   merge_policy(policy, profile);
+  // A relative exception would follow it to its own first folder.
+  if (profile.cwd && !ceiling.chroot) {
+    std::erase_if(policy.fs_excepted, [](const auto& one) { return !one.starts_with('/'); });
+  }
   if (!asked.connects() && hosts_opened_for_http(policy).empty()) drop_http_options(policy);
   if (needs_proxy(policy)) {
     // It inherits these, and with them a network that it may not have asked for.

@@ -39,19 +39,29 @@ std::string safe_helper(const std::string& helper, const Policy& ceiling, const 
   return copy;
 }
 
+// A pause ends processes as an error does, and would then write the project.
+bool commits_on_error(const Policy& policy) {
+  return policy.workdir && policy.on_error == BranchAction::Commit;
+}
+
 // A supervisor runs the proxy from one of these, unconfined at first and with every secret.
-std::string writable_proxy_folder(const std::string& helper, const Policy& ceiling) {
-  constexpr std::string_view kInstalled = "/libexec/sandlock";
+std::string writable_proxy_folder(const std::string& helper, Policy ceiling) {
+  if (ceiling.on_exit == BranchAction::Abort && !commits_on_error(ceiling)) ceiling.workdir.reset();
   std::vector folders{parent_path(helper)};
-  if (folders.front().ends_with(kInstalled)) {
+  if (folders.front().ends_with("/libexec/sandlock")) {
     folders.push_back(join_path(parent_path(parent_path(folders.front())), "bin"));
   }
+  const auto any_covers = [](const std::vector<std::string>& patterns, const std::string& path) {
+    return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+      return pattern_covers(real_path(pattern).value_or(absolute_path(pattern)), path);
+    });
+  };
   for (const std::string& folder : folders) {
-    const auto protects = [&](const std::string& pattern) {
-      return pattern_covers(real_path(pattern).value_or(absolute_path(pattern)), folder);
-    };
-    if (can_write(ceiling, folder + "/sandlock-proxy") &&
-        std::ranges::none_of(ceiling.fs_protected, protects)) {
+    const std::string proxy = folder + "/sandlock-proxy";
+    const bool is_guarded = any_covers(ceiling.fs_protected, folder) ||
+                            any_covers(ceiling.fs_hidden, folder) ||
+                            any_covers(ceiling.fs_denied, folder);
+    if (can_write(ceiling, proxy) && (!is_guarded || any_covers(ceiling.fs_excepted, proxy))) {
       return folder;
     }
   }
@@ -107,11 +117,6 @@ TextMap linked_grants(const Policy& policy) {
 // Such a root is a layer already, and one that is never committed.
 bool has_scratch_root(const Policy& policy) {
   return policy.chroot && policy.workdir == policy.chroot && policy.on_exit == BranchAction::Abort;
-}
-
-// A pause ends processes as an error does, and would then write the project.
-bool commits_on_error(const Policy& policy) {
-  return policy.workdir && policy.on_error == BranchAction::Commit;
 }
 
 // What would not work as it does on the host's own root.

@@ -1,5 +1,7 @@
 #include "policy/profile/draft.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "policy/lacking.hpp"
 #include "sandlock/error.hpp"
@@ -35,7 +37,8 @@ void Draft::set(std::string_view name, std::string_view text) {
 
 Profile Draft::resolve() const {
   if (sources.empty()) return {.policy = options};
-  Profile loaded = load(sources, options);
+  const bool may_be_project = std::ranges::count(switched_off, find_option("as_project")) == 0;
+  Profile loaded = load(sources, options, may_be_project);
   for (const Option* option : switched_off) option->set(loaded.policy, "false");
   if (!loaded.policy.private_home) loaded.policy.home_caches = options.home_caches;
   return loaded;

@@ -81,6 +81,8 @@ class Loader {
 
   // Only now, since a mark may depend on a later profile or on a flag.
   void apply_document(const Stored& file, const Document& document) {
+    const auto names_cores = [](const Setting& one) { return one.option->name == "cpu_cores"; };
+    if (std::ranges::any_of(document.settings, names_cores)) profile_.policy.cpu_cores.clear();
     for (const Setting& setting : document.settings) {
       if (setting.marks.as_project.value_or(as_project_) != as_project_) continue;
       at_line(file, setting.line, setting.option->profile_key, [&] { apply(file, setting); });
@@ -95,8 +97,8 @@ class Loader {
     }
   }
 
-  Profile finish(const Policy& flags) {
-    as_project_ = as_project_ || flags.as_project;
+  Profile finish(const Policy& flags, bool may_be_project = true) {
+    as_project_ = may_be_project && (as_project_ || flags.as_project);
     for (const auto& [file, document] : documents_) apply_document(file, document);
     Policy& policy = profile_.policy;
     // A profile may say what to do with a workspace in case a flag asks for one.
@@ -114,6 +116,7 @@ class Loader {
     if (!asks_for_loopback_ && (decides_ports(policy) || decides_ports(flags)))
       policy.net_private = false;
     if (flags.net_private) policy.net_local = false;  // a flag beats a profile
+    if (!flags.cpu_cores.empty()) policy.cpu_cores.clear();
     merge_policy(policy, flags);
     if (skipped_host_ && policy.net_allow.empty() && !hosts_opened_by_denials(policy).empty()) {
       throw PolicyError(
@@ -256,12 +259,12 @@ class Loader {
 
 }  // namespace
 
-Profile load(std::span<const Source> sources, const Policy& flags) {
+Profile load(std::span<const Source> sources, const Policy& flags, bool may_be_project) {
   Loader loader;
   for (const auto& [kind, text] : sources) {
     loader.add(kind == Source::Kind::Name ? read_named(text) : read_path(text));
   }
-  return loader.finish(flags);
+  return loader.finish(flags, may_be_project);
 }
 
 Profile load_named(std::string_view name, const Policy& flags) {

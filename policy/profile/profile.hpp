@@ -28,7 +28,8 @@ struct Profile {
 };
 
 // Applies the sources in order, and then `flags`. Relative paths are left relative.
-Profile load(std::span<const Source> sources, const Policy& flags = {});
+// `may_be_project` is false if a flag switches `as_project` off, on which a profile's marks depend.
+Profile load(std::span<const Source> sources, const Policy& flags = {}, bool may_be_project = true);
 Profile load_named(std::string_view name, const Policy& flags = {});
 Profile load_file(std::string_view path, const Policy& flags = {});
 // For a profile that someone else chooses, to be checked against `ceiling`. It creates nothing, and

@@ -33,6 +33,7 @@ Policy effective_policy(const Policy& given) {
         has_own_root(given) && option.name != "chroot" && option.name != "fs_storage";
     for (std::string value : option.get(given)) {
       if (option.kind == ValueKind::Variable) value.resize(std::min(value.find('='), value.size()));
+      if (option.name == "home_files") value += '=';
       if (!inside && !value.starts_with('/') &&
           (option.kind == ValueKind::Path || option.kind == ValueKind::Pattern)) {
         value = real_path(value).value_or(absolute_path(value));
@@ -41,6 +42,15 @@ Policy effective_policy(const Policy& given) {
     }
   }
   return policy;
+}
+
+// The variables that were given a value, as against those that are passed through.
+std::vector<std::string> withheld_variables(const Policy& policy) {
+  std::vector<std::string> names;
+  for (const std::string& text : policy.env) {
+    if (const size_t end = text.find('='); end != text.npos) names.push_back(text.substr(0, end));
+  }
+  return names;
 }
 
 const char* keeper_of_guards(const plan::Plan& plan) {
@@ -106,6 +116,7 @@ Description describe_in_full(const Sandbox& sandbox) {
     Json json = protocol::write_summary(summary(members.size()));
     json["process_groups"] = describe_groups(members);
     json["policy"] = protocol::write_policy(effective_policy(policy), /*complete=*/true);
+    json["withheld_env"] = withheld_variables(policy);
     json["guards"] = guards;
     json["limits_by"] = limits_by;
     json["denials"] = protocol::write_denials(denials.since());

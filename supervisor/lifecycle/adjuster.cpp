@@ -12,6 +12,7 @@
 #include "explain/sensitive.hpp"
 #include "policy/http_rules.hpp"
 #include "policy/options.hpp"
+#include "supervisor/limits/cgroup.hpp"
 
 namespace sandlock::supervisor {
 namespace {
@@ -120,6 +121,11 @@ Adjuster::Opened Adjuster::open_grant(const std::string& path, Level level) cons
   view::Place place = brokered_->map.resolve(path);
   require_no_planted_link(flag, place);
   require_visible(flag, place.path);
+  const Policy& own = standing_.policy;
+  if (level == Level::Write && (own.max_memory || own.max_processes || own.max_cpu) &&
+      reaches_cgroups(brokered_->map.host(place.path))) {
+    refuse_change(flag, path, "the sandbox could lift its own limits there; grant it at the start");
+  }
   const int root = init_.root();
   Fd file = open_resolved(root < 0 ? AT_FDCWD : root, place.path, O_PATH,
                           RESOLVE_NO_SYMLINKS | (root < 0 ? 0 : RESOLVE_IN_ROOT));

@@ -62,7 +62,7 @@ Fd CommandStreams::admit(Fd stream, size_t number) {
     }
     return std::ranges::find_if(terminals_, is_it)->open_like(stream.get());
   }
-  const bool unguarded = plan.privacy.project && (plan.filter.traits & confine::kTrapMetadata) == 0;
+  const bool unguarded = (plan.filter.traits & confine::kTrapMetadata) == 0;
   return unguarded && is_named_file(info) ? relay(std::move(stream), number) : std::move(stream);
 }
 

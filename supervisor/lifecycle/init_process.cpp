@@ -78,6 +78,7 @@ Fd InitProcess::await_ready(Loop& loop, Callback on_idle) {
   if (fds.size() > 1) {
     root_ = std::move(fds.at(1));
     view_ = {std::move(fds.at(2)), std::move(fds.at(3))};
+    if (fds.size() > 4) view_.segments = std::move(fds.at(4));
   }
   watched_lifeline_ = Watch(loop, std::move(lifeline_));
   watched_lifeline_.on_readable([this, on_idle = std::move(on_idle)] {

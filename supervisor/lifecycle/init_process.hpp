@@ -39,6 +39,7 @@ class InitProcess {
   // The root of the sandbox's view, or -1 if that is ours.
   [[nodiscard]] int root() const { return root_.get(); }
   [[nodiscard]] int mounts() const { return view_.mounts.get(); }
+  Fd take_segments() { return std::move(view_.segments); }
   [[nodiscard]] bool launched_any() const { return sealed_; }
 
   // In a view of its own init adds the rules, and this does nothing.

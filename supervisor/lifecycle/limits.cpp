@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"
+#include "policy/checks.hpp"
 #include "policy/units.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 #include "supervisor/lifecycle/status.hpp"
@@ -20,6 +21,7 @@ void Limits::begin(const std::vector<std::string>& folders) {
   const Policy& policy = sandbox_.policy();
   for (const std::string& folder : folders)
     stores_.add_folder(open_path(folder, O_PATH | O_DIRECTORY));
+  stores_.add_segments(sandbox_.init().take_segments());
   if (const int root = sandbox_.init().root(); root >= 0) {
     for (const confine::Mount& mount : sandbox_.plan().view.mounts) {
       if (mount.kind != confine::Mount::Kind::Memory || mount.read_only) continue;
@@ -34,12 +36,12 @@ void Limits::begin(const std::vector<std::string>& folders) {
 }
 
 void Limits::join_cgroup() try {
-  // A sandbox that may write there could lift its own limits.
-  const bool can_write =
-      std::ranges::any_of(sandbox_.policy().fs_writable, [](const std::string& path) {
-        const std::string real = real_path(path).value_or(path);
-        return is_within(kCgroupRoot, real) || is_within(real, kCgroupRoot);
-      });
+  std::vector<std::string> writable = sandbox_.policy().fs_writable;
+  for (const std::string& text : sandbox_.policy().fs_mount) {
+    if (const MountRequest mount = parse_mount(text); !mount.read_only)
+      writable.push_back(mount.host);
+  }
+  const bool can_write = std::ranges::any_of(writable, reaches_cgroups);
   if (auto delegation = can_write ? std::nullopt : Cgroup::find_delegation()) {
     cgroup_.emplace(std::move(*delegation), sandbox_.policy());
   }

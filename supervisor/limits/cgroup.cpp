@@ -66,6 +66,11 @@ std::vector<std::string> folders_in(const std::string& folder) {
 
 }  // namespace
 
+bool reaches_cgroups(const std::string& path) {
+  const std::string real = real_path(path).value_or(path);
+  return is_within(kCgroupRoot, real) || is_within(real, kCgroupRoot);
+}
+
 std::optional<Cgroup::Delegation> Cgroup::find_delegation() {
   const std::string root(kCgroupRoot);
   struct statfs system{};

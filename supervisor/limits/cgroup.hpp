@@ -48,4 +48,7 @@ class Cgroup {
   std::string folder_;
 };
 
+// Whether a writable grant of this path would let a sandbox lift its own limits.
+bool reaches_cgroups(const std::string& path);
+
 }  // namespace sandlock::supervisor

@@ -67,6 +67,7 @@ HoldingsGauge::Reading HoldingsGauge::read(std::span<const Sample* const> member
   follow_folders();
   Reading reading{.named = stores_.in_own_mounts(), .as_of = walked_at_};
   reading.named += in_folders_;
+  reading.named += stores_.in_segments();
   reading.all = follow_holders(members);
   reading.all += reading.named;
   return reading;

@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -87,6 +88,21 @@ Holding Stores::in_own_mounts() const {
              (system.f_files - system.f_ffree) * kEntrySize;
   }
   return {bytes, bytes};
+}
+
+Holding Stores::in_segments() const {
+  constexpr size_t kResidentColumn = 14;  // and the next has the swapped bytes
+  const std::lock_guard lock(mutex_);
+  if (!segments_ || lseek(segments_.get(), 0, SEEK_SET) != 0) return {};
+  const std::string list = read_all(segments_.get()).value_or("");
+  Holding total;
+  for (const std::string_view line : split(list, '\n')) {
+    const auto columns = words(line);
+    for (size_t at = kResidentColumn; at < std::min(columns.size(), kResidentColumn + 2); ++at) {
+      total.memory += to_number<std::uint64_t>(columns[at]).value_or(0);
+    }
+  }
+  return total;
 }
 
 Holding Stores::in_folders(Walk walk, const std::stop_token& stop) const {

@@ -36,9 +36,12 @@ class Stores {
   // These ignore one that is not open.
   void add_own_tmpfs(Fd root);
   void add_folder(Fd folder);
+  // /proc/sysvipc/shm, as opened in an IPC namespace of its own.
+  void add_segments(Fd list) { segments_ = std::move(list); }
 
   // Quick.
   [[nodiscard]] Holding in_own_mounts() const;
+  [[nodiscard]] Holding in_segments() const;
   enum class Walk : std::uint8_t {
     InMemory,  // only those that lie in a tmpfs
     All,
@@ -54,6 +57,7 @@ class Stores {
   std::vector<Fd> mounts_;
   std::set<dev_t> mounted_devices_;
   std::vector<Fd> folders_;
+  Fd segments_;
   mutable std::mutex mutex_;
   std::set<FileId> exempt_;
 };

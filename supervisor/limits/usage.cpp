@@ -16,6 +16,7 @@ Usage measure_usage(const ProcessList& members, const Stores& stores) {
     nameless.merge(stores.nameless_files(member));
   }
   Holding held = stores.in_own_mounts();
+  held += stores.in_segments();
   held += stores.in_folders(Stores::Walk::All);
   for (const auto& [file, holding] : nameless) held += holding;
   usage.memory_bytes += unmapped_part(held.memory, shmem);

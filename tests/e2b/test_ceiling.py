@@ -169,7 +169,8 @@ def test_what_a_project_leaves_for_the_host_is_reported(serve, work):
     require(has_user_namespaces(), "user namespaces")
     server = serve("-p", "project")
     assert server.create().sh(f"mkdir {work}/.vscode")[0] == 0
-    assert ".vscode" in server.stop()
+    said = server.stop()
+    assert ".vscode" in said and "never undone" not in said
 
 
 def test_a_home_file_is_refused_by_name(sandlock):

@@ -83,6 +83,9 @@ def test_a_proxy_that_sandboxes_could_replace_is_not_run(serve, origins, install
     flags = ["-w", installed.folder, "--net-allow", api.place]
     rule = header_rule(api, Key=VALUE)
     assert "--fs-protect" in refusal(serve(*flags, program=installed), network=rule)
-    box = serve(*flags, "--fs-protect", installed.folder, program=installed).create(network=rule)
+    flags += ["--fs-protect", installed.folder]
+    lifted = serve(*flags, "--fs-except", installed.folder / "sandlock-proxy", program=installed)
+    assert "--fs-protect" in refusal(lifted, network=rule)
+    box = serve(*flags, program=installed).create(network=rule)
     assert box.sh(f"{CURL} -f {api.url}")[0] == 0
     assert box.sh(f"rm {installed.folder}/sandlock-proxy")[0] != 0

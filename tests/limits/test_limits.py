@@ -5,7 +5,16 @@ import time
 
 import pytest
 
-from support import PYTHON, descendants, process_stat, read_line, tool, wait_for
+from support import (
+    PYTHON,
+    descendants,
+    has_user_namespaces,
+    process_stat,
+    read_line,
+    require,
+    tool,
+    wait_for,
+)
 from support.calls import assert_all, call, confined
 from support.processes import wakeups
 
@@ -27,6 +36,24 @@ def test_going_over_the_memory_limit_ends_the_sandbox(anywhere, script):
     result = anywhere.sh(script, "-m", "128M")
     assert result.status["reason"] == "memory" and result.returncode != 0
     assert descendants(os.getpid()) == []
+
+
+@pytest.mark.parametrize("flags", ["--isolate --extra-allow-syscall sysv_ipc", "-p project"])
+def test_detached_system_v_segments_count(sandlock, flags):
+    require(has_user_namespaces(), "user namespaces")
+    code = """
+import ctypes, sys
+libc = ctypes.CDLL(None)
+libc.shmat.restype = ctypes.c_void_p
+for _ in range(12):
+    address = libc.shmat(libc.shmget(0, 10 << 20, 0o600), None, 0)
+    ctypes.memset(address, 1, 10 << 20)
+    libc.shmdt(ctypes.c_void_p(address))
+import time; time.sleep(int(sys.argv[1]))
+"""
+    over = sandlock.run(*flags.split(), "-m", "64M", "--", PYTHON, "-Sc", code, 20)
+    assert over.status["reason"] == "memory"
+    sandlock.run(*flags.split(), "-m", "256M", "--", PYTHON, "-Sc", code, 0).ok()
 
 
 def test_address_space_and_pages_shared_by_fork_are_not_counted(sandlock):

@@ -189,6 +189,23 @@ def test_inspect_prints_the_policy_as_it_stands(sandlock, work, outside):
     sandlock.run("--profile-file", "now.toml", "--", "cat", outside / "secret").ok()
 
 
+def test_a_saved_policy_passes_no_variable_that_had_a_stand_in(sandlock, work):
+    env = {"TOKEN": "real", "PASSED": "passed"}
+    flags = ["--clean-env", "--env", "TOKEN=dummy", "--env", "PASSED"]
+    name = sandlock.start(*flags, "--private-home", "--home-file", ".rc=hush", env=env)
+    text = sandlock("inspect", name, "--toml").ok().stdout
+    assert "TOKEN" in text and ".rc" in text and "dummy" not in text and "hush" not in text
+    (work / "saved.toml").write_text(text)
+    saved = sandlock.sh("echo $TOKEN $PASSED", "--profile-file", "saved.toml", env=env)
+    assert saved.ok().stdout == "passed\n"
+
+
+def test_a_limited_sandbox_is_not_given_the_cgroups(sandlock):
+    name = sandlock.start("--adjustable", "-m", "1G")
+    sandlock("allow", name, "-w", "/sys/fs").refused("limits")
+    sandlock("allow", name, "-r", "/sys/fs").ok()
+
+
 @pytest.mark.parametrize(
     ("command", "words"),
     [

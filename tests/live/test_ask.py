@@ -224,3 +224,8 @@ def test_a_denied_address_is_not_asked_about_after_a_revoke(sandlock, serve):
 def test_approve_refuses_a_terminal_that_is_granted(sandlock, terminal):
     sandlock.start("--name", "box", "--ask", "-w", "/dev/pts")
     terminal(SANDLOCK, "approve", "box").expect("may write this terminal")
+
+
+def test_the_callers_resolver_options_stay(sandlock):
+    result = sandlock.sh("echo $RES_OPTIONS", "--ask", "--env", "RES_OPTIONS=ndots:3")
+    assert {"ndots:3", "timeout:30"} <= set(result.ok().stdout.split())

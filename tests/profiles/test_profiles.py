@@ -282,3 +282,16 @@ def test_a_private_loopback_that_is_asked_for_stays(sandlock):
     assert effective(sandlock, "-p", "local", "--net-private")["network"] == {"private": True}
     flags = ["-p", "private", "-p", "project", "--net-allow-bind", "8081"]
     assert effective(sandlock, *flags)["network"]["private"]
+
+
+def test_the_last_list_of_cores_wins(sandlock):
+    save("two", "[limits]\ncpu_cores = [0, 1]")
+    save("one", "[limits]\ncpu_cores = [1]")
+    assert effective(sandlock, "-p", "two", "-p", "one")["limits"]["cpu_cores"] == [1]
+    assert effective(sandlock, "-p", "two", "--cpu-cores", "0")["limits"]["cpu_cores"] == [0]
+
+
+def test_marks_follow_a_flag_that_switches_the_project_off(sandlock):
+    save("marked", '[filesystem]\nas_project = true\ndeny = [{ path = "/k", as_project = false }]')
+    assert "deny" not in effective(sandlock, "-p", "marked")["filesystem"]
+    assert effective(sandlock, "-p", "marked", "--as-project=false")["filesystem"]["deny"] == ["/k"]

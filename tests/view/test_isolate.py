@@ -292,3 +292,13 @@ def test_nothing_outlives_an_isolated_sandbox(sandlock, number, status):
 def test_the_hosts_null_device_is_not_passed_in(sandlock):
     flags = "import os; print(os.fstatvfs(0).f_flag & os.ST_RDONLY)"
     assert sandlock.run("--isolate", "--", PYTHON, "-c", flags).ok().stdout == "1\n"
+
+
+def test_a_file_that_exec_passes_as_input_keeps_its_mode(sandlock, outside):
+    file = outside / "input"
+    file.write_text("text")
+    file.chmod(0o600)
+    name = sandlock.start("--isolate")
+    with file.open() as stream:
+        result = sandlock("exec", name, "-e", "chmod 777 /dev/stdin; cat", stdin=stream)
+    assert result.stdout == "text" and file.stat().st_mode & 0o777 == 0o600

@@ -11,7 +11,11 @@ from view.helpers import keep, populate, states, texts
 
 @pytest.mark.parametrize(
     ("script", "guard"),
-    [("mv a a.key; echo more >> a.key", "*.key"), ("mv conf out; echo more >> out/b", "out")],
+    [
+        ("mv a a.key; echo more >> a.key", "*.key"),
+        ("mv a a.key; echo more >> a.key; echo new > a", "*.key"),
+        ("mv conf out; echo more >> out/b", "out"),
+    ],
 )
 def test_a_file_that_is_moved_to_a_guarded_name_and_edited_is_not_lost(
     sandlock, work, script, guard
@@ -26,11 +30,13 @@ def test_a_file_that_is_moved_to_a_guarded_name_and_edited_is_not_lost(
 
 def test_a_new_guard_over_earlier_work_is_refused(sandlock, work):
     populate(work, {"src/a": "old\n", "docs/a": "old\n"})
-    keep(sandlock, work, "echo new > src/a")
-    sandlock.sh("true", "--workspace", "draft", "--fs-protect", "src").refused("'src'", "--from")
+    keep(sandlock, work, "echo new > src/a; echo 1 > notes")
+    sandlock.sh("true", "--workspace", "draft", "--fs-protect", "src").refused("'src'", "commit")
     sandlock.sh("true", "--workspace", "draft", "--fs-protect", "docs").ok()
+    sandlock("commit", "draft", "src/a").ok()
+    sandlock.sh("true", "--workspace", "draft", "--fs-protect", "src").ok()
     sandlock("commit", "draft").ok()
-    assert texts(work)["src/a"] == "new\n"
+    assert texts(work) == {"src/a": "new\n", "docs/a": "old\n", "notes": "1\n"}
 
 
 def test_a_guard_that_is_named_through_a_mount_holds_at_the_commit(sandlock, work):
