@@ -13,6 +13,7 @@ from support.repository import serve_folder, write_wheel
 WANTED = ["apt", "coreutils", "dash", "diffutils", "libc-bin", "python3-venv", "sed", "tar"]
 UNNEEDED = re.compile(r"/usr/share/(doc|man|locale|info)|/usr/lib/.*/gconv|/etc/apt/.*\.d/.")
 UNSTATED = ["bin", "sbin", "lib", "lib64", "usr/bin/sh", "usr/share/python-wheels"]
+UNSTATED += ["etc/ssl/certs/ca-certificates.crt"]  # a newer pip loads it even for plain HTTP
 
 
 def query(*args):

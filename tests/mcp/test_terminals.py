@@ -14,7 +14,9 @@ def emulators(agent):
 
 def test_a_repl_says_whether_it_waits_for_input(agent):
     text = agent.call("terminal_open", command=f"{PYTHON} -Iq")
-    assert text == "[terminal 1]\n>>>\n[waiting for input; the cursor is at row 1, column 5]"
+    row = text.count("\n") - 1  # Python 3.13 starts with an empty line
+    assert text.endswith(f"\n>>>\n[waiting for input; the cursor is at row {row}, column 5]")
+    assert text.startswith("[terminal 1]\n")
     assert "\n42\n>>>\n[waiting" in agent.call("terminal_type", terminal=1, text="6 * 7\n")
     line = "import time; time.sleep(600)"
     text = agent.call("terminal_type", terminal=1, text=line, keys=["enter"], wait_seconds=1)

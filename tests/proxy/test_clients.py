@@ -91,7 +91,10 @@ def with_cargo(sandlock, api):
     variables = {"PATH": f"{Path(tool('cargo')).parent}:{os.environ['PATH']}"}
     variables["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", REAL_HOME / ".rustup")
     variables |= dict.fromkeys(["CARGO_HOME", "CARGO_HTTP_CAINFO"])
-    return sandlock.with_flags(*api.flags, "-p", "project", "-p", "rust").under(**variables)
+    flags = [*api.flags, "-p", "project", "-p", "rust"]
+    if Path(tool("cargo")).resolve().is_relative_to("/usr/bin"):  # it may ignore SSL_CERT_FILE
+        flags += ["--http-inject-ca", "/etc/ssl/certs/ca-certificates.crt"]
+    return sandlock.with_flags(*flags).under(**variables)
 
 
 @pytest.mark.once

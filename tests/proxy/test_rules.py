@@ -168,7 +168,8 @@ def test_approve_decides_a_request(sandlock, api, version):
     approver = Approver()
 
     def fetch(path, answer=None):
-        box.begin("run", "sh", "-c", f"{STATUS} {version} {api.url}{path}")
+        # curl tries ::1 first, even where /etc/hosts does not call that localhost.
+        box.begin("run", "sh", "-c", f"{STATUS} -4 {version} {api.url}{path}")
         if answer:
             assert approver.answer(answer)["target"] == f"GET {api.place}{path}"
         return int(box.result())
