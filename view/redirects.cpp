@@ -13,6 +13,8 @@
 namespace sandlock::view {
 namespace {
 
+using Kind = confine::Mount::Kind;
+
 void add_place(Redirects::Table& table, const std::string& path, const std::string& folder) {
   table.places[folder] = path;
   table.map.show(path, folder);
@@ -71,7 +73,6 @@ std::string Redirects::Table::locate(const std::string& path) const {
 }
 
 void Redirects::take(Table& table, const confine::Mount& step) const {
-  using Kind = confine::Mount::Kind;
   if (step.kind == Kind::Memory) {
     const std::string folder = cat(scratch_, "/place-", table.places.size());
     check(mkdir(folder.c_str(), S_IRWXU), cat("create ", quote(folder)));
