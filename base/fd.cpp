@@ -2,6 +2,7 @@
 
 #include <linux/openat2.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -15,7 +16,6 @@
 #include <climits>
 #include <cstring>
 
-#include <sys/ioctl.h>
 #include "base/error.hpp"
 #include "base/text.hpp"
 

@@ -1,11 +1,13 @@
 #include "base/text.hpp"
 
 #include <sys/random.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <numeric>
 #include <utility>
+
 #include "base/error.hpp"
 
 namespace sandlock {

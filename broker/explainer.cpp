@@ -1,11 +1,11 @@
 #include "broker/explainer.hpp"
 
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include <sys/syscall.h>
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "broker/core/exec_events.hpp"

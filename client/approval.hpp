@@ -3,13 +3,13 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 
-#include <functional>
 #include "client/launcher.hpp"
 #include "sandlock/sandbox.hpp"
 

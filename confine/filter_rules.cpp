@@ -15,12 +15,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <csignal>
 #include <cstring>
 #include <map>
 #include <memory>
 #include <set>
 
-#include <csignal>
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/uapi.hpp"

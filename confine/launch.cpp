@@ -2,12 +2,12 @@
 
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 
-#include <sys/syscall.h>
 #include "base/error.hpp"
 #include "base/signals.hpp"
 #include "base/startup.hpp"

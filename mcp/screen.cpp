@@ -7,6 +7,7 @@
 
 #include <array>
 #include <csignal>
+#include <functional>
 
 #include "base/error.hpp"
 #include "base/text.hpp"

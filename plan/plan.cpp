@@ -1,10 +1,11 @@
 #include "plan/plan.hpp"
 
-#include <algorithm>
-
 #include <sys/random.h>
+
+#include <algorithm>
 #include <iterator>
 #include <utility>
+
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"

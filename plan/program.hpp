@@ -1,12 +1,12 @@
 // A command's environment, and finding its program.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <functional>
 #include "base/fd.hpp"
 #include "sandlock/policy.hpp"
 

@@ -2,12 +2,12 @@
 // open-ended waiting, so that signals and event loops behave as Python's own.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <unistd.h>
 
 #include <array>
 #include <exception>
 
-#include <nanobind/stl/shared_ptr.h>
 #include "client/approval.hpp"
 #include "client/job.hpp"
 #include "client/requests.hpp"

@@ -3,6 +3,7 @@
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -11,7 +12,6 @@
 #include <array>
 #include <climits>
 
-#include <sys/stat.h>
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"

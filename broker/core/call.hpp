@@ -5,13 +5,13 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
-#include <functional>
-#include <map>
 #include "base/fd.hpp"
 #include "broker/core/oversight.hpp"
 #include "rules/rules.hpp"

@@ -4,13 +4,13 @@
 #include <sys/types.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
 #include <set>
 #include <string>
 
-#include <atomic>
 #include "base/path.hpp"
 #include "confine/landlock.hpp"
 #include "rules/access.hpp"

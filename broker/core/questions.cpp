@@ -1,9 +1,9 @@
 #include "broker/core/questions.hpp"
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include "base/text.hpp"
 #include "policy/options.hpp"
 

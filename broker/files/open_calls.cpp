@@ -1,8 +1,8 @@
 // open and its kin.
+#include <linux/openat2.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
-#include <linux/openat2.h>
 #include "base/path.hpp"
 #include "broker/files/file_broker.hpp"
 #include "broker/files/proc.hpp"

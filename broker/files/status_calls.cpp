@@ -1,8 +1,8 @@
 // The calls that only look, which Landlock does not check either. They are here so that a hidden
 // file seems empty and a private place is found. One that needs neither is left to the kernel.
+#include <sys/inotify.h>
 #include <unistd.h>
 
-#include <sys/inotify.h>
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "broker/files/file_broker.hpp"

@@ -6,10 +6,10 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
-#include <memory>
 #include "broker/files/tracee.hpp"
 
 namespace sandlock::broker {

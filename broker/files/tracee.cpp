@@ -6,10 +6,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include <algorithm>
+#include <csignal>
 #include <tuple>
+
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/uapi.hpp"

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <csignal>
 #include <future>
-
 #include <thread>
+
 #include "base/signals.hpp"
 #include "broker/core/signal_watch.hpp"
 #include "confine/landlock.hpp"

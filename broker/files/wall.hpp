@@ -4,7 +4,9 @@
 #pragma once
 
 #include <sys/stat.h>
+
 #include <optional>
+
 #include "broker/core/context.hpp"
 #include "broker/core/routes.hpp"
 #include "broker/files/partner.hpp"

@@ -3,8 +3,8 @@
 #include <linux/filter.h>
 
 #include <algorithm>
-
 #include <nlohmann/json.hpp>
+
 #include "base/text.hpp"
 #include "broker/net/dns.hpp"
 #include "broker/net/serving.hpp"

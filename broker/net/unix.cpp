@@ -2,11 +2,11 @@
 
 #include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include <algorithm>
-
-#include <sys/un.h>
 #include <nlohmann/json.hpp>
+
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/text.hpp"

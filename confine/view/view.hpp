@@ -5,14 +5,14 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include <functional>
-#include <string_view>
 #include "base/fd.hpp"
 #include "rules/guards.hpp"
 

@@ -1,6 +1,7 @@
 #include "node/native/values.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 

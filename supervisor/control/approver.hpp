@@ -1,11 +1,11 @@
 // A client that answers a sandbox's questions.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <vector>
 
-#include <map>
 #include "protocol/codec.hpp"
 #include "supervisor/lifecycle/sandbox.hpp"
 

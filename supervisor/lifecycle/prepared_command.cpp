@@ -1,8 +1,8 @@
 #include "supervisor/lifecycle/prepared_command.hpp"
 
+#include <algorithm>
 #include <utility>
 
-#include <algorithm>
 #include "base/path.hpp"
 #include "supervisor/lifecycle/first_exec.hpp"
 
