@@ -16,6 +16,7 @@
 #include "policy/net_rules.hpp"
 #include "policy/options.hpp"
 #include "policy/units.hpp"
+#include "policy/value_files.hpp"
 #include "rules/rules.hpp"
 
 namespace sandlock::e2b {
@@ -165,6 +166,7 @@ void require_within(const rules::Rules& wanted, const rules::Rules& ceiling) {
 
 // For a template with no network, which an inherited --http-deny alone would open.
 void drop_http_options(Policy& policy) {
+  deny_value_files(policy);  // its supervisor will not hear of them
   policy.http_deny = policy.http_auth = policy.credentials = policy.http_inject_ca = {};
   policy.http_ca = policy.http_key = policy.http_ca_out = std::nullopt;
   policy.http_ports.clear();
@@ -310,7 +312,7 @@ Policy apply_template(const Policy& ceiling, Policy profile) {
   if (!profile.cpu_cores.empty()) policy.cpu_cores.clear();
   merge_policy(policy, profile);
   // A relative exception would follow it to its own first folder.
-  if (profile.cwd && !ceiling.chroot) {
+  if (profile.cwd && profile.cwd != ceiling.cwd) {
     std::erase_if(policy.fs_excepted, [](const auto& one) { return !one.starts_with('/'); });
   }
   if (!asked.connects() && hosts_opened_for_http(policy).empty()) drop_http_options(policy);

@@ -70,9 +70,12 @@ std::string writable_proxy_folder(const std::string& helper, Policy ceiling) {
 
 // It would lift the denial that keeps one of the server's own paths from every sandbox.
 void require_no_exception(const Policy& ceiling, const std::string& path) {
+  struct stat info{};
+  const bool is_file = stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode);
   for (const std::string& given : ceiling.fs_excepted) {
+    if (!given.starts_with('/') && !ceiling.chroot) continue;  // `pin_paths` has anchored a copy
     const std::string pattern = real_path(given).value_or(given);
-    if (!pattern_covers(pattern, path) && !pattern_goes_below(pattern, path)) continue;
+    if (!pattern_covers(pattern, path) && (is_file || !pattern_goes_below(pattern, path))) continue;
     throw PolicyError(cat("--fs-except ", quote(given), " would open ", quote(path),
                           ", which is the server's own; except less"));
   }

@@ -7,6 +7,7 @@
 #include "image/store.hpp"
 #include "plan/origin.hpp"
 #include "policy/options.hpp"
+#include "policy/value_files.hpp"
 #include "project/project.hpp"
 #include "protocol/ended.hpp"
 #include "supervisor/lifecycle/audit.hpp"

@@ -10,9 +10,7 @@ namespace sandlock::supervisor {
 
 // Those that a supervisor must be left.
 std::vector<int> value_descriptors(const Policy& policy);
-// Closes the files, whatever grant they lie in, and returns them.
-std::vector<std::string> deny_value_files(Policy& policy);
-// Throws PolicyError if --fs-except has opened one of those again.
+// Throws PolicyError if --fs-except has opened one that `deny_value_files` closed.
 void require_closed(const std::vector<std::string>& files, const plan::Plan& plan);
 
 }  // namespace sandlock::supervisor

@@ -122,6 +122,20 @@ def test_a_denied_request_opens_no_network_to_a_template(serve, profile, open_po
     assert not reaches(server.create(templateID="plain"), open_port)
 
 
+def test_a_template_with_no_network_reads_no_credential(serve, profile, outside, monkeypatch):
+    populate(outside, {"token": "made-up-value", "open": ""})
+    monkeypatch.setenv("OTHER", "made-up-too")
+    profile("plain", f'[filesystem]\nread = ["{outside}"]')
+    flags = ["-r", outside, "--net-allow", "*", "--http-deny", "DELETE a.test/*"]
+    flags += ["--credential", f"one=file:{outside}/token", "--http-auth", "* a.test/* bearer one"]
+    flags += ["--credential", "two=env:OTHER", "--http-auth", "* b.test/* bearer two"]
+    server = serve(*flags)
+    for template in ("base", "plain"):
+        box = server.create(templateID=template)
+        assert box.sh(f"cat {outside}/open")[0] == 0
+        assert "made-up" not in str(box.sh(f"cat {outside}/token; env"))
+
+
 def test_a_request_cannot_reopen_look_ups(serve):
     network = {"allowOut": ["*.x.test"], "denyOut": ["0.0.0.0/0"]}
     serve("--net-allow", "*").create(network=network)
@@ -132,6 +146,14 @@ def test_no_exception_opens_the_servers_own_files(sandlock, serve, private, work
     flags = ["-r", private, "--access-log", work / "log", "--fs-except"]
     sandlock("serve", "--port", 0, *flags, work).refused("server's own")
     assert serve(*flags, work / "other").create().sh(f"cat {work}/log")[0] != 0
+
+
+def test_a_wildcard_exception_beside_the_servers_own_files_is_taken(serve, private, work):
+    populate(work, {".env": "", ".env.test": ""})
+    guards = ["--fs-deny", "**/.env*", "--fs-except", "**/.env.test"]
+    box = serve("-r", private, "--access-log", work / "log", *guards).create()
+    names = (".env", ".env.test", "log")
+    assert [name for name in names if box.sh(f"cat {work}/{name}")[0] == 0] == [".env.test"]
 
 
 def test_relative_guards_mean_the_servers_folder(serve, profile, outside):
@@ -290,6 +312,19 @@ def test_in_another_root_a_namesake_does_not_redirect_a_grant(serve, work):
     (work / "data").mkdir()
     box = serve("--chroot", work, "--fs-mount", "/usr:/usr:ro", "-w", "/data").create()
     assert box.sh("touch /data/new")[0] == 0 and box.sh("cat /closed/file")[0] == 1
+
+
+def test_an_exception_in_another_root_does_not_follow_a_template(serve, profile, work):
+    require(has_user_namespaces(), "user namespaces")
+    for name in ("bin", "lib", "lib64"):
+        (work / name).symlink_to(f"usr/{name}")
+    populate(work, {"srv/test.key": "", "srv/prod/test.key": "", "srv/prod/open": ""})
+    profile("prod", '[filesystem]\nread = ["/srv"]\n[program]\ncwd = "/srv/prod"')
+    flags = ["--chroot", work, "--fs-mount", "/usr:/usr:ro", "-r", "/srv", "--cwd", "/srv"]
+    server = serve(*flags, "--fs-deny", "/srv/**/*.key", "--fs-except", "test.key")
+    assert server.create().sh("cat /srv/test.key")[0] == 0
+    box = server.create(templateID="prod")
+    assert box.sh("cat /srv/prod/open")[0] == 0 and box.sh("cat /srv/prod/test.key")[0] != 0
 
 
 def test_each_sandbox_has_its_own_layer_of_a_workspace(serve, work):
