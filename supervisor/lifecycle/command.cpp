@@ -399,6 +399,10 @@ void Command::publish(Outcome outcome) {
   if (outcome_) return;
   streams_.finish();
   if (loan_) end_loan(/*clean=*/outcome.reason == ExitReason::Exited);
+  if (streams_.write_error() != 0 && outcome.error.empty()) {
+    outcome.error = "cannot write the command's output: " + describe_errno(streams_.write_error());
+    outcome.status = kStatusFailure;
+  }
   outcome.denials = sandbox_.denials().since(first_denials_);
   outcome_ = std::move(outcome);
   sandbox_.changed();

@@ -72,13 +72,15 @@ Fd CommandStreams::relay(Fd file, size_t number) {
   if (number == STDIN_FILENO) {
     const off_t start = lseek(file.get(), 0, SEEK_CUR);
     feeder_.emplace(sandbox_.loop(), std::move(file), std::move(pipe.write), start);
+    relayed_input_ = duplicate(pipe.read.get());
     return std::move(pipe.read);
   }
   relayed_output_ = file_id(file.get());
-  capturing_.emplace_back(sandbox_.loop(), std::move(pipe.read),
-                          [to = std::make_shared<Fd>(std::move(file))](std::string_view data) {
-                            write_all(to->get(), data);
-                          });
+  capturing_.emplace_back(
+      sandbox_.loop(), std::move(pipe.read),
+      [this, to = std::make_shared<Fd>(std::move(file))](std::string_view data) {
+        if (!write_all(to->get(), data)) write_error_ = errno;
+      });
   return std::move(pipe.write);
 }
 
@@ -147,6 +149,8 @@ void CommandStreams::finish() {
     for (Collector& collector : *collectors) sandbox_.discards().add(collector.finish());
     collectors->clear();
   }
+  if (feeder_ && relayed_input_) feeder_->advance_file(relayed_input_.get());
+  relayed_input_.reset();
   feeder_.reset();
   terminals_.clear();
   if (pty_) pty_->finish();

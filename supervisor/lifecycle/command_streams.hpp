@@ -32,6 +32,8 @@ class CommandStreams {
   // Null unless it has one that is open.
   [[nodiscard]] Pty* pty() const { return pty_ && pty_->is_open() ? pty_.get() : nullptr; }
   [[nodiscard]] const Capture& capture(int stream) const { return captures_.at(stream); }
+  // Why output was lost on its way to a file, or zero.
+  [[nodiscard]] int write_error() const { return write_error_; }
   // For the connection that asked for a PTY: its output, and its master.
   std::vector<Fd> take_owner_fds() { return std::move(owner_fds_); }
 
@@ -49,7 +51,9 @@ class CommandStreams {
   std::list<Collector> capturing_;
   std::list<Collector> logging_;
   std::optional<Feeder> feeder_;
+  Fd relayed_input_;  // the command's end, which tells how much it left unread
   std::optional<FileId> relayed_output_;
+  int write_error_ = 0;
   std::list<NamedTerminal> terminals_;
 };
 

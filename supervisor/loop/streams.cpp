@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 namespace sandlock::supervisor {
@@ -71,12 +72,18 @@ void Capture::append(std::string_view data, std::uint64_t limit) {
 }
 
 Feeder::Feeder(Loop& loop, Fd file, Fd pipe, off_t start)
-    : file_(std::move(file)), pipe_(loop, std::move(pipe)), offset_(start) {
+    : file_(std::move(file)), pipe_(loop, std::move(pipe)), start_(start), offset_(start) {
   pipe_.on_writable([this] {
     const ssize_t moved =
         splice(file_.get(), &offset_, pipe_.fd(), nullptr, kChunk, SPLICE_F_NONBLOCK);
     if (moved == 0 || (moved < 0 && errno != EAGAIN)) pipe_.release();
   });
+}
+
+void Feeder::advance_file(int read_end) const {
+  int unread = 0;
+  if (ioctl(read_end, FIONREAD, &unread) != 0) return;
+  lseek(file_.get(), std::max(start_, offset_ - unread), SEEK_SET);
 }
 
 }  // namespace sandlock::supervisor

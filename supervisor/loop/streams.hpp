@@ -73,9 +73,13 @@ class Feeder {
   Feeder(const Feeder&) = delete;
   Feeder& operator=(const Feeder&) = delete;
 
+  // Moves the file's position past what was taken from the pipe, as reading the file would have.
+  void advance_file(int read_end) const;
+
  private:
   Fd file_;
   Watch pipe_;
+  off_t start_;
   off_t offset_;
 };
 

@@ -36,3 +36,12 @@ def test_a_file_that_is_a_stream_keeps_its_mode(project, outside):
         project.popen(["sh", "-c", script], stdin=source, stdout=out, stderr=out).wait()
     assert log.read_text() == "secret\ntwo\n"
     assert {path.stat().st_mode & 0o777 for path in outside.iterdir()} == {0o644}
+
+
+def test_output_that_a_file_does_not_take_is_an_error(project, outside):
+    log = put(outside / "log")
+    with open(log, "rb") as out:
+        result = project.popen(["echo", "lost"], stdout=out).wait()
+    assert not result.success and "cannot write the command's output" in result.error
+    with open(log, "wb") as out:
+        assert project.popen(["echo", "kept"], stdout=out).wait().success

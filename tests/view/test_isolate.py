@@ -302,3 +302,13 @@ def test_a_file_that_exec_passes_as_input_keeps_its_mode(sandlock, outside):
     with file.open() as stream:
         result = sandlock("exec", name, "-e", "chmod 777 /dev/stdin; cat", stdin=stream)
     assert result.stdout == "text" and file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_file_that_exec_passes_as_input_is_read_on_by_the_next_command(sandlock, outside):
+    file = outside / "input"
+    file.write_text("a\nb\n" + "c" * 200_000)
+    name = sandlock.start("--isolate")
+    with file.open() as stream:
+        scripts = ["read x; echo $x", "true", "read x; echo $x", "wc -c", "wc -c"]
+        said = [sandlock("exec", name, "-e", one, stdin=stream).ok().stdout for one in scripts]
+    assert said == ["a\n", "", "b\n", "200000\n", "0\n"]
