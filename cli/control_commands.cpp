@@ -39,7 +39,8 @@ std::string as_profile(const protocol::Json& sandbox) {
   std::string notes;
   for (const auto& name : sandbox.value("withheld_env", std::vector<std::string>())) {
     std::erase(policy.env, name);
-    notes += cat("# Left out, with its value: --env ", quote(name), '\n');
+    if (!policy.clean_env) policy.env.push_back(name + '=');  // or it would be inherited
+    notes += cat("# Left out: the value of --env ", quote(name), '\n');
   }
   for (const std::string& file : std::exchange(policy.home_files, {})) {
     notes += cat("# Left out, with its text: --home-file ", quote(file), '\n');

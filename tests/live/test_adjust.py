@@ -189,9 +189,10 @@ def test_inspect_prints_the_policy_as_it_stands(sandlock, work, outside):
     sandlock.run("--profile-file", "now.toml", "--", "cat", outside / "secret").ok()
 
 
-def test_a_saved_policy_passes_no_variable_that_had_a_stand_in(sandlock, work):
+@pytest.mark.parametrize("clean", [["--clean-env"], []])
+def test_a_saved_policy_passes_no_variable_that_had_a_stand_in(sandlock, work, clean):
     env = {"TOKEN": "real", "PASSED": "passed"}
-    flags = ["--clean-env", "--env", "TOKEN=dummy", "--env", "PASSED"]
+    flags = [*clean, "--env", "TOKEN=dummy", "--env", "PASSED"]
     name = sandlock.start(*flags, "--private-home", "--home-file", ".rc=hush", env=env)
     text = sandlock("inspect", name, "--toml").ok().stdout
     assert "TOKEN" in text and ".rc" in text and "dummy" not in text and "hush" not in text

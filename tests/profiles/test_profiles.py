@@ -265,8 +265,11 @@ def test_inspect_toml_round_trips(sandlock, work):
     first = sandlock.start(*flags)
     saved = put(work / "saved.toml", sandlock("inspect", first, "--toml").ok().raw_stdout)
     second = sandlock.start("--profile-file", saved, cwd="/")
-    assert sandlock("inspect", second, "--toml").ok().raw_stdout == saved.read_bytes()
-    assert sandlock.inspect(second)["policy"] == sandlock.inspect(first)["policy"]
+    note, _, rest = saved.read_bytes().partition(b"\n")
+    assert note == b"# Left out: the value of --env 'A'"
+    assert sandlock("inspect", second, "--toml").ok().raw_stdout == rest
+    expected = sandlock.inspect(first)["policy"] | {"env": ["TERM"]}
+    assert sandlock.inspect(second)["policy"] == expected
 
 
 def test_a_host_that_is_left_out_does_not_let_denials_open_the_rest(sandlock):
