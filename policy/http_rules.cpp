@@ -261,7 +261,8 @@ std::vector<std::string> hosts_opened_by_denials(const Policy& policy) {
 }
 
 std::vector<std::string> ports_opened_by_denials(const Policy& policy) {
-  const bool names_loopback = policy.net_local || policy.net_private || !policy.publish.empty();
+  const bool names_loopback =
+      policy.net_local || policy.net_private || policy.port_remap || !policy.publish.empty();
   if (policy.net_deny_bind.empty() || names_loopback) return {};
   return {"*"};
 }

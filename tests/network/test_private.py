@@ -402,7 +402,7 @@ def test_a_project_has_it_unless_it_has_rules_on_listening(anywhere):
     anywhere.sh("true", "--net-local", "--net-private").refused("give one")
 
 
-@pytest.mark.parametrize("mode", [*MODES, "--publish=3000"])
+@pytest.mark.parametrize("mode", [*MODES, "--publish=3000", "--port-remap"])
 def test_a_denied_port_opens_no_other_beside_a_loopback(sandlock, mode):
     def listening(host, port, *flags):
         code = f"import socket; socket.create_server(({host!r}, {port})).close()"
