@@ -86,7 +86,7 @@ int run_command(const Arguments& arguments) {
       }
       const auto plain = plan::plain_project(policy);
       return exec_unsupervised(plain.value_or(policy), order.command.argv, [&] {
-        if (plain) report.warn("the home and /tmp are not private without a supervisor");
+        if (plain) report.warn("without a supervisor there is no private home, /tmp or loopback");
         report.warn(cat("with --no-supervisor, ", confine::kUnsupervisedLosses));
       });
     }

@@ -58,8 +58,7 @@ Project::Project(view::Draft& draft, view::Guards& guards)
   }
   if (draft.workdir) {
     workdir_ = draft.map.host(draft.workdir->path);
-    const auto holds_it = [&](const std::string& top) { return is_within(workdir_, top); };
-    if (std::ranges::none_of(tops_, holds_it)) tops_.insert(workdir_);
+    tops_.insert(workdir_);
   }
   if (!around.empty()) {
     const git::Repository& nearest = around.front();

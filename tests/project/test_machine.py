@@ -147,7 +147,8 @@ def test_ssh_reads_the_systems_includes(sandlock, outside):
 
 
 def test_with_nothing_to_guard_it_runs_without_a_supervisor(sandlock, outside):
-    sandlock("run", *unsupervised(), "-p", "project", "--", "true", cwd=outside).ok()
+    result = sandlock("run", *unsupervised(), "-p", "project", "--", "true", cwd=outside).ok()
+    assert "no private home, /tmp or loopback" in result.stderr
     sandlock("run", *unsupervised(), "-p", "project", "--", "true").refused("supervisor")
 
 

@@ -1,5 +1,7 @@
 """-p project with a --workdir that is not the current folder, or whose changes are kept."""
 
+from pathlib import Path
+
 import pytest
 
 from profiles.helpers import put
@@ -36,3 +38,11 @@ def test_obeyed_files_among_kept_changes_are_named(inside):
     warning = inside("echo {} > .mcp.json; git init -q lib", *flags).ok().stderr
     assert "/.mcp.json'" in warning and "/lib/.git'" in warning
     assert "obeyed" not in inside("echo 1 > plain", *flags).ok().stderr
+
+
+@pytest.mark.parametrize(("workdir", "secret"), [("build", ".env"), ("a/b/c", "d/e/.env")])
+def test_a_workdir_below_is_searched_as_deep_as_any(inside, sandlock, workdir, secret):
+    path = Path(workdir, secret).absolute()
+    put(path, "hush")
+    assert inside(f"cat {path}", "--workdir", workdir).ok().stdout == ""
+    assert sandlock.sh(f"cat {path}", "--workdir", workdir).ok().stdout == "hush"
