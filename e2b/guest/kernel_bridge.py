@@ -26,6 +26,8 @@ MESSAGE, END, FAILED = 0, 2, 4
 INVALID, NOT_FOUND = 0, 3  # as in e2b/wire/failure.hpp
 LARGEST_FRAME = 128 << 10
 START_PATIENCE = 60
+# tslab dies of a request that comes while it binds its sockets, and does not say when it is done.
+START_ATTEMPTS = 3
 # A kernel ignores a signal that comes just before its cell begins.
 INTERRUPT_INTERVAL = 2
 PORTS = ("shell_port", "iopub_port", "stdin_port", "control_port", "hb_port")
@@ -217,20 +219,21 @@ class Kernel:
     def take(self, source: Any) -> Any:
         return self.session.recv(source, mode=0)[1]
 
-    def await_start(self) -> None:
+    def await_start(self, deadline: float) -> bool:
         """Output is lost until our subscription has arrived, which only some output shows."""
-        deadline = time.monotonic() + START_PATIENCE
         self.session.send(self.shell, "kernel_info_request", {})
         while not self.output.poll(0):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.listener.join(1)
-                words = self.last_words.decode(errors="replace")
-                self.server.fail(INVALID, f"the kernel did not start: {words}")
+                self.shell.close()
+                self.output.close()
+                return False
             if self.shell.poll(100):
                 self.take(self.shell)
                 self.session.send(self.shell, "kernel_info_request", {})
         if self.language == "python":
             self.submit(PYTHON_SET_UP, silent=True)
+        return True
 
     def submit(self, code: str, silent: bool = False) -> str:
         content = {"code": code, "silent": silent, "store_history": not silent}
@@ -285,6 +288,18 @@ class Kernel:
             self.submit(after, silent=True)
 
 
+def start_kernel(server: Server, language: str, cwd: str, folder: str) -> Kernel:
+    deadline = time.monotonic() + START_PATIENCE
+    for _ in range(START_ATTEMPTS):
+        kernel = Kernel(server, language, cwd, folder)
+        if kernel.await_start(deadline):
+            return kernel
+        if time.monotonic() > deadline:
+            break
+    words = kernel.last_words.decode(errors="replace")
+    server.fail(INVALID, f"the kernel did not start: {words}")
+
+
 def main() -> None:
     server = Server()
     # A snapshot has no use for these sockets, so they go where it does not look.
@@ -292,8 +307,7 @@ def main() -> None:
         folder = tempfile.mkdtemp(prefix="kernel-", dir="/dev/shm")
     except OSError:
         folder = tempfile.mkdtemp(prefix="kernel-")
-    kernel = Kernel(server, sys.argv[1], sys.argv[2], folder)
-    kernel.await_start()
+    kernel = start_kernel(server, sys.argv[1], sys.argv[2], folder)
     server.send(END)
     while True:
         flag, payload = server.receive()

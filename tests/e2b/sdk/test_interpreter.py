@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,6 +132,26 @@ def test_a_kernel_that_dies_says_why_and_is_replaced(prepared):
     hog = "import time; data = b'x' * (600 << 20); time.sleep(30)"
     assert "--max-memory" in sandbox.run_code(hog).error.value
     assert sandbox.run_code("1 + 1").text == "2"
+
+
+def install_kernel_that_dies(sandbox, times):
+    script = f"""echo >>~/starts
+        [ $(wc -l <~/starts) -gt {times} ] || {{ echo last words >&2; exit 1; }}
+        exec python3 -m bash_kernel -f $0"""
+    spec = {"argv": ["sh", "-c", script, "{connection_file}"], "language": "bash"}
+    sandbox.files.write(".local/share/jupyter/kernels/a/kernel.json", json.dumps(spec))
+
+
+def test_a_kernel_that_dies_as_it_starts_is_tried_again(sandbox):
+    install_kernel_that_dies(sandbox, times=2)
+    assert sandbox.run_code("wc -l <~/starts", language="bash").logs.stdout[0].strip() == "3"
+
+
+def test_a_kernel_that_never_starts_says_why(sandbox):
+    install_kernel_that_dies(sandbox, times=3)
+    with pytest.raises(e2b.SandboxException, match="did not start: last words"):
+        sandbox.run_code("true", language="bash")
+    assert sandbox.files.read("starts") == "\n" * 3
 
 
 def test_a_cell_imports_what_pip_installs(serve, outside):
