@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import subprocess
 
 import pytest
@@ -51,6 +52,13 @@ class Client:
         _, said = self.process.communicate()
         assert self.process.returncode == 0, said
         return said.decode()
+
+
+@pytest.fixture(autouse=True)
+def _threads_are_left_at_exit(private, monkeypatch):
+    """The server exits without joining them, since one may be stuck on the client."""
+    if options := os.environ.get("TSAN_OPTIONS"):
+        monkeypatch.setenv("TSAN_OPTIONS", f"{options}:report_thread_leaks=0")
 
 
 @pytest.fixture
