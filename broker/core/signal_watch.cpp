@@ -1,6 +1,8 @@
 #include "broker/core/signal_watch.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <utility>
 
 #include "base/process.hpp"
@@ -9,15 +11,34 @@
 #include "broker/core/routes.hpp"
 
 namespace sandlock::broker {
+namespace {
+
+// The quickest so far, since a slower one also counts a wait for the processor. 0 before the first.
+std::atomic<std::int64_t> look_us = 0;
+
+std::string timed_status(const Call& call) {
+  const auto start = std::chrono::steady_clock::now();
+  std::string status = call.status();
+  const std::int64_t took =
+      (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+  if (look_us == 0 || took < look_us) look_us = took;
+  return status;
+}
+
+}  // namespace
 
 int SignalWatch::slice_ms() {
-  constexpr int kShortestSliceMs = 20;
-  constexpr int kMostLooksInAMs = 4;
-  return std::max(kShortestSliceMs, count_later_answers() / kMostLooksInAMs);
+  constexpr std::int64_t kShortestSliceMs = 20;
+  constexpr std::int64_t kLongestSliceMs = 10'000;
+  constexpr std::int64_t kShortestGapUs = 250;
+  constexpr std::int64_t kGapInLooks = 8;
+  const std::int64_t gap_us = std::max(kShortestGapUs, kGapInLooks * look_us);
+  return static_cast<int>(
+      std::clamp(count_later_answers() * gap_us / 1000, kShortestSliceMs, kLongestSliceMs));
 }
 
 int SignalWatch::look(const Call& call) {
-  const std::string status = call.status();
+  const std::string status = timed_status(call);
   const auto mask = [&](const char* key) {
     return to_number<std::uint64_t>(proc_field(status, key), 16).value_or(0);
   };

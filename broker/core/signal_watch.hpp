@@ -10,7 +10,8 @@ namespace sandlock::broker {
 
 class SignalWatch {
  public:
-  // Between two looks. It grows when many calls wait, or the looks alone would fill a core.
+  // Between two looks. It grows with the number of calls that wait and with the cost of a look,
+  // or the looks alone would fill the machine.
   static int slice_ms();
 
   // `heeded` has a bit for each signal that counts, as in /proc/PID/status.
