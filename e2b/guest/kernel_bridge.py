@@ -26,8 +26,10 @@ MESSAGE, END, FAILED = 0, 2, 4
 INVALID, NOT_FOUND = 0, 3  # as in e2b/wire/failure.hpp
 LARGEST_FRAME = 128 << 10
 START_PATIENCE = 60
-# tslab dies of a request that comes while it binds its sockets, and does not say when it is done.
-START_ATTEMPTS = 3
+# tslab does not say when it has bound its sockets. If a request comes before that, it prints
+# this and lives on, but may never answer again.
+STUMBLE = b"UnhandledPromiseRejection"
+START_ATTEMPTS = 8
 # A kernel ignores a signal that comes just before its cell begins.
 INTERRUPT_INTERVAL = 2
 PORTS = ("shell_port", "iopub_port", "stdin_port", "control_port", "hb_port")
@@ -219,21 +221,33 @@ class Kernel:
     def take(self, source: Any) -> Any:
         return self.session.recv(source, mode=0)[1]
 
+    def has_stumbled(self) -> bool:
+        return STUMBLE in self.last_words
+
     def await_start(self, deadline: float) -> bool:
         """Output is lost until our subscription has arrived, which only some output shows."""
+        has_answered = False
         self.session.send(self.shell, "kernel_info_request", {})
-        while not self.output.poll(0):
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                self.listener.join(1)
-                self.shell.close()
-                self.output.close()
+        while not (has_answered and self.output.poll(0)):
+            if self.has_stumbled() or self.process.poll() is not None:
+                return False
+            if time.monotonic() > deadline:
                 return False
             if self.shell.poll(100):
                 self.take(self.shell)
+                has_answered = True
                 self.session.send(self.shell, "kernel_info_request", {})
         if self.language == "python":
             self.submit(PYTHON_SET_UP, silent=True)
         return True
+
+    def end(self) -> None:
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+        self.listener.join(1)
+        self.shell.close()
+        self.output.close()
 
     def submit(self, code: str, silent: bool = False) -> str:
         content = {"code": code, "silent": silent, "store_history": not silent}
@@ -294,7 +308,8 @@ def start_kernel(server: Server, language: str, cwd: str, folder: str) -> Kernel
         kernel = Kernel(server, language, cwd, folder)
         if kernel.await_start(deadline):
             return kernel
-        if time.monotonic() > deadline:
+        kernel.end()
+        if not kernel.has_stumbled() or time.monotonic() > deadline:
             break
     words = kernel.last_words.decode(errors="replace")
     server.fail(INVALID, f"the kernel did not start: {words}")

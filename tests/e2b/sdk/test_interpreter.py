@@ -5,6 +5,7 @@ import base64
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import e2b
 import pytest
@@ -134,24 +135,36 @@ def test_a_kernel_that_dies_says_why_and_is_replaced(prepared):
     assert sandbox.run_code("1 + 1").text == "2"
 
 
-def install_kernel_that_dies(sandbox, times):
-    script = f"""echo >>~/starts
-        [ $(wc -l <~/starts) -gt {times} ] || {{ echo last words >&2; exit 1; }}
-        exec python3 -m bash_kernel -f $0"""
-    spec = {"argv": ["sh", "-c", script, "{connection_file}"], "language": "bash"}
-    sandbox.files.write(".local/share/jupyter/kernels/a/kernel.json", json.dumps(spec))
+def install_kernel(sandbox, language, script):
+    """It comes before the template's, and adds a line to ~/starts each time."""
+    argv = ["sh", "-c", f"echo >>~/starts; {script}", "{connection_file}"]
+    spec = json.dumps({"argv": argv, "language": language})
+    sandbox.files.write(".local/share/jupyter/kernels/a/kernel.json", spec)
 
 
-def test_a_kernel_that_dies_as_it_starts_is_tried_again(sandbox):
-    install_kernel_that_dies(sandbox, times=2)
-    assert sandbox.run_code("wc -l <~/starts", language="bash").logs.stdout[0].strip() == "3"
+@pytest.mark.parametrize("kind", ["Publisher", "Router"])
+def test_tslab_starts_again_if_it_was_asked_while_it_bound_a_socket(prepared, sandbox, kind):
+    sandbox.files.write("slow.mjs", (Path(__file__).parent / "slow_bind.mjs").read_text())
+    script = f"""[ $(wc -l <~/starts) -gt 1 ] || export SLOW_KIND={kind}
+        exec node --import ~/slow.mjs $(command -v tslab) kernel --js --config-path $0"""
+    install_kernel(sandbox, "javascript", script)
+    assert sandbox.run_code("console.log(6 * 7)", language="js").logs.stdout == ["42\n"]
+    assert len(sandbox.files.read("starts")) > 1
+    assert len(prepared.running("slow.mjs")) == 1
 
 
-def test_a_kernel_that_never_starts_says_why(sandbox):
-    install_kernel_that_dies(sandbox, times=3)
+def test_a_kernel_that_keeps_stumbling_is_given_up(sandbox):
+    install_kernel(sandbox, "javascript", "echo UnhandledPromiseRejection: x >&2; exec sleep 600")
+    with pytest.raises(e2b.SandboxException, match="did not start: UnhandledPromiseRejection: x"):
+        sandbox.run_code("1", language="js")
+    assert sandbox.files.read("starts") == "\n" * 8
+
+
+def test_a_kernel_that_dies_as_it_starts_says_why(sandbox):
+    install_kernel(sandbox, "bash", "echo last words >&2; exit 1")
     with pytest.raises(e2b.SandboxException, match="did not start: last words"):
         sandbox.run_code("true", language="bash")
-    assert sandbox.files.read("starts") == "\n" * 3
+    assert sandbox.files.read("starts") == "\n"
 
 
 def test_a_cell_imports_what_pip_installs(serve, outside):
