@@ -69,6 +69,11 @@ void Lease::start(const Template& source, const Order& order) {
         std::make_shared<Guest>(planner_.plan(identity.id, source, order, Layout::Home), history);
     notice(cat(identity.id, ": its root is no layer: ", error.what()));
   }
+  if (!source.profile.empty()) {
+    for (const std::string& warning : guest->sandbox().warnings()) {
+      notice_once(warning, cat("template ", quote(source.profile), ": "));
+    }
+  }
   adopt_figures(guest->plan());
   const std::scoped_lock lock(mutex_);
   guest_ = std::move(guest);

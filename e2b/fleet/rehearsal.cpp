@@ -40,7 +40,7 @@ std::vector<std::string> try_template(const Planner& planner, const Template& so
 std::optional<std::string> try_layout(Planner& planner, Layout layout, const Template& base) {
   planner.settle_for(layout);
   try {
-    for (const std::string& warning : try_template(planner, base)) notice(warning);
+    for (const std::string& warning : try_template(planner, base)) notice_once(warning);
     return std::nullopt;
   } catch (const std::exception& refusal) {
     return refusal.what();
@@ -76,7 +76,7 @@ void rehearse(Planner& planner, const Catalog& catalog) {
       continue;
     }
     try {
-      for (const std::string& warning : try_template(planner, source)) notice(warning);
+      for (const std::string& warning : try_template(planner, source)) notice_once(warning);
     } catch (const std::exception& error) {
       throw PolicyError(cat("template ", quote(name), ": ", error.what()));
     }

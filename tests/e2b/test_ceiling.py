@@ -156,6 +156,19 @@ def test_a_wildcard_exception_beside_the_servers_own_files_is_taken(serve, priva
     assert [name for name in names if box.sh(f"cat {work}/{name}")[0] == 0] == [".env.test"]
 
 
+def test_a_templates_warning_is_shown_once(serve, profile, outside):
+    populate(outside, dict.fromkeys(["own", "servers"], ""))
+    own, servers = outside / "own", outside / "servers"
+    profile("strict", f'[filesystem]\nread = ["{own}", "{servers}"]\ndeny = ["{own}"]')
+    server = serve("-r", own, "-r", servers, "--fs-deny", servers)
+    for template in ("strict", "strict", "base"):
+        server.create(templateID=template)
+    assert [line for line in server.stop().splitlines() if "granted but" in line] == [
+        f"sandlock: '{servers}' is granted but denied",
+        f"sandlock: template 'strict': '{own}' is granted but denied",
+    ]
+
+
 def test_relative_guards_mean_the_servers_folder(serve, profile, outside):
     populate(outside, dict.fromkeys(["a.pem", "test.key", "prod/test.key"], ""))
     profile("strict", f'[filesystem]\nread = ["{outside}"]\ndeny = ["a.pem"]')
