@@ -28,13 +28,17 @@ std::string timed_status(const Call& call) {
 }  // namespace
 
 int SignalWatch::slice_ms() {
+  return slice_ms(count_later_answers(), look_us);
+}
+
+int SignalWatch::slice_ms(std::int64_t waiting_calls, std::int64_t cost_us) {
   constexpr std::int64_t kShortestSliceMs = 20;
   constexpr std::int64_t kLongestSliceMs = 10'000;
   constexpr std::int64_t kShortestGapUs = 250;
   constexpr std::int64_t kGapInLooks = 8;
-  const std::int64_t gap_us = std::max(kShortestGapUs, kGapInLooks * look_us);
+  const std::int64_t gap_us = std::max(kShortestGapUs, kGapInLooks * cost_us);
   return static_cast<int>(
-      std::clamp(count_later_answers() * gap_us / 1000, kShortestSliceMs, kLongestSliceMs));
+      std::clamp(waiting_calls * gap_us / 1000, kShortestSliceMs, kLongestSliceMs));
 }
 
 int SignalWatch::look(const Call& call) {

@@ -13,6 +13,7 @@ class SignalWatch {
   // Between two looks. It grows with the number of calls that wait and with the cost of a look,
   // or the looks alone would fill the machine.
   static int slice_ms();
+  static int slice_ms(std::int64_t waiting_calls, std::int64_t cost_us);
 
   // `heeded` has a bit for each signal that counts, as in /proc/PID/status.
   explicit SignalWatch(std::uint64_t heeded = UINT64_MAX) : heeded_(heeded) {}
