@@ -124,8 +124,26 @@ def test_it_escapes_no_limit_of_the_callers(sessions):
     assert session.way == "polling"
 
 
-def test_one_that_may_write_cgroups_is_polled(sessions):
+@pytest.mark.parametrize(
+    ("grant", "way"),
+    [
+        (["-w", "/sys"], "polling"),
+        (["--fs-mount", f"/mnt:{ROOT}"], "polling"),
+        (["--fs-mount", f"/mnt:{ROOT}:ro"], "cgroup"),
+    ],
+    ids=["grant", "mount", "read-only"],
+)
+def test_one_that_may_write_cgroups_is_polled(sessions, grant, way):
     session = sessions()
-    session("start", "--name=a", "-m64M", "-w", "/sys")
-    assert json.loads(session("inspect", "a"))["limits_by"] == "polling"
+    session("start", "--name=a", "-m64M", *grant)
+    assert json.loads(session("inspect", "a"))["limits_by"] == way
+    session("kill", "a")
+
+
+@pytest.mark.parametrize(("limit", "is_granted"), [([], True), (["-m64M"], False)])
+def test_a_limited_one_is_not_given_cgroups_later(sessions, limit, is_granted):
+    session = sessions()
+    session("start", "--name=a", "--adjustable", *limit)
+    assert (session.popen("allow", "a", "-w", session.slice).wait() == 0) == is_granted
+    assert session("exec", "a", "--", "echo", "alive") == "alive\n"
     session("kill", "a")
